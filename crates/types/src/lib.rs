@@ -1,0 +1,15 @@
+//! The vocabulary that Snowmelt's crates share: errors, column types, names, row ids and time.
+//!
+//! This crate is internal; programs use `snowmelt`. Whatever here derives `Serialize`, and each
+//! type's Arrow form, is part of the stored format: it may grow, but must not change.
+
+mod column;
+mod error;
+mod name;
+pub mod row_id;
+mod time;
+
+pub use column::{Column, ColumnType};
+pub use error::{Error, ErrorKind, Position, Result};
+pub use name::{Namespace, ObjectName, QualifiedName, quote_identifier};
+pub use time::Timestamp;
