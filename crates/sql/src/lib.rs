@@ -1,0 +1,19 @@
+//! SQL text to statements, and queries to DataFusion plans with Snowflake's meaning.
+//!
+//! This crate is internal; programs use `snowmelt`. A [`Splitter`] cuts a script into sources,
+//! and [`parse`] turns each into a [`statement::Statement`]. No clause is ever dropped: it is in
+//! the statement, or it is refused by name. Every position is a position in the whole script.
+
+mod column_type;
+mod duration;
+pub mod names;
+mod parse;
+mod split;
+pub mod statement;
+
+pub use column_type::column_type;
+pub use datafusion::sql::sqlparser::ast;
+use datafusion::sql::sqlparser::tokenizer;
+pub use duration::parse_duration;
+pub use parse::{Parsed, parse, parse_expression, parse_name, parse_query};
+pub use split::{Source, Splitter};

@@ -6,10 +6,12 @@
 mod column;
 mod error;
 mod name;
+mod option;
 pub mod row_id;
 mod time;
 
 pub use column::{Column, ColumnType};
 pub use error::{Error, ErrorKind, Position, Result};
 pub use name::{Namespace, ObjectName, QualifiedName, quote_identifier};
+pub use option::{ColumnMatch, OptionValue};
 pub use time::Timestamp;

@@ -1,0 +1,52 @@
+//! From sqlparser's names and spans to ours.
+
+use snowmelt_types::{Error, ObjectName, Position, Result};
+
+use crate::ast::{self, Spanned};
+use crate::tokenizer::Span;
+
+/// The name that an identifier stands for: as written if quoted, otherwise in capitals.
+pub fn fold(ident: &ast::Ident) -> String {
+    match ident.quote_style {
+        Some(_) => ident.value.clone(),
+        None => ident.value.to_ascii_uppercase(),
+    }
+}
+
+/// A name of one to three parts. `d..t` is `d.PUBLIC.t`, and `IDENTIFIER('s.t')` is `s.t`.
+pub fn object_name(name: &ast::ObjectName) -> Result<ObjectName> {
+    let at_name = |error: Error| error.at(position(name.0.first().map_or(Span::empty(), |p| p.span())));
+    if let [ast::ObjectNamePart::Function(call)] = name.0.as_slice() {
+        return identifier_call(call).map_err(at_name);
+    }
+    let parts = name.0.iter().map(|part| match part.as_ident() {
+        Some(ident) if ident.value.is_empty() && ident.quote_style.is_none() => Ok("PUBLIC".into()),
+        Some(ident) => Ok(fold(ident)),
+        None => Err(Error::unsupported("IDENTIFIER() as one part of a name")),
+    });
+    parts.collect::<Result<_>>().and_then(from_parts).map_err(at_name)
+}
+
+/// Where a span starts in the script. sqlparser leaves some spans empty.
+pub fn position(span: Span) -> Option<Position> {
+    (span.start.line > 0).then(|| Position::new(span.start.line, span.start.column))
+}
+
+pub(crate) fn from_parts(mut parts: Vec<String>) -> Result<ObjectName> {
+    if parts.len() > 3 {
+        let name = parts.join(".");
+        return Err(Error::invalid(format!("The name '{name}' has more than three parts.")));
+    }
+    let name = parts.pop().ok_or_else(|| Error::invalid("A name is missing."))?;
+    Ok(ObjectName { name, schema: parts.pop(), database: parts.pop() })
+}
+
+fn identifier_call(call: &ast::ObjectNamePartFunction) -> Result<ObjectName> {
+    if let [ast::FunctionArg::Unnamed(ast::FunctionArgExpr::Expr(argument))] = call.args.as_slice()
+        && let ast::Expr::Value(literal) = argument
+        && let ast::Value::SingleQuotedString(text) = &literal.value
+    {
+        return crate::parse_name(text);
+    }
+    Err(Error::unsupported("IDENTIFIER() of anything but a string"))
+}

@@ -1,0 +1,74 @@
+//! Statements as plain data.
+//!
+//! Names are folded but not resolved. Only queries, expressions and table factors stay in
+//! sqlparser's form. Every clause that the parser accepts is here, and whatever can be checked
+//! without a catalog has been checked.
+
+mod dml;
+mod dynamic_table;
+mod object;
+mod session;
+mod stream;
+mod table;
+
+pub use dml::*;
+pub use dynamic_table::*;
+pub use object::*;
+pub use session::*;
+pub use stream::*;
+pub use table::*;
+
+use crate::ast;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Statement {
+    Query(Box<ast::Query>),
+    Explain(Explain),
+
+    Insert(Insert),
+    MultiInsert(MultiInsert),
+    Update(Box<Update>),
+    Delete(Box<Delete>),
+    Truncate(Truncate),
+    Merge(Box<Merge>),
+    CopyInto(CopyInto),
+
+    CreateDatabase(CreateDatabase),
+    CreateSchema(CreateSchema),
+    CreateTable(Box<CreateTable>),
+    AlterTable(AlterTable),
+    CreateView(CreateView),
+    AlterView(AlterView),
+    CreateDynamicTable(Box<CreateDynamicTable>),
+    AlterDynamicTable(Box<AlterDynamicTable>),
+    Refresh(Refresh),
+    CreateStream(Box<CreateStream>),
+    AlterStream(AlterStream),
+    Drop(DropObject),
+    Undrop(Object),
+    Show(Show),
+    Describe(Describe),
+
+    Use(Use),
+    Begin { name: Option<String> },
+    Commit,
+    Rollback,
+    AlterSession(ParameterChange),
+    AlterAccount(ParameterChange),
+    Wait(Wait),
+}
+
+/// A query or an expression of a definition, with the user's exact text, which is what we store.
+/// It holds no parameters.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Written<T> {
+    pub ast: Box<T>,
+    pub text: String,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Explain {
+    Query(Box<ast::Query>),
+    CreateDynamicTable(Box<CreateDynamicTable>),
+    DynamicTable(snowmelt_types::ObjectName),
+}

@@ -1,0 +1,144 @@
+//! Databases and schemas, and what the statements on every kind of object share.
+
+use std::fmt;
+
+use snowmelt_types::ObjectName;
+
+use crate::ast;
+
+/// What CREATE does when the name is taken.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CreateMode {
+    /// It fails.
+    New,
+    IfNotExists,
+    OrReplace,
+    /// Only for dynamic tables and streams.
+    OrAlter,
+}
+
+/// The kinds of object that live in a schema.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ObjectKind {
+    Table,
+    View,
+    DynamicTable,
+    Stream,
+}
+
+impl fmt::Display for ObjectKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Table => "TABLE",
+            Self::View => "VIEW",
+            Self::DynamicTable => "DYNAMIC TABLE",
+            Self::Stream => "STREAM",
+        })
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SchemaName {
+    pub database: Option<String>,
+    pub name: String,
+}
+
+/// What DROP or UNDROP names. UNDROP never names a view or a stream.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Object {
+    Database(String),
+    Schema(SchemaName),
+    InSchema(ObjectKind, ObjectName),
+}
+
+/// The properties that were written. Views have no retention, and databases and schemas no
+/// change tracking.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Properties {
+    pub comment: Option<String>,
+    /// DATA_RETENTION_TIME_IN_DAYS, at most 90.
+    pub retention_days: Option<u32>,
+    /// MAX_DATA_EXTENSION_TIME_IN_DAYS, at most 90.
+    pub max_extension_days: Option<u32>,
+    pub change_tracking: Option<bool>,
+}
+
+/// One of the [`Properties`], as UNSET names it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Property {
+    Comment,
+    RetentionDays,
+    MaxExtensionDays,
+    ChangeTracking,
+}
+
+/// `AT (anchor => value)` or `BEFORE (anchor => value)` outside a query.
+#[derive(Clone, Debug, PartialEq)]
+pub struct PointInTime {
+    pub before: bool,
+    pub anchor: Anchor,
+    pub value: Box<ast::Expr>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Anchor {
+    Timestamp,
+    Offset,
+    Statement,
+    Stream,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct CreateDatabase {
+    pub mode: CreateMode,
+    pub transient: bool,
+    pub name: String,
+    pub properties: Properties,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct CreateSchema {
+    pub mode: CreateMode,
+    pub transient: bool,
+    pub name: SchemaName,
+    pub properties: Properties,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct DropObject {
+    pub object: Object,
+    pub if_exists: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Describe {
+    pub kind: ObjectKind,
+    pub name: ObjectName,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Show {
+    pub kind: ShowKind,
+    pub terse: bool,
+    pub like: Option<String>,
+    pub scope: Option<ShowScope>,
+    pub starts_with: Option<String>,
+    pub limit: Option<usize>,
+    /// The name in `LIMIT n FROM 'name'`.
+    pub from: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ShowKind {
+    Databases,
+    Schemas,
+    Objects(ObjectKind),
+}
+
+/// The IN clause of SHOW. Without a name it means the current database or schema.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum ShowScope {
+    Account,
+    Database(Option<String>),
+    Schema(Option<SchemaName>),
+}

@@ -1,0 +1,30 @@
+//! Statements that change the session or the account, and waiting.
+
+use std::time::Duration;
+
+use snowmelt_types::OptionValue;
+
+use super::SchemaName;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Use {
+    Database(String),
+    Schema(SchemaName),
+    Warehouse(String),
+    Role(String),
+}
+
+/// Parameters by name, with no name twice. Whether each exists is not checked here.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum ParameterChange {
+    Set(Vec<(String, OptionValue)>),
+    Unset(Vec<String>),
+}
+
+/// `CALL SYSTEM$WAIT(..)`, or a SELECT of that call alone.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Wait {
+    pub duration: Duration,
+    /// The amount and the unit for the answer, such as `10 minutes`.
+    pub text: String,
+}
