@@ -120,7 +120,8 @@ impl Sizes<'_> {
             [p @ 1..=38] => (p as u8, 0),
             [p @ 1..=38, s @ 0..=37] if s <= p => (p as u8, s as u8),
             _ => {
-                let rule = "the precision is 1 to 38, and the scale 0 to 37 and at most the precision";
+                let rule =
+                    "the precision is 1 to 38, and the scale 0 to 37 and at most the precision";
                 return Err(self.invalid(rule));
             }
         };

@@ -2,7 +2,7 @@
 
 use snowmelt_types::{Error, ObjectName, Position, Result};
 
-use crate::ast::{self, Spanned};
+use crate::ast;
 use crate::tokenizer::Span;
 
 /// The name that an identifier stands for: as written if quoted, otherwise in capitals.
@@ -15,16 +15,16 @@ pub fn fold(ident: &ast::Ident) -> String {
 
 /// A name of one to three parts. `d..t` is `d.PUBLIC.t`, and `IDENTIFIER('s.t')` is `s.t`.
 pub fn object_name(name: &ast::ObjectName) -> Result<ObjectName> {
-    let at_name = |error: Error| error.at(position(name.0.first().map_or(Span::empty(), |p| p.span())));
     if let [ast::ObjectNamePart::Function(call)] = name.0.as_slice() {
-        return identifier_call(call).map_err(at_name);
+        return identifier_call(call).map_err(|error| error.at(position(call.name.span)));
     }
+    let start = name.0.first().and_then(|part| position(part.as_ident()?.span));
     let parts = name.0.iter().map(|part| match part.as_ident() {
         Some(ident) if ident.value.is_empty() && ident.quote_style.is_none() => Ok("PUBLIC".into()),
         Some(ident) => Ok(fold(ident)),
         None => Err(Error::unsupported("IDENTIFIER() as one part of a name")),
     });
-    parts.collect::<Result<_>>().and_then(from_parts).map_err(at_name)
+    parts.collect::<Result<_>>().and_then(from_parts).map_err(|error| error.at(start))
 }
 
 /// Where a span starts in the script. sqlparser leaves some spans empty.

@@ -37,7 +37,10 @@ pub struct DynamicTableOptions {
 pub enum TargetLag {
     Downstream,
     /// Not yet checked against the account's minimum, whose error quotes `text`.
-    Interval { duration: Duration, text: String },
+    Interval {
+        duration: Duration,
+        text: String,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -78,7 +81,10 @@ pub enum DynamicTableAction {
     /// Empty for DROP CLUSTERING KEY.
     ClusterBy(Vec<Written<ast::Expr>>),
     /// `None` for UNSET COMMENT.
-    CommentOnColumn { column: String, comment: Option<String> },
+    CommentOnColumn {
+        column: String,
+        comment: Option<String>,
+    },
     Set(DynamicTableOptions),
     Unset(Vec<DynamicTableProperty>),
 }

@@ -20,8 +20,14 @@ pub enum TableSource {
     /// At least one column, and no two with one name.
     Columns(Vec<ColumnDefinition>),
     /// AS SELECT. The list of columns is empty if none was written.
-    Query { columns: Vec<OutputColumn>, query: Box<ast::Query> },
-    Clone { source: ObjectName, point: Option<PointInTime> },
+    Query {
+        columns: Vec<OutputColumn>,
+        query: Box<ast::Query>,
+    },
+    Clone {
+        source: ObjectName,
+        point: Option<PointInTime>,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -51,9 +57,18 @@ pub struct AlterTable {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum TableAction {
-    AddColumns { columns: Vec<ColumnDefinition>, if_not_exists: bool },
-    DropColumns { columns: Vec<String>, if_exists: bool },
-    RenameColumn { from: String, to: String },
+    AddColumns {
+        columns: Vec<ColumnDefinition>,
+        if_not_exists: bool,
+    },
+    DropColumns {
+        columns: Vec<String>,
+        if_exists: bool,
+    },
+    RenameColumn {
+        from: String,
+        to: String,
+    },
     Rename(ObjectName),
     Swap(ObjectName),
     /// Empty for DROP CLUSTERING KEY.

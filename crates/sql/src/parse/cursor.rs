@@ -1,0 +1,235 @@
+//! A place in a statement's tokens, and the small pieces of grammar that every statement uses.
+//!
+//! A *phrase* is keywords separated by spaces, such as `"IF NOT EXISTS"`. It matches unquoted
+//! words in any case.
+
+use std::fmt::Display;
+
+use datafusion::sql::sqlparser::parser::Parser;
+use snowmelt_types::{Error, ObjectName, Position, Result};
+
+use super::errors::syntax_error;
+use super::query::new_parser;
+use super::tokens::is_word;
+use crate::statement::SchemaName;
+use crate::tokenizer::{Token, TokenWithSpan};
+use crate::{Source, names};
+
+const MAX_NAME_LENGTH: usize = 255;
+
+/// Those of Snowflake's reserved words that would make a statement ambiguous as names.
+const RESERVED: &[&str] = &[
+    "ALL", "ALTER", "AND", "AS", "BY", "CHECK", "COLUMN", "CREATE", "DELETE", "DISTINCT", "DROP",
+    "ELSE", "EXISTS", "FROM", "GROUP", "HAVING", "IN", "INSERT", "INTO", "IS", "LIKE", "NOT",
+    "NULL", "ON", "OR", "ORDER", "SELECT", "SET", "TABLE", "THEN", "TO", "UNION", "UNIQUE",
+    "UPDATE", "VALUES", "WHERE", "WITH",
+];
+
+pub struct Cursor<'a> {
+    pub source: &'a Source,
+    pub parser: Parser<'static>,
+    /// The highest `:n` read so far.
+    pub parameters: usize,
+    /// Whether the parameters so far were written as `?`.
+    pub question_marks: Option<bool>,
+}
+
+impl<'a> Cursor<'a> {
+    pub fn new(source: &'a Source, tokens: Vec<TokenWithSpan>) -> Self {
+        Self { source, parser: new_parser(tokens), parameters: 0, question_marks: None }
+    }
+
+    pub fn peek(&self, ahead: usize) -> &Token {
+        &self.parser.token_at(self.parser.index() + ahead).token
+    }
+
+    /// Where the next token starts.
+    pub fn position(&self) -> Position {
+        names::position(self.parser.peek_token_ref().span).unwrap_or(self.source.start)
+    }
+
+    pub fn advance(&mut self) {
+        self.parser.advance_token();
+    }
+
+    pub fn at_end(&self) -> bool {
+        *self.peek(0) == Token::EOF
+    }
+
+    pub fn at(&self, phrase: &str) -> bool {
+        phrase.split(' ').enumerate().all(|(ahead, word)| is_word(self.peek(ahead), word))
+    }
+
+    pub fn eat(&mut self, phrase: &str) -> bool {
+        let found = self.at(phrase);
+        if found {
+            phrase.split(' ').for_each(|_| self.advance());
+        }
+        found
+    }
+
+    /// Takes the first of the phrases that comes next, and gives its value.
+    pub fn eat_one_of<T: Copy>(&mut self, choices: &[(&str, T)]) -> Option<T> {
+        choices.iter().find(|(phrase, _)| self.eat(phrase)).map(|(_, value)| *value)
+    }
+
+    pub fn eat_token(&mut self, token: &Token) -> bool {
+        self.parser.consume_token(token)
+    }
+
+    pub fn expect(&mut self, phrase: &str) -> Result<()> {
+        phrase.split(' ').try_for_each(|w| if self.eat(w) { Ok(()) } else { Err(self.expected(w)) })
+    }
+
+    pub fn expect_token(&mut self, token: &Token) -> Result<()> {
+        if self.eat_token(token) { Ok(()) } else { Err(self.expected(format_args!("'{token}'"))) }
+    }
+
+    pub fn expect_end(&self) -> Result<()> {
+        if self.at_end() { Ok(()) } else { Err(self.expected("the end of the statement")) }
+    }
+
+    /// The syntax error for the next token.
+    pub fn expected(&self, what: impl Display) -> Error {
+        let found = match self.peek(0) {
+            Token::EOF => "the end of the statement".into(),
+            string @ Token::SingleQuotedString(_) => format!("the string {string}"),
+            other => format!("'{other}'"),
+        };
+        syntax_error(format_args!("expected {what}, found {found}")).at(self.position())
+    }
+
+    pub fn unsupported(&self, feature: impl Display) -> Error {
+        Error::unsupported(feature).at(self.position())
+    }
+
+    /// Fails if one of the phrases comes next, naming it after `prefix`.
+    pub fn refuse_any(&self, phrases: &[&str], prefix: &str) -> Result<()> {
+        match phrases.iter().find(|phrase| self.at(phrase)) {
+            Some(phrase) => Err(self.unsupported(format_args!("{prefix}{phrase}"))),
+            None => Ok(()),
+        }
+    }
+
+    /// The error where no rule applies: a refusal if one of the phrases comes next, and
+    /// otherwise a syntax error.
+    pub fn refusal(&self, phrases: &[&str], prefix: &str, expected: &str) -> Error {
+        self.refuse_any(phrases, prefix).err().unwrap_or_else(|| self.expected(expected))
+    }
+
+    /// One or more items, separated by commas.
+    pub fn list<T>(&mut self, mut item: impl FnMut(&mut Self) -> Result<T>) -> Result<Vec<T>> {
+        let mut items = vec![item(self)?];
+        while self.eat_token(&Token::Comma) {
+            items.push(item(self)?);
+        }
+        Ok(items)
+    }
+
+    pub fn parenthesized<T>(&mut self, inner: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        self.expect_token(&Token::LParen)?;
+        let inner = inner(self)?;
+        self.expect_token(&Token::RParen)?;
+        Ok(inner)
+    }
+
+    /// What `rule` reads, if `phrase` announces it.
+    pub fn after<T>(
+        &mut self,
+        phrase: &str,
+        rule: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<Option<T>> {
+        if self.eat(phrase) { rule(self).map(Some) } else { Ok(None) }
+    }
+
+    pub fn string(&mut self) -> Result<String> {
+        let Token::SingleQuotedString(text) = self.peek(0).clone() else {
+            return Err(self.expected("a string in single quotes"));
+        };
+        self.advance();
+        Ok(text)
+    }
+
+    pub fn whole_number<T: std::str::FromStr>(&mut self) -> Result<T> {
+        if let Token::Number(digits, false) = self.peek(0)
+            && let Ok(number) = digits.parse()
+        {
+            self.advance();
+            return Ok(number);
+        }
+        Err(self.expected("a whole number"))
+    }
+
+    /// One part of a name, folded.
+    pub fn identifier(&mut self) -> Result<String> {
+        self.refuse_reserved_word()?;
+        self.word()
+    }
+
+    /// Like `identifier`, but it may be a reserved word.
+    pub fn word(&mut self) -> Result<String> {
+        let name = match self.peek(0) {
+            Token::Word(word) if word.quote_style.is_none() => word.value.to_ascii_uppercase(),
+            Token::Word(word) if !word.value.is_empty() => word.value.clone(),
+            _ => return Err(self.expected("a name")),
+        };
+        if name.chars().count() > MAX_NAME_LENGTH {
+            let message = format!("A name can have at most {MAX_NAME_LENGTH} characters.");
+            return Err(Error::invalid(message).at(self.position()));
+        }
+        self.advance();
+        Ok(name)
+    }
+
+    pub fn refuse_reserved_word(&self) -> Result<()> {
+        match RESERVED.iter().find(|word| self.at(word)) {
+            Some(word) => Err(self.expected("a name").with_hint(format!(
+                "{word} is a reserved word. To use it as a name, write \"{word}\"."
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    pub fn object_name(&mut self) -> Result<ObjectName> {
+        self.refuse_reserved_word()?;
+        if !(self.at("IDENTIFIER") && *self.peek(1) == Token::LParen) {
+            return self.dotted_name();
+        }
+        self.advance();
+        self.parenthesized(|c| {
+            let start = c.position();
+            let text =
+                c.string().map_err(|_| c.unsupported("IDENTIFIER() of anything but a string"));
+            super::parse_name(&text?).map_err(|error| error.at(start))
+        })
+    }
+
+    pub fn dotted_name(&mut self) -> Result<ObjectName> {
+        let start = self.position();
+        let mut parts = vec![self.word()?];
+        while self.eat_token(&Token::Period) {
+            let omits_schema = parts.len() == 1 && *self.peek(0) == Token::Period;
+            parts.push(if omits_schema { "PUBLIC".into() } else { self.word()? });
+        }
+        names::from_parts(parts).map_err(|error| error.at(start))
+    }
+
+    pub fn schema_name(&mut self) -> Result<SchemaName> {
+        let start = self.position();
+        match self.object_name()? {
+            ObjectName { database: None, schema, name } => {
+                Ok(SchemaName { database: schema, name })
+            }
+            name => Err(Error::invalid(format!("'{name}' is not the name of a schema.")).at(start)),
+        }
+    }
+
+    /// The name of a database, a warehouse or a role.
+    pub fn unqualified_name(&mut self) -> Result<String> {
+        let start = self.position();
+        match self.object_name()? {
+            ObjectName { schema: None, name, .. } => Ok(name),
+            name => Err(Error::invalid(format!("The name '{name}' must have one part.")).at(start)),
+        }
+    }
+}

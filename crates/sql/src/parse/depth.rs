@@ -1,0 +1,52 @@
+//! Keeps deep statements off the end of the stack.
+//!
+//! sqlparser limits how far it recurses, but reads `a + b + ...` in a loop, into a tree that is as
+//! deep as the chain is long. Dropping that tree recurses, even inside the parser when an error
+//! follows. So a long statement is parsed on a stack that fits the deepest tree its tokens could
+//! make, and a tree deeper than [`MAX_DEPTH`] is dropped there, and refused.
+
+use std::{panic, thread};
+
+use snowmelt_types::{Error, ErrorKind, Result};
+
+use super::tokens::is_word;
+use crate::tokenizer::TokenWithSpan;
+
+/// How deep parentheses, calls and subqueries may nest. A subquery counts twice.
+pub const MAX_NESTING: usize = 128;
+/// How deep a tree may be, where each operator of a chain is a level.
+pub const MAX_DEPTH: usize = 1000;
+
+// Bytes of stack, with room to spare in a debug build.
+const PER_TOKEN: usize = 256;
+/// sqlparser recurses without a limit for each JOIN that has no ON yet.
+const PER_JOIN: usize = 64 << 10;
+const TAKEN_FROM_CALLER: usize = 512 << 10;
+const BASE_OF_OWN_STACK: usize = 8 << 20;
+
+pub fn too_deep() -> Error {
+    let message = format!(
+        "The statement is nested too deeply: the limits are {MAX_NESTING} levels of nesting and \
+         chains of {MAX_DEPTH} operators."
+    );
+    Error::invalid(message)
+        .with_hint("Use IN for a list of values, or group a chain with parentheses.")
+}
+
+pub fn stack_needed(tokens: &[TokenWithSpan]) -> usize {
+    let is_join = |token| is_word(token, "JOIN") || is_word(token, "STRAIGHT_JOIN");
+    tokens.iter().map(|t| if is_join(&t.token) { PER_JOIN } else { PER_TOKEN }).sum()
+}
+
+pub fn with_stack<T: Send>(needed: usize, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+    if needed <= TAKEN_FROM_CALLER {
+        return work();
+    }
+    thread::scope(|scope| {
+        let builder = thread::Builder::new().stack_size(BASE_OF_OWN_STACK + needed);
+        let thread = builder.spawn_scoped(scope, work).map_err(|error| {
+            Error::new(ErrorKind::Storage, format!("The statement is too large to parse: {error}."))
+        })?;
+        thread.join().unwrap_or_else(|payload| panic::resume_unwind(payload))
+    })
+}

@@ -1,0 +1,189 @@
+//! CREATE and ALTER DYNAMIC TABLE.
+
+use snowmelt_types::{Error, ObjectName, Result};
+
+use super::cursor::Cursor;
+use super::options::{OF_TABLE, property_named};
+use super::unsupported;
+use crate::parse_duration;
+use crate::statement::{
+    AlterDynamicTable, CreateDynamicTable, CreateMode, DynamicTableAction, DynamicTableOptions,
+    DynamicTableProperty, Initialize, ObjectKind, Refresh, RefreshMode, Scheduler, Statement,
+    TargetLag,
+};
+use crate::tokenizer::Token;
+
+const SCHEDULERS: &[(&str, Scheduler)] =
+    &[("ENABLE", Scheduler::Enable), ("DISABLE", Scheduler::Disable)];
+const INITIALIZATIONS: &[(&str, Initialize)] =
+    &[("ON_CREATE", Initialize::OnCreate), ("ON_SCHEDULE", Initialize::OnSchedule)];
+const REFRESH_MODES: &[(&str, Option<RefreshMode>)] = &[
+    ("AUTO", Some(RefreshMode::Auto)),
+    ("FULL", Some(RefreshMode::Full)),
+    ("INCREMENTAL", Some(RefreshMode::Incremental)),
+    ("ADAPTIVE", Some(RefreshMode::Adaptive)),
+    ("CUSTOM_INCREMENTAL", None),
+];
+
+impl Cursor<'_> {
+    pub fn create_dynamic_table(&mut self, mode: CreateMode, transient: bool) -> Result<Statement> {
+        let name = self.object_name()?;
+        let columns = self.output_columns(ObjectKind::DynamicTable)?;
+        let options_start = self.position();
+        let mut options = DynamicTableOptions::default();
+        let (mut refresh_mode, mut initialize, mut cluster_by) = Default::default();
+        self.options(unsupported::CLAUSES, |c, name| {
+            match name {
+                "REFRESH_MODE" => refresh_mode = c.refresh_mode(name)?,
+                "INITIALIZE" => initialize = c.choice(name, INITIALIZATIONS)?,
+                "CLUSTER BY" => cluster_by = c.cluster_keys()?,
+                _ => return c.dynamic_table_option(name, &mut options),
+            }
+            Ok(true)
+        })?;
+        self.expect("AS")?;
+        let query = self.written_query()?;
+        if options.target_lag.is_none() && options.scheduler != Some(Scheduler::Disable) {
+            let error = Error::invalid("A dynamic table needs a TARGET_LAG.").with_hint(
+                "Add TARGET_LAG = '1 minute', TARGET_LAG = DOWNSTREAM or SCHEDULER = DISABLE.",
+            );
+            return Err(error.at(options_start));
+        }
+        Ok(Statement::CreateDynamicTable(Box::new(CreateDynamicTable {
+            mode,
+            transient,
+            name,
+            columns,
+            options,
+            refresh_mode,
+            initialize,
+            cluster_by,
+            query,
+        })))
+    }
+
+    fn refresh_mode(&mut self, name: &str) -> Result<RefreshMode> {
+        let mode = self.choice(name, REFRESH_MODES)?;
+        mode.ok_or_else(|| Error::unsupported("REFRESH_MODE = CUSTOM_INCREMENTAL"))
+    }
+
+    fn dynamic_table_option(&mut self, name: &str, into: &mut DynamicTableOptions) -> Result<bool> {
+        match name {
+            "TARGET_LAG" => into.target_lag = Some(self.target_lag(name)?),
+            "SCHEDULER" => into.scheduler = Some(self.choice(name, SCHEDULERS)?),
+            "WAREHOUSE" => into.warehouse = Some(self.warehouse()?),
+            "INITIALIZATION_WAREHOUSE" => into.initialization_warehouse = Some(self.warehouse()?),
+            "FROZEN WHERE" => {
+                into.frozen_where = Some(self.parenthesized(Self::written_expression)?);
+            }
+            _ => return self.property(name, OF_TABLE, &mut into.properties),
+        }
+        if into.target_lag.is_some() && into.scheduler == Some(Scheduler::Disable) {
+            let message = "Invalid property combination: SCHEDULER = DISABLE with TARGET_LAG.";
+            return Err(Error::invalid(message).with_code("001425", "22023"));
+        }
+        Ok(true)
+    }
+
+    fn target_lag(&mut self, name: &str) -> Result<TargetLag> {
+        let value = self.value()?;
+        let text = value.as_text().map_or_else(|| value.to_string(), String::from);
+        if text.trim().eq_ignore_ascii_case("DOWNSTREAM") {
+            return Ok(TargetLag::Downstream);
+        }
+        let invalid =
+            |e: Error| e.context(format_args!("Invalid {name}")).with_code("002755", "22023");
+        Ok(TargetLag::Interval { duration: parse_duration(&text).map_err(invalid)?, text })
+    }
+
+    /// A label, which a string gives as it would a name.
+    fn warehouse(&mut self) -> Result<String> {
+        self.expect_token(&Token::Eq)?;
+        if !matches!(self.peek(0), Token::SingleQuotedString(_)) {
+            return self.unqualified_name();
+        }
+        let text = self.string()?;
+        Ok(match super::parse_name(&text) {
+            Ok(ObjectName { schema: None, name, .. }) => name,
+            _ => text,
+        })
+    }
+
+    pub fn alter_dynamic_table(&mut self, if_exists: bool) -> Result<Statement> {
+        let names = self.list(Self::object_name)?;
+        match &names[..] {
+            [name] if !self.at("REFRESH") => {
+                let (name, action) = (name.clone(), self.dynamic_table_action()?);
+                let alter = AlterDynamicTable { name, if_exists, action };
+                Ok(Statement::AlterDynamicTable(Box::new(alter)))
+            }
+            _ => {
+                self.expect("REFRESH")?;
+                self.refuse_any(&["COPY SESSION"], "REFRESH ")?;
+                Ok(Statement::Refresh(Refresh { names, if_exists }))
+            }
+        }
+    }
+
+    fn dynamic_table_action(&mut self) -> Result<DynamicTableAction> {
+        const PREFIX: &str = "ALTER DYNAMIC TABLE ... ";
+        self.refuse_any(&["SUSPEND RECLUSTER", "RESUME RECLUSTER"], PREFIX)?;
+        Ok(if self.eat("SUSPEND") {
+            DynamicTableAction::Suspend
+        } else if self.eat("RESUME") {
+            DynamicTableAction::Resume
+        } else if self.eat("RENAME TO") {
+            DynamicTableAction::Rename(self.object_name()?)
+        } else if self.eat("SWAP WITH") {
+            DynamicTableAction::Swap(self.object_name()?)
+        } else if self.eat("CLUSTER BY") {
+            DynamicTableAction::ClusterBy(self.cluster_keys()?)
+        } else if self.eat("DROP CLUSTERING KEY") {
+            DynamicTableAction::ClusterBy(vec![])
+        } else if self.eat("ALTER") || self.eat("MODIFY") {
+            self.comment_on_column()?
+        } else if self.eat("SET") {
+            DynamicTableAction::Set(self.set_dynamic_table_options()?)
+        } else if self.eat("UNSET") {
+            DynamicTableAction::Unset(self.unset(unset_property)?)
+        } else {
+            let expected =
+                "REFRESH, SUSPEND, RESUME, RENAME TO, SWAP WITH, CLUSTER BY, SET or UNSET";
+            if let Some(verb) = self.eat_one_of(&[("ADD", "ADD "), ("DROP", "DROP ")]) {
+                return Err(self.refusal(unsupported::ATTACHMENTS, verb, "a policy"));
+            }
+            return Err(self.expected(expected));
+        })
+    }
+
+    fn set_dynamic_table_options(&mut self) -> Result<DynamicTableOptions> {
+        let mut options = DynamicTableOptions::default();
+        self.some_options(unsupported::CLAUSES, |c, name| match name {
+            "REFRESH_MODE" | "INITIALIZE" => {
+                Err(Error::invalid(format!("ALTER cannot change {name}."))
+                    .with_hint("Use CREATE OR REPLACE DYNAMIC TABLE."))
+            }
+            _ => c.dynamic_table_option(name, &mut options),
+        })?;
+        Ok(options)
+    }
+
+    fn comment_on_column(&mut self) -> Result<DynamicTableAction> {
+        self.eat("COLUMN");
+        let column = self.identifier()?;
+        let comment = self.after("COMMENT", Self::string)?;
+        if comment.is_none() && !self.eat("UNSET COMMENT") {
+            let _ = self.eat("SET") || self.eat("UNSET");
+            return Err(self.refusal(unsupported::COLUMN_CLAUSES, "", "COMMENT or UNSET COMMENT"));
+        }
+        Ok(DynamicTableAction::CommentOnColumn { column, comment })
+    }
+}
+
+fn unset_property(name: &str) -> Option<DynamicTableProperty> {
+    match name {
+        "INITIALIZATION_WAREHOUSE" => Some(DynamicTableProperty::InitializationWarehouse),
+        "FROZEN WHERE" => Some(DynamicTableProperty::FrozenWhere),
+        _ => property_named(name, OF_TABLE).map(DynamicTableProperty::Common),
+    }
+}

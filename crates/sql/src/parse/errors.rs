@@ -1,0 +1,77 @@
+//! Syntax errors that point at the mistake.
+
+use std::fmt::Display;
+
+use datafusion::sql::sqlparser::parser::ParserError;
+use snowmelt_types::{Error, ErrorKind, Position};
+
+use super::depth;
+use super::query::new_parser;
+use super::tokens::is_word;
+use crate::names;
+use crate::tokenizer::{Token, TokenWithSpan};
+
+pub fn syntax_error(problem: impl Display) -> Error {
+    let problem = problem.to_string();
+    Error::new(ErrorKind::Syntax, format!("Syntax error: {}.", problem.trim_end_matches('.')))
+}
+
+/// sqlparser gives the position only as the end of its message.
+pub fn from_sqlparser(error: ParserError) -> Error {
+    let (ParserError::ParserError(message) | ParserError::TokenizerError(message)) = error else {
+        return depth::too_deep();
+    };
+    let located = message.rsplit_once(" at Line: ").and_then(|(problem, location)| {
+        let (line, column) = location.split_once(", Column: ")?;
+        Some((problem, Some(Position::new(line.parse().ok()?, column.parse().ok()?))))
+    });
+    let (problem, position) = located.unwrap_or((&message, None));
+    let error = match problem.strip_prefix("Expected: ").and_then(|p| p.split_once(", found: ")) {
+        Some((expected, "EOF")) => {
+            syntax_error(format_args!("expected {expected}, found the end of the statement"))
+        }
+        Some((expected, found)) => {
+            syntax_error(format_args!("expected {expected}, found '{}'", found.trim_matches('\'')))
+        }
+        None => syntax_error(problem),
+    };
+    error.at(position)
+}
+
+/// Finds the cause of a syntax error. When a subquery or a CASE fails, sqlparser tries its first
+/// word as a name, and reports only why that failed. Reading it again alone gives the real error.
+pub fn sharpen(mut error: Error, tokens: &[TokenWithSpan]) -> Error {
+    while error.kind() == ErrorKind::Syntax
+        && let Some(failed) = token_of(&error, tokens)
+        && let Some(cause) = cause_before(failed, tokens)
+        && (cause.kind() != ErrorKind::Syntax || token_of(&cause, tokens) > Some(failed))
+    {
+        error = cause;
+    }
+    error
+}
+
+fn token_of(error: &Error, tokens: &[TokenWithSpan]) -> Option<usize> {
+    let position = error.position()?;
+    tokens.iter().position(|token| names::position(token.span) == Some(position))
+}
+
+/// The error of the CASE or the subquery that starts a few tokens before `failed`.
+fn cause_before(failed: usize, tokens: &[TokenWithSpan]) -> Option<Error> {
+    let opens_query = |index: usize| {
+        ["SELECT", "WITH"].iter().any(|word| is_word(&tokens[index].token, word))
+            && tokens[..index].last().is_some_and(|before| before.token == Token::LParen)
+    };
+    (failed.saturating_sub(3)..failed).rev().find_map(|index| {
+        let parser = |from: usize| new_parser(tokens[from..].to_vec());
+        let result = if is_word(&tokens[index].token, "CASE") {
+            parser(index + 1).parse_case_expr().map(drop)
+        } else if opens_query(index) {
+            let mut parser = parser(index);
+            parser.parse_query().and_then(|_| parser.expect_token(&Token::RParen)).map(drop)
+        } else {
+            Ok(())
+        };
+        result.err().map(from_sqlparser)
+    })
+}

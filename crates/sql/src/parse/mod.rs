@@ -1,0 +1,135 @@
+//! Text to statements.
+//!
+//! sqlparser tokenizes, and parses queries, expressions and types. The statements around them are
+//! read by recursive descent on a [`Cursor`], with a file for each kind. A statement is accepted
+//! only when its last token has been used, so nothing can be dropped unseen.
+
+mod column;
+mod copy;
+mod cursor;
+mod depth;
+mod dml;
+mod dynamic_table;
+mod errors;
+mod object;
+mod options;
+mod query;
+mod session;
+mod show;
+mod stream;
+mod table;
+#[cfg(test)]
+mod tests;
+mod tokens;
+mod unsupported;
+
+use snowmelt_types::{ObjectName, Result};
+
+use self::cursor::Cursor;
+use crate::statement::{Explain, Statement};
+use crate::tokenizer::Token;
+use crate::{Source, ast};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Parsed {
+    pub statement: Statement,
+    /// How many values the statement needs. They are the placeholders `:1` to `:n`.
+    pub parameters: usize,
+}
+
+/// Parses one statement, which may end in a `;`. Every error has a position.
+pub fn parse(source: &Source) -> Result<Parsed> {
+    parse_whole(source, |cursor| {
+        Ok(Parsed { statement: cursor.statement()?, parameters: cursor.parameters })
+    })
+}
+
+/// Parses a query alone, such as a stored definition.
+pub fn parse_query(text: &str) -> Result<Box<ast::Query>> {
+    parse_whole(&Source::new(text), |cursor| cursor.query())
+}
+
+/// Parses an expression alone, such as a stored condition.
+pub fn parse_expression(text: &str) -> Result<ast::Expr> {
+    parse_whole(&Source::new(text), |cursor| cursor.expression())
+}
+
+/// Parses a name that was given as a string, such as `d.s."t"`. Reserved words need no quotes.
+pub fn parse_name(text: &str) -> Result<ObjectName> {
+    parse_whole(&Source::new(text), |cursor| cursor.dotted_name())
+}
+
+fn parse_whole<T: Send>(
+    source: &Source,
+    rule: impl FnOnce(&mut Cursor) -> Result<T> + Send,
+) -> Result<T> {
+    let tokens = tokens::tokenize(source)?;
+    let result = depth::with_stack(depth::stack_needed(&tokens), || {
+        let mut cursor = Cursor::new(source, tokens);
+        let parsed = rule(&mut cursor).and_then(|parsed| cursor.expect_end().map(|()| parsed));
+        parsed.map_err(|error| errors::sharpen(error, &cursor.parser.into_tokens()))
+    });
+    result.map_err(|error| error.or_at(source.start))
+}
+
+impl Cursor<'_> {
+    fn statement(&mut self) -> Result<Statement> {
+        if let Some(wait) = self.wait()? {
+            return Ok(Statement::Wait(wait));
+        }
+        if self.at_query() {
+            return self.query().map(Statement::Query);
+        }
+        type Rule = fn(&mut Cursor) -> Result<Statement>;
+        const RULES: &[(&str, Rule)] = &[
+            ("INSERT", |c| c.insert()),
+            ("UPDATE", |c| c.update()),
+            ("DELETE", |c| c.delete()),
+            ("TRUNCATE", |c| c.truncate()),
+            ("MERGE", |c| c.merge()),
+            ("COPY INTO", |c| c.copy_into()),
+            ("CREATE", |c| c.create()),
+            ("ALTER", |c| c.alter()),
+            ("DROP", |c| c.drop_object()),
+            ("UNDROP", |c| c.undrop()),
+            ("SHOW", |c| c.show()),
+            ("DESCRIBE", |c| c.describe()),
+            ("DESC", |c| c.describe()),
+            ("EXPLAIN", |c| c.explain().map(Statement::Explain)),
+            ("USE", |c| c.use_object().map(Statement::Use)),
+            ("BEGIN", |c| c.begin()),
+            ("START TRANSACTION", |c| c.transaction_name()),
+            ("COMMIT", |c| c.end_transaction(Statement::Commit)),
+            ("ROLLBACK", |c| c.end_transaction(Statement::Rollback)),
+        ];
+        match self.eat_one_of(RULES) {
+            Some(rule) => rule(self),
+            None => Err(self.refusal(unsupported::STATEMENTS, "", "a statement")),
+        }
+    }
+
+    fn at_query(&self) -> bool {
+        ["SELECT", "WITH", "VALUES"].iter().any(|word| self.at(word))
+            || *self.peek(0) == Token::LParen
+    }
+
+    fn explain(&mut self) -> Result<Explain> {
+        self.eat("USING TEXT");
+        if self.at_query() {
+            return self.query().map(Explain::Query);
+        }
+        if self.eat("DYNAMIC TABLE") {
+            return self.object_name().map(Explain::DynamicTable);
+        }
+        let feature = "EXPLAIN of anything but a query or a dynamic table";
+        let refusal = self.unsupported(feature);
+        if self.at("EXPLAIN") {
+            return Err(refusal);
+        }
+        self.refuse_any(&["USING JSON", "USING TABULAR", "CHANGES", "ANALYZE"], "EXPLAIN ")?;
+        match self.statement()? {
+            Statement::CreateDynamicTable(create) => Ok(Explain::CreateDynamicTable(create)),
+            _ => Err(refusal),
+        }
+    }
+}

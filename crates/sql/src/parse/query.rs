@@ -1,0 +1,210 @@
+//! The parts of a statement that sqlparser reads.
+//!
+//! Each tree is inspected before it is handed on. The inspection bounds its depth, counts its
+//! parameters, and refuses what sqlparser lets through but Snowflake does not.
+
+use std::ops::ControlFlow;
+
+use datafusion::sql::sqlparser::dialect::SnowflakeDialect;
+use datafusion::sql::sqlparser::parser::{Parser, ParserError};
+use snowmelt_types::{ColumnType, Error, Position, Result};
+
+use super::cursor::Cursor;
+use super::depth::{self, MAX_DEPTH, MAX_NESTING};
+use super::errors::{from_sqlparser, syntax_error};
+use crate::ast::{self, Visit, Visitor};
+use crate::statement::Written;
+use crate::tokenizer::{Location, Token, TokenWithSpan};
+use crate::{Source, names};
+
+pub fn new_parser(tokens: Vec<TokenWithSpan>) -> Parser<'static> {
+    let parser = Parser::new(&SnowflakeDialect).with_recursion_limit(MAX_NESTING);
+    parser.with_tokens_with_locations(tokens)
+}
+
+impl Cursor<'_> {
+    pub fn query(&mut self) -> Result<Box<ast::Query>> {
+        self.delegate(Parser::parse_query)
+    }
+
+    pub fn expression(&mut self) -> Result<ast::Expr> {
+        self.delegate(Parser::parse_expr)
+    }
+
+    pub fn table_factor(&mut self) -> Result<ast::TableFactor> {
+        self.delegate(Parser::parse_table_factor)
+    }
+
+    pub fn joined_tables(&mut self) -> Result<Vec<ast::TableWithJoins>> {
+        self.list(|c| c.delegate(Parser::parse_table_and_joins))
+    }
+
+    pub fn column_type(&mut self) -> Result<ColumnType> {
+        let start = self.position();
+        let data_type = self.delegate(Parser::parse_data_type)?;
+        let column_type = crate::column_type(&data_type).map_err(|error| error.at(start))?;
+        if column_type == ColumnType::Array && *self.peek(0) == Token::LParen {
+            return Err(self.unsupported("structured ARRAY types"));
+        }
+        Ok(column_type)
+    }
+
+    /// The query of a definition.
+    pub fn written_query(&mut self) -> Result<Written<ast::Query>> {
+        self.written(Self::query)
+    }
+
+    /// An expression of a definition.
+    pub fn written_expression(&mut self) -> Result<Written<ast::Expr>> {
+        self.written(|c| c.expression().map(Box::new))
+    }
+
+    fn written<T>(&mut self, rule: impl FnOnce(&mut Self) -> Result<Box<T>>) -> Result<Written<T>> {
+        let (position, start) = (self.position(), self.parser.peek_token_ref().span.start);
+        let ast = rule(self)?;
+        if self.parameters > 0 {
+            return Err(Error::invalid("A definition cannot have parameters.").at(position));
+        }
+        let end = self.parser.get_current_token().span.end;
+        let text = &self.source.text[offset(self.source, start)..offset(self.source, end)];
+        Ok(Written { ast, text: text.into() })
+    }
+
+    pub fn delegate<T: Visit>(
+        &mut self,
+        rule: impl FnOnce(&mut Parser<'static>) -> Result<T, ParserError>,
+    ) -> Result<T> {
+        let (start, first_token) = (self.position(), self.parser.index());
+        let tree = rule(&mut self.parser).map_err(|e| from_sqlparser(e).or_at(self.position()))?;
+        let mut inspection = Inspection::default();
+        if let ControlFlow::Break(error) = tree.visit(&mut inspection) {
+            return Err(error.or_at(start));
+        }
+        if inspection.placeholders > 0 {
+            self.note_parameters(&inspection, first_token).map_err(|error| error.at(start))?;
+        }
+        Ok(tree)
+    }
+
+    fn note_parameters(&mut self, inspection: &Inspection, first_token: usize) -> Result<()> {
+        // A `?` is one token, where a written `:1` is two.
+        let tokens = (first_token..self.parser.index()).map(|i| &self.parser.token_at(i).token);
+        let marks = tokens.filter(|t| matches!(t, Token::Placeholder(p) if p.starts_with(':')));
+        let marks = marks.count();
+        let is_marked = *self.question_marks.get_or_insert(marks > 0);
+        if marks != if is_marked { inspection.placeholders } else { 0 } {
+            return Err(Error::invalid("A statement cannot have both ? and numbered parameters."));
+        }
+        self.parameters = self.parameters.max(inspection.highest_placeholder);
+        Ok(())
+    }
+}
+
+/// The byte of the source's text that is at this location in the script.
+fn offset(source: &Source, location: Location) -> usize {
+    let Position { mut line, mut column, .. } = source.start;
+    for (offset, c) in source.text.char_indices() {
+        if Location::new(line, column) == location {
+            return offset;
+        }
+        (line, column) = if c == '\n' { (line + 1, 1) } else { (line, column + 1) };
+    }
+    source.text.len()
+}
+
+#[derive(Default)]
+struct Inspection {
+    depth: usize,
+    /// What each query around this place added to `depth`.
+    query_depths: Vec<usize>,
+    placeholders: usize,
+    highest_placeholder: usize,
+}
+
+impl Inspection {
+    fn descend(&mut self, levels: usize) -> ControlFlow<Error> {
+        self.depth += levels;
+        if self.depth > MAX_DEPTH { ControlFlow::Break(depth::too_deep()) } else { GO_ON }
+    }
+
+    fn ascend(&mut self, levels: usize) -> ControlFlow<Error> {
+        self.depth -= levels;
+        GO_ON
+    }
+}
+
+const GO_ON: ControlFlow<Error> = ControlFlow::Continue(());
+
+impl Visitor for Inspection {
+    type Break = Error;
+
+    fn pre_visit_query(&mut self, query: &ast::Query) -> ControlFlow<Error> {
+        let levels = set_depth(&query.body)?;
+        self.query_depths.push(levels);
+        self.descend(levels)
+    }
+
+    fn post_visit_query(&mut self, _: &ast::Query) -> ControlFlow<Error> {
+        let levels = self.query_depths.pop().unwrap_or(0);
+        self.ascend(levels)
+    }
+
+    fn pre_visit_table_factor(&mut self, _: &ast::TableFactor) -> ControlFlow<Error> {
+        self.descend(1)
+    }
+
+    fn post_visit_table_factor(&mut self, _: &ast::TableFactor) -> ControlFlow<Error> {
+        self.ascend(1)
+    }
+
+    fn pre_visit_expr(&mut self, _: &ast::Expr) -> ControlFlow<Error> {
+        self.descend(1)
+    }
+
+    fn post_visit_expr(&mut self, _: &ast::Expr) -> ControlFlow<Error> {
+        self.ascend(1)
+    }
+
+    /// Otherwise `SELECT 'a' 'b'`, with its comma forgotten, would be one column.
+    fn pre_visit_ident(&mut self, ident: &ast::Ident) -> ControlFlow<Error> {
+        if ident.quote_style != Some('\'') {
+            return GO_ON;
+        }
+        let error = syntax_error(format_args!("expected a name, found the string {ident}"));
+        ControlFlow::Break(error.with_hint("Quote names with \"."))
+    }
+
+    fn pre_visit_value(&mut self, literal: &ast::ValueWithSpan) -> ControlFlow<Error> {
+        let ast::Value::Placeholder(mark) = &literal.value else { return GO_ON };
+        let Some(number) = mark.strip_prefix(':') else { return GO_ON };
+        let Ok(number @ 1..) = number.parse::<usize>() else {
+            let error = Error::unsupported(format_args!("the parameter {mark}"))
+                .with_hint("Write parameters as ?, or number them from :1.");
+            return ControlFlow::Break(error.at(names::position(literal.span)));
+        };
+        self.placeholders += 1;
+        self.highest_placeholder = self.highest_placeholder.max(number);
+        GO_ON
+    }
+}
+
+/// The depth of a tree of set operations, for which the visitor has no hook.
+fn set_depth(body: &ast::SetExpr) -> ControlFlow<Error, usize> {
+    use ast::SetExpr::{Query, Select, SetOperation, Values};
+    let (mut deepest, mut pending) = (0, vec![(body, 1)]);
+    while let Some((body, depth)) = pending.pop() {
+        match body {
+            SetOperation { left, right, .. } => {
+                pending.extend([(&**left, depth + 1), (&**right, depth + 1)]);
+            }
+            Select(_) | Query(_) | Values(_) => deepest = deepest.max(depth),
+            _ => {
+                let error = syntax_error("expected SELECT or VALUES in this query");
+                return ControlFlow::Break(
+                    error.with_hint("WITH goes after INSERT INTO, not before."),
+                );
+            }
+        }
+    }
+    ControlFlow::Continue(deepest)
+}

@@ -1,0 +1,99 @@
+//! USE, transactions, parameters and SYSTEM$WAIT.
+
+use snowmelt_types::{Error, OptionValue, Result};
+
+use super::cursor::Cursor;
+use crate::duration::Unit;
+use crate::statement::{ParameterChange, SchemaName, Statement, Use, Wait};
+use crate::tokenizer::Token;
+
+impl Cursor<'_> {
+    pub fn use_object(&mut self) -> Result<Use> {
+        self.refuse_any(&["SECONDARY ROLES"], "USE ")?;
+        Ok(if self.eat("DATABASE") {
+            Use::Database(self.unqualified_name()?)
+        } else if self.eat("SCHEMA") {
+            Use::Schema(self.schema_name()?)
+        } else if self.eat("WAREHOUSE") {
+            Use::Warehouse(self.unqualified_name()?)
+        } else if self.eat("ROLE") {
+            Use::Role(self.unqualified_name()?)
+        } else {
+            match self.schema_name()? {
+                SchemaName { database: None, name } => Use::Database(name),
+                schema => Use::Schema(schema),
+            }
+        })
+    }
+
+    pub fn begin(&mut self) -> Result<Statement> {
+        if self.eat("WORK") || self.eat("TRANSACTION") || self.at("NAME") || self.at_end() {
+            return self.transaction_name();
+        }
+        Err(Error::unsupported("BEGIN ... END blocks")
+            .with_hint("To start a transaction, end BEGIN with a semicolon."))
+    }
+
+    pub fn transaction_name(&mut self) -> Result<Statement> {
+        Ok(Statement::Begin { name: self.after("NAME", Self::identifier)? })
+    }
+
+    pub fn end_transaction(&mut self, statement: Statement) -> Result<Statement> {
+        self.eat("WORK");
+        Ok(statement)
+    }
+
+    pub fn parameter_change(&mut self) -> Result<ParameterChange> {
+        const REFUSED: &[&str] = &["TAG", "PASSWORD POLICY", "SESSION POLICY", "RESOURCE_MONITOR"];
+        if self.eat("SET") {
+            return self.named_values(REFUSED).map(ParameterChange::Set);
+        }
+        if !self.eat("UNSET") {
+            return Err(self.expected("SET or UNSET"));
+        }
+        let mut names = Vec::new();
+        self.some_options(REFUSED, |_, name| {
+            names.push(name.into());
+            Ok(true)
+        })?;
+        Ok(ParameterChange::Unset(names))
+    }
+
+    /// One or more `NAME = value`, for someone else to interpret.
+    pub fn named_values(&mut self, refused: &[&str]) -> Result<Vec<(String, OptionValue)>> {
+        let mut values = Vec::new();
+        self.some_options(refused, |c, name| {
+            values.push((name.into(), c.value()?));
+            Ok(true)
+        })?;
+        Ok(values)
+    }
+
+    /// Reads the statement if it is a wait.
+    pub fn wait(&mut self) -> Result<Option<Wait>> {
+        if !self.eat("CALL SYSTEM$WAIT") && !self.eat("SELECT SYSTEM$WAIT") {
+            return Ok(None);
+        }
+        let start = self.position();
+        let (amount, unit) = self.parenthesized(Self::wait_arguments)?;
+        if !self.at_end() {
+            return Err(self.unsupported("SYSTEM$WAIT in a query with anything else"));
+        }
+        let invalid = |problem: &str| Error::invalid(format!("SYSTEM$WAIT {problem}.")).at(start);
+        let unit = Unit::named(&unit).ok_or_else(|| {
+            invalid(&format!("takes a unit from DAYS to NANOSECONDS, not '{unit}'"))
+        })?;
+        let duration = unit.times(amount).ok_or_else(|| invalid("cannot wait that long"))?;
+        Ok(Some(Wait { duration, text: format!("{amount} {}s", unit.name) }))
+    }
+
+    fn wait_arguments(&mut self) -> Result<(u64, String)> {
+        let is_literal = matches!(self.peek(1), Token::Comma | Token::RParen)
+            && !matches!(self.peek(0), Token::Placeholder(_));
+        if !is_literal && !matches!(self.peek(0), Token::Minus | Token::RParen | Token::EOF) {
+            return Err(self.unsupported("an expression as an argument of SYSTEM$WAIT"));
+        }
+        let amount = self.whole_number()?;
+        Ok((amount, if self.eat_token(&Token::Comma) { self.string()? } else { "SECONDS".into() }))
+    }
+}

@@ -1,0 +1,92 @@
+//! SHOW and DESCRIBE.
+
+use snowmelt_types::{Error, Result};
+
+use super::cursor::Cursor;
+use super::object::Kind;
+use crate::statement::{Describe, ObjectKind, Show, ShowKind, ShowScope, Statement};
+use crate::tokenizer::Token;
+
+const MAX_LIMIT: usize = 10_000;
+
+const KINDS: &[(&str, ShowKind)] = &[
+    ("DATABASES", ShowKind::Databases),
+    ("SCHEMAS", ShowKind::Schemas),
+    ("TABLES", ShowKind::Objects(ObjectKind::Table)),
+    ("VIEWS", ShowKind::Objects(ObjectKind::View)),
+    ("DYNAMIC TABLES", ShowKind::Objects(ObjectKind::DynamicTable)),
+    ("STREAMS", ShowKind::Objects(ObjectKind::Stream)),
+];
+
+impl Cursor<'_> {
+    pub fn show(&mut self) -> Result<Statement> {
+        let terse = self.eat("TERSE");
+        let kind = self.eat_one_of(KINDS).ok_or_else(|| self.unknown_listing())?;
+        self.refuse_any(&["HISTORY"], "SHOW ... ")?;
+        let like = self.after("LIKE", Self::string)?;
+        let scope = self.after("IN", |c| c.scope(kind))?;
+        let starts_with = self.after("STARTS WITH", Self::string)?;
+        let limit = self.after("LIMIT", Self::limit)?;
+        let from = if limit.is_some() { self.after("FROM", Self::string)? } else { None };
+        self.refuse_any(&["WITH PRIVILEGES"], "SHOW ... ")?;
+        Ok(Statement::Show(Show { kind, terse, like, scope, starts_with, limit, from }))
+    }
+
+    /// Snowflake lists over a hundred kinds of thing, so any plural is taken for one of them.
+    fn unknown_listing(&self) -> Error {
+        let mut words = Vec::new();
+        while let Token::Word(word) = self.peek(words.len()) {
+            words.push(word.value.to_ascii_uppercase());
+            if word.value.ends_with(['s', 'S']) && !word.value.eq_ignore_ascii_case("ACCESS") {
+                return self.unsupported(format_args!("SHOW {}", words.join(" ")));
+            }
+        }
+        self.expected("TABLES, VIEWS, DYNAMIC TABLES, STREAMS, SCHEMAS or DATABASES")
+    }
+
+    fn scope(&mut self, kind: ShowKind) -> Result<ShowScope> {
+        let has_name = |c: &Self| !(c.at_end() || c.at("STARTS WITH") || c.at("LIMIT"));
+        self.refuse_any(&["APPLICATION PACKAGE"], "SHOW ... IN ")?;
+        if self.eat("ACCOUNT") {
+            return Ok(ShowScope::Account);
+        }
+        if kind == ShowKind::Databases {
+            return Err(self.expected("ACCOUNT"));
+        }
+        if self.eat("DATABASE") || kind == ShowKind::Schemas && has_name(self) {
+            let name = has_name(self).then(|| self.unqualified_name());
+            return Ok(ShowScope::Database(name.transpose()?));
+        }
+        if self.eat("SCHEMA") && !has_name(self) {
+            return Ok(ShowScope::Schema(None));
+        }
+        Ok(ShowScope::Schema(Some(self.schema_name()?)))
+    }
+
+    fn limit(&mut self) -> Result<usize> {
+        let start = self.position();
+        match self.whole_number()? {
+            limit @ ..=MAX_LIMIT => Ok(limit),
+            _ => {
+                Err(Error::invalid(format!("The LIMIT of SHOW is at most {MAX_LIMIT}.")).at(start))
+            }
+        }
+    }
+
+    pub fn describe(&mut self) -> Result<Statement> {
+        let start = self.position();
+        // A name alone is a table's.
+        let kind = match self.peek(1) {
+            Token::EOF | Token::Period => Kind::InSchema(ObjectKind::Table),
+            _ => self.kind("DESCRIBE ")?,
+        };
+        let Kind::InSchema(kind) = kind else {
+            return Err(Error::unsupported("DESCRIBE of a database or a schema").at(start));
+        };
+        let name = self.object_name()?;
+        if self.eat("TYPE") && !self.choice("TYPE", &[("COLUMNS", true), ("STAGE", false)])? {
+            return Err(Error::unsupported("DESCRIBE ... TYPE = STAGE").at(start));
+        }
+        Ok(Statement::Describe(Describe { kind, name }))
+    }
+}

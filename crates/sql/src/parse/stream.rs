@@ -1,0 +1,69 @@
+//! CREATE and ALTER STREAM.
+
+use snowmelt_types::{Error, Result};
+
+use super::cursor::Cursor;
+use super::unsupported;
+use crate::statement::{AlterStream, CreateMode, CreateStream, ObjectKind, Property, Statement};
+
+const SOURCES: &[(&str, ObjectKind)] = &[
+    ("TABLE", ObjectKind::Table),
+    ("VIEW", ObjectKind::View),
+    ("DYNAMIC TABLE", ObjectKind::DynamicTable),
+];
+
+impl Cursor<'_> {
+    pub fn create_stream(&mut self, mode: CreateMode) -> Result<Statement> {
+        let name = self.object_name()?;
+        self.refuse_after_with(unsupported::CLAUSES)?;
+        self.expect("ON")?;
+        let Some(source_kind) = self.eat_one_of(SOURCES) else {
+            let expected = "TABLE, VIEW or DYNAMIC TABLE";
+            return Err(self.refusal(unsupported::OBJECTS, "a stream ON ", expected));
+        };
+        let mut stream = CreateStream {
+            mode,
+            name,
+            source_kind,
+            source: self.object_name()?,
+            point: self.point_in_time()?,
+            append_only: false,
+            show_initial_rows: false,
+            comment: None,
+        };
+        self.options(unsupported::CLAUSES, |c, name| c.stream_option(name, &mut stream))?;
+        Ok(Statement::CreateStream(Box::new(stream)))
+    }
+
+    fn stream_option(&mut self, name: &str, stream: &mut CreateStream) -> Result<bool> {
+        match name {
+            "APPEND_ONLY" => stream.append_only = self.boolean_value(name)?,
+            "SHOW_INITIAL_ROWS" => stream.show_initial_rows = self.boolean_value(name)?,
+            "COMMENT" => stream.comment = Some(self.text_value(name)?),
+            "INSERT_ONLY" if !self.boolean_value(name)? => {}
+            "INSERT_ONLY" => {
+                return Err(Error::invalid("INSERT_ONLY is only for streams on external tables.")
+                    .with_hint("On a table or a view, use APPEND_ONLY."));
+            }
+            _ => return Ok(false),
+        }
+        if stream.append_only && stream.source_kind == ObjectKind::DynamicTable {
+            return Err(Error::invalid("A stream on a dynamic table cannot be APPEND_ONLY."));
+        }
+        Ok(true)
+    }
+
+    pub fn alter_stream(&mut self, if_exists: bool) -> Result<Statement> {
+        let name = self.object_name()?;
+        let comment = if self.eat("SET") {
+            let comment = self.set_properties(&[Property::Comment])?.comment;
+            Some(comment.ok_or_else(|| self.expected("COMMENT"))?)
+        } else if self.eat("UNSET") {
+            self.unset(|name| (name == "COMMENT").then_some(()))?;
+            None
+        } else {
+            return Err(self.expected("SET COMMENT or UNSET COMMENT"));
+        };
+        Ok(Statement::AlterStream(AlterStream { name, if_exists, comment }))
+    }
+}

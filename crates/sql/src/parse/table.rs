@@ -1,0 +1,129 @@
+//! CREATE and ALTER of tables and views.
+
+use snowmelt_types::Result;
+
+use super::column::typed;
+use super::cursor::Cursor;
+use super::options::{OF_TABLE, OF_VIEW, property_named};
+use super::unsupported;
+use crate::statement::{
+    AlterTable, AlterView, CreateMode, CreateTable, CreateView, ObjectKind, Properties, Statement,
+    TableAction, TableSource, ViewAction,
+};
+use crate::tokenizer::Token;
+
+impl Cursor<'_> {
+    pub fn create_table(&mut self, mode: CreateMode, transient: bool) -> Result<Statement> {
+        let name = self.object_name()?;
+        let clone = self.after("CLONE", |c| {
+            Ok(TableSource::Clone { source: c.object_name()?, point: c.point_in_time()? })
+        })?;
+        // GET_DDL puts the clustering key before the columns.
+        let mut cluster_by = self.after("CLUSTER BY", Self::cluster_keys)?;
+        let columns_start = self.position();
+        let columns =
+            if clone.is_some() { vec![] } else { self.output_columns(ObjectKind::Table)? };
+
+        let mut properties = Properties::default();
+        self.options(unsupported::CLAUSES, |c, name| match name {
+            "CLUSTER BY" if cluster_by.is_none() => {
+                cluster_by = Some(c.cluster_keys()?);
+                Ok(true)
+            }
+            _ => c.property(name, OF_TABLE, &mut properties),
+        })?;
+
+        let source = match clone {
+            Some(clone) => clone,
+            None if self.eat("AS") => TableSource::Query { columns, query: self.query()? },
+            None if columns.is_empty() => return Err(self.expected("columns, AS or CLONE")),
+            None => TableSource::Columns(typed(columns).map_err(|error| error.at(columns_start))?),
+        };
+        let cluster_by = cluster_by.unwrap_or_default();
+        let create = CreateTable { mode, transient, name, source, cluster_by, properties };
+        Ok(Statement::CreateTable(Box::new(create)))
+    }
+
+    pub fn alter_table(&mut self, if_exists: bool) -> Result<Statement> {
+        let name = self.object_name()?;
+        let action = if self.eat("RENAME TO") {
+            TableAction::Rename(self.object_name()?)
+        } else if self.eat("RENAME") {
+            self.rename_column()?
+        } else if self.eat("SWAP WITH") {
+            TableAction::Swap(self.object_name()?)
+        } else if self.eat("CLUSTER BY") {
+            TableAction::ClusterBy(self.cluster_keys()?)
+        } else if self.eat("DROP CLUSTERING KEY") {
+            TableAction::ClusterBy(vec![])
+        } else if self.eat("ADD") {
+            self.add_columns()?
+        } else if self.eat("DROP") {
+            self.drop_columns()?
+        } else if self.eat("SET") {
+            TableAction::Set(self.set_properties(OF_TABLE)?)
+        } else if self.eat("UNSET") {
+            TableAction::Unset(self.unset(|name| property_named(name, OF_TABLE))?)
+        } else {
+            let expected = "ADD, DROP, RENAME, SWAP WITH, CLUSTER BY, SET or UNSET";
+            return Err(self.refusal(unsupported::ACTIONS, "ALTER TABLE ... ", expected));
+        };
+        Ok(Statement::AlterTable(AlterTable { name, if_exists, action }))
+    }
+
+    fn rename_column(&mut self) -> Result<TableAction> {
+        self.refuse_any(&["CONSTRAINT"], "RENAME ")?;
+        self.eat("COLUMN");
+        let from = self.identifier()?;
+        self.expect("TO")?;
+        Ok(TableAction::RenameColumn { from, to: self.identifier()? })
+    }
+
+    fn add_columns(&mut self) -> Result<TableAction> {
+        self.refuse_any(unsupported::ATTACHMENTS, "ADD ")?;
+        self.eat("COLUMN");
+        let (if_not_exists, start) = (self.eat("IF NOT EXISTS"), self.position());
+        let columns = match self.peek(0) {
+            Token::LParen => self.output_columns(ObjectKind::Table)?,
+            _ => self.column_list(|c, name| c.output_column(name, ObjectKind::Table))?,
+        };
+        let columns = typed(columns).map_err(|error| error.at(start))?;
+        Ok(TableAction::AddColumns { columns, if_not_exists })
+    }
+
+    fn drop_columns(&mut self) -> Result<TableAction> {
+        self.refuse_any(unsupported::ATTACHMENTS, "DROP ")?;
+        self.eat("COLUMN");
+        let if_exists = self.eat("IF EXISTS");
+        let columns = match self.peek(0) {
+            Token::LParen => self.parenthesized(Self::column_names)?,
+            _ => self.column_names()?,
+        };
+        Ok(TableAction::DropColumns { columns, if_exists })
+    }
+
+    pub fn create_view(&mut self, mode: CreateMode) -> Result<Statement> {
+        let name = self.object_name()?;
+        let columns = self.output_columns(ObjectKind::View)?;
+        let properties = self.properties(OF_VIEW)?;
+        self.expect("AS")?;
+        let query = self.written_query()?;
+        Ok(Statement::CreateView(CreateView { mode, name, columns, properties, query }))
+    }
+
+    pub fn alter_view(&mut self, if_exists: bool) -> Result<Statement> {
+        let name = self.object_name()?;
+        self.refuse_any(&["SET SECURE", "UNSET SECURE"], "")?;
+        let action = if self.eat("RENAME TO") {
+            ViewAction::Rename(self.object_name()?)
+        } else if self.eat("SET") {
+            ViewAction::Set(self.set_properties(OF_VIEW)?)
+        } else if self.eat("UNSET") {
+            ViewAction::Unset(self.unset(|name| property_named(name, OF_VIEW))?)
+        } else {
+            let expected = "RENAME TO, SET or UNSET";
+            return Err(self.refusal(unsupported::ACTIONS, "ALTER VIEW ... ", expected));
+        };
+        Ok(Statement::AlterView(AlterView { name, if_exists, action }))
+    }
+}

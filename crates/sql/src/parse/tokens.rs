@@ -1,0 +1,162 @@
+//! sqlparser's tokens, made to mean what they mean in Snowflake.
+//!
+//! The result has no whitespace, ends in one `EOF`, and has spans in the whole script.
+
+use std::str::Chars;
+
+use datafusion::sql::sqlparser::dialect::SnowflakeDialect;
+use snowmelt_types::{Position, Result};
+
+use super::errors::syntax_error;
+use crate::Source;
+use crate::tokenizer::{Location, Span, Token, TokenWithSpan, Tokenizer, Whitespace};
+
+pub fn tokenize(source: &Source) -> Result<Vec<TokenWithSpan>> {
+    let in_script = |location: Location| match location.line {
+        1 => Location::new(source.start.line, source.start.column + location.column - 1),
+        line => Location::new(source.start.line + line - 1, location.column),
+    };
+    let at = |location: Location| Position::new(location.line, location.column);
+
+    let mut tokenizer = Tokenizer::new(&SnowflakeDialect, &source.text).with_unescape(false);
+    let raw = tokenizer.tokenize_with_location();
+    let raw = raw.map_err(|error| syntax_error(error.message).at(at(in_script(error.location))))?;
+
+    let mut tokens = Vec::with_capacity(raw.len() / 2 + 1);
+    let mut question_marks = 0;
+    for TokenWithSpan { token, span } in raw {
+        let span = Span::new(in_script(span.start), in_script(span.end));
+        let token = translate(token, &mut question_marks).map_err(|e| e.at(at(span.start)))?;
+        if !matches!(token, Token::Whitespace(_)) {
+            tokens.push(TokenWithSpan { token, span });
+            shorten_type_name(&mut tokens);
+        }
+    }
+    while tokens.pop_if(|last| last.token == Token::SemiColon).is_some() {}
+    let end = tokens.last().map_or(in_script(Location::new(1, 1)), |last| last.span.end);
+    tokens.push(TokenWithSpan { token: Token::EOF, span: Span::new(end, end) });
+    Ok(tokens)
+}
+
+/// Whether `token` is this unquoted word, in any case.
+pub fn is_word(token: &Token, word: &str) -> bool {
+    matches!(token, Token::Word(w) if w.quote_style.is_none() && w.value.eq_ignore_ascii_case(word))
+}
+
+fn translate(token: Token, question_marks: &mut usize) -> Result<Token> {
+    Ok(match token {
+        Token::SingleQuotedString(raw) | Token::NationalStringLiteral(raw) => {
+            Token::SingleQuotedString(unescape(raw)?)
+        }
+        Token::DollarQuotedString(string) => match string.tag {
+            None => Token::SingleQuotedString(string.value),
+            Some(tag) => return Err(syntax_error(format_args!("unexpected '${tag}$'"))),
+        },
+        Token::Word(word) if word.quote_style == Some('`') => {
+            return Err(syntax_error("unexpected '`'").with_hint("Quote names with \"."));
+        }
+        Token::Word(mut word) if word.quote_style.is_some() => {
+            word.value = word.value.replace("\"\"", "\"");
+            Token::Word(word)
+        }
+        Token::Placeholder(mark) if mark == "?" => {
+            *question_marks += 1;
+            Token::Placeholder(format!(":{question_marks}"))
+        }
+        Token::Placeholder(mark) if mark.starts_with('?') => {
+            return Err(syntax_error(format_args!("unexpected '{mark}'"))
+                .with_hint("Write a parameter as ? or as :1."));
+        }
+        // sqlparser would take these for comments, and hide the rest of the text.
+        Token::Whitespace(Whitespace::SingleLineComment { prefix, .. }) if prefix == "#" => {
+            return Err(syntax_error("unexpected '#'").with_hint("Start a comment with --."));
+        }
+        Token::Whitespace(Whitespace::SingleLineComment { comment, .. })
+            if comment.trim_end().contains('\r') =>
+        {
+            return Err(syntax_error("this comment ends in a carriage return alone")
+                .with_hint("Save the script with LF or CRLF line ends."));
+        }
+        other => other,
+    })
+}
+
+/// Replaces a type name that sqlparser does not know, and that `tokens` ends in, by a synonym.
+fn shorten_type_name(tokens: &mut Vec<TokenWithSpan>) {
+    const SYNONYMS: [(&str, &[&str], &str); 2] = [
+        ("TIMESTAMP", &["WITH", "LOCAL", "TIME", "ZONE"], "TIMESTAMP_LTZ"),
+        ("NCHAR", &["VARYING"], "VARCHAR"),
+    ];
+    for (head, tail, synonym) in SYNONYMS {
+        let Some(tail_start) = tokens.len().checked_sub(tail.len()) else { continue };
+        if !tokens[tail_start..].iter().zip(tail).all(|(t, word)| is_word(&t.token, word)) {
+            continue;
+        }
+        let name = match &mut tokens[..tail_start] {
+            [.., name, _, _, TokenWithSpan { token: Token::RParen, .. }] | [.., name] => name,
+            [] => continue,
+        };
+        if is_word(&name.token, head) {
+            name.token = Token::make_keyword(synonym);
+            // The text of a definition is cut at the end of its last token.
+            tokens[tail_start - 1].span.end = tokens[tokens.len() - 1].span.end;
+            tokens.truncate(tail_start);
+        }
+    }
+}
+
+/// The value of a string, given the text between its quotes.
+fn unescape(raw: String) -> Result<String> {
+    if !raw.contains(['\\', '\'']) {
+        return Ok(raw);
+    }
+    let mut value = String::with_capacity(raw.len());
+    let mut chars = raw.chars();
+    while let Some(c) = chars.next() {
+        value.extend(match c {
+            '\'' => chars.next(),
+            '\\' => Some(escaped(&mut chars).ok_or_else(|| {
+                syntax_error("this string has an invalid \\x or \\u escape")
+                    .with_hint("Write \\xhh or \\uhhhh, or \\\\ for a backslash itself.")
+            })?),
+            plain => Some(plain),
+        });
+    }
+    Ok(value)
+}
+
+/// Reads what follows a backslash.
+fn escaped(chars: &mut Chars) -> Option<char> {
+    if chars.as_str().starts_with(['0', '1', '2', '3'])
+        && let Some(code) = digits(chars, 3, 8)
+    {
+        return char::from_u32(code);
+    }
+    Some(match chars.next()? {
+        'b' => '\u{8}',
+        'f' => '\u{c}',
+        'n' => '\n',
+        'r' => '\r',
+        't' => '\t',
+        '0' => '\0',
+        'x' => char::from_u32(digits(chars, 2, 16)?)?,
+        'u' => utf16_escape(chars)?,
+        other => other,
+    })
+}
+
+fn utf16_escape(chars: &mut Chars) -> Option<char> {
+    let first = digits(chars, 4, 16)?;
+    char::from_u32(first).or_else(|| {
+        *chars = chars.as_str().strip_prefix("\\u")?.chars();
+        char::decode_utf16([first as u16, digits(chars, 4, 16)? as u16]).next()?.ok()
+    })
+}
+
+/// Takes exactly `count` digits, or nothing.
+fn digits(chars: &mut Chars, count: usize, radix: u32) -> Option<u32> {
+    let (digits, rest) = chars.as_str().split_at_checked(count)?;
+    let value = digits.chars().try_fold(0, |sum, c| Some(sum * radix + c.to_digit(radix)?))?;
+    *chars = rest.chars();
+    Some(value)
+}
