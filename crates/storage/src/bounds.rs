@@ -1,0 +1,90 @@
+//! Pruning by least and greatest value.
+//!
+//! Every ordered type maps to a 128-bit key such that `a <= b` implies `key(a) <= key(b)`. So
+//! ranges of keys that do not meet prove that the ranges of values do not.
+
+use arrow::array::{Array, ArrayRef, ArrowPrimitiveType, AsArray};
+use arrow::datatypes::{
+    DataType, Date32Type, Decimal128Type, Float64Type, Int64Type, Time64MicrosecondType, TimeUnit,
+    TimestampMicrosecondType,
+};
+
+use crate::ColumnId;
+use crate::part::Description;
+
+/// Says that a scan wants only rows whose `column` is not NULL and lies within the bounds.
+/// The scan may return others too.
+#[derive(Clone, Debug)]
+pub struct ColumnRange {
+    pub column: ColumnId,
+    /// One value, inclusive. It is ignored unless it has the column's type.
+    pub min: Option<ArrayRef>,
+    pub max: Option<ArrayRef>,
+}
+
+impl ColumnRange {
+    pub(crate) fn excludes(&self, part: &Description) -> bool {
+        let Some(slot) = part.slot(self.column) else { return false };
+        let Some(&Some((least, greatest))) = part.bounds.get(slot) else { return false };
+        let stored = part.columns[slot].column_type.arrow();
+        let keys = |bound: &Option<ArrayRef>| {
+            bound.as_deref().filter(|bound| same_keys(bound.data_type(), &stored)).and_then(of)
+        };
+        keys(&self.min).is_some_and(|(min, _)| min > greatest)
+            || keys(&self.max).is_some_and(|(_, max)| max < least)
+    }
+}
+
+fn same_keys(left: &DataType, right: &DataType) -> bool {
+    match (left, right) {
+        (DataType::Decimal128(_, left), DataType::Decimal128(_, right)) => left == right,
+        _ => left == right,
+    }
+}
+
+/// The least and greatest key, unless all values are NULL or the type has no keys.
+pub(crate) fn of(array: &dyn Array) -> Option<(i128, i128)> {
+    match array.data_type() {
+        DataType::Boolean => extremes(array.as_boolean().iter(), i128::from),
+        DataType::Int64 => integers::<Int64Type>(array),
+        DataType::Decimal128(..) => integers::<Decimal128Type>(array),
+        DataType::Date32 => integers::<Date32Type>(array),
+        DataType::Time64(TimeUnit::Microsecond) => integers::<Time64MicrosecondType>(array),
+        DataType::Timestamp(TimeUnit::Microsecond, _) => {
+            integers::<TimestampMicrosecondType>(array)
+        }
+        DataType::Float64 => extremes(array.as_primitive::<Float64Type>().iter(), float_key),
+        DataType::Utf8 => extremes(array.as_string::<i32>().iter(), |s| bytes_key(s.as_bytes())),
+        DataType::Binary => extremes(array.as_binary::<i32>().iter(), bytes_key),
+        _ => None,
+    }
+}
+
+fn integers<T: ArrowPrimitiveType<Native: Into<i128>>>(array: &dyn Array) -> Option<(i128, i128)> {
+    extremes(array.as_primitive::<T>().iter(), Into::into)
+}
+
+fn extremes<T>(
+    values: impl Iterator<Item = Option<T>>,
+    key: impl Fn(T) -> i128,
+) -> Option<(i128, i128)> {
+    let mut keys = values.flatten().map(key);
+    let first = keys.next()?;
+    Some(keys.fold((first, first), |(least, greatest), key| (least.min(key), greatest.max(key))))
+}
+
+/// Both zeros share a key, and NaN is greater than all else.
+fn float_key(value: f64) -> i128 {
+    if value.is_nan() {
+        return i64::MAX.into();
+    }
+    let magnitude = i128::from(value.abs().to_bits());
+    if value < 0.0 { -magnitude } else { magnitude }
+}
+
+fn bytes_key(bytes: &[u8]) -> i128 {
+    let mut prefix = [0; 16];
+    let length = bytes.len().min(16);
+    prefix[..length].copy_from_slice(&bytes[..length]);
+    i128::from_be_bytes(prefix) ^ i128::MIN
+}

@@ -1,0 +1,162 @@
+//! The one way to the disk. Every call blocks.
+//!
+//! An open store changes the disk only through `put_file`, `remove_file` and `transact`, and
+//! each of them passes through `write`, which is where faults are injected.
+
+use std::fmt::Display;
+use std::fs;
+use std::ops::Range;
+
+use bytes::Bytes;
+use futures::executor::block_on;
+use object_store::local::LocalFileSystem;
+use object_store::{ObjectStore, ObjectStoreExt};
+use parking_lot::{Mutex, RwLock};
+use rusqlite::{Connection, ErrorCode, Transaction, TransactionBehavior};
+use snowmelt_types::{Error, ErrorKind, Result};
+
+use crate::database;
+use crate::directory::{DATABASE_FILE, Directory, FILES, file_name};
+
+pub(crate) fn failed(action: impl Display, cause: impl Display) -> Error {
+    Error::new(ErrorKind::Storage, format!("Could not {action}: {cause}."))
+}
+
+pub(crate) fn damaged(what: impl Display, cause: impl Display) -> Error {
+    Error::new(ErrorKind::Storage, format!("The database is damaged in {what}: {cause}."))
+        .with_hint("Restore the directory from a backup.")
+}
+
+pub(crate) fn closed() -> Error {
+    Error::new(ErrorKind::Cancelled, "The database is closed.")
+}
+
+pub(crate) struct Disk {
+    /// Each call holds a read lock, so none is under way once the directory is released.
+    open: RwLock<Option<Open>>,
+    /// Counts writes down, and fails the one that finds 1.
+    #[cfg(test)]
+    pub failing_write: Mutex<usize>,
+}
+
+/// The directory comes last, so that it is released last.
+struct Open {
+    connection: Mutex<Connection>,
+    files: Box<dyn ObjectStore>,
+    directory: Directory,
+}
+
+impl Disk {
+    pub fn open(directory: Directory) -> Result<Self> {
+        let has_format = directory.check_format()?;
+        let has_files = !directory.part_files().map_err(listing_failed)?.is_empty();
+        let durable = directory.is_durable();
+        let connection = database::connect(&directory.path.join(DATABASE_FILE), durable);
+        let connection = connection.map_err(|cause| sqlite_failed("open", cause))?;
+        if !database::exists(&connection).map_err(|cause| sqlite_failed("read", cause))? {
+            // Starting afresh would remove every file as an orphan.
+            if has_format || has_files {
+                return Err(damaged(DATABASE_FILE, "it is missing or empty"));
+            }
+            database::create(&connection).map_err(|cause| sqlite_failed("create", cause))?;
+        }
+        if !has_format {
+            directory.write_format().map_err(|cause| failed("write the format file", cause))?;
+        }
+        let files = LocalFileSystem::new_with_prefix(directory.path.join(FILES));
+        let files = Box::new(files.map_err(listing_failed)?.with_fsync(durable));
+        Ok(Self {
+            open: RwLock::new(Some(Open { connection: connection.into(), files, directory })),
+            #[cfg(test)]
+            failing_write: Mutex::default(),
+        })
+    }
+
+    pub fn close(&self) {
+        *self.open.write() = None;
+    }
+
+    /// Removes the files that a crash left before any commit named them.
+    pub fn remove_orphans(&self, is_named: impl Fn(u64) -> bool) -> Result<()> {
+        let files = self.read(|open| open.directory.part_files().map_err(listing_failed))?;
+        for (_, path) in files.iter().filter(|(part, _)| !is_named(*part)) {
+            fs::remove_file(path)
+                .map_err(|cause| failed(format!("remove '{}'", path.display()), cause))?;
+        }
+        Ok(())
+    }
+
+    /// Returns once the file and its name are synced.
+    pub fn put_file(&self, part: u64, bytes: Bytes) -> Result<()> {
+        self.write(|open| {
+            let put = block_on(open.files.put(&file_name(part).into(), bytes.into()));
+            put.map(drop).map_err(|cause| file_failed("write", part, cause))
+        })
+    }
+
+    pub fn remove_file(&self, part: u64) -> Result<()> {
+        self.write(|open| match block_on(open.files.delete(&file_name(part).into())) {
+            Ok(()) | Err(object_store::Error::NotFound { .. }) => Ok(()),
+            Err(cause) => Err(file_failed("remove", part, cause)),
+        })
+    }
+
+    pub fn read_file(&self, part: u64, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
+        self.read(|open| {
+            block_on(open.files.get_ranges(&file_name(part).into(), ranges))
+                .map_err(|cause| file_failed("read", part, cause))
+        })
+    }
+
+    /// Runs `work` as one transaction, which costs one sync.
+    pub fn transact<T>(&self, work: impl FnOnce(&Transaction) -> rusqlite::Result<T>) -> Result<T> {
+        self.write(|open| {
+            let mut connection = open.connection.lock();
+            let begun = connection.transaction_with_behavior(TransactionBehavior::Immediate);
+            let done = begun.and_then(|transaction| {
+                let result = work(&transaction)?;
+                transaction.commit().map(|()| result)
+            });
+            done.map_err(|cause| sqlite_failed("write", cause))
+        })
+    }
+
+    pub fn query<T>(&self, work: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T> {
+        self.read(|open| work(&open.connection.lock()).map_err(|e| sqlite_failed("read", e)))
+    }
+
+    fn read<T>(&self, work: impl FnOnce(&Open) -> Result<T>) -> Result<T> {
+        work(self.open.read().as_ref().ok_or_else(closed)?)
+    }
+
+    fn write<T>(&self, work: impl FnOnce(&Open) -> Result<T>) -> Result<T> {
+        #[cfg(test)]
+        {
+            let mut left = self.failing_write.lock();
+            let fails = *left == 1;
+            *left = left.saturating_sub(1);
+            if fails {
+                return Err(failed("write", "an injected fault"));
+            }
+        }
+        self.read(work)
+    }
+}
+
+fn listing_failed(cause: impl Display) -> Error {
+    failed(format!("open the directory {FILES}"), cause)
+}
+
+fn file_failed(verb: &str, part: u64, cause: object_store::Error) -> Error {
+    failed(format!("{verb} {FILES}/{}", file_name(part)), cause)
+}
+
+fn sqlite_failed(verb: &str, cause: rusqlite::Error) -> Error {
+    match (cause.sqlite_error_code(), cause) {
+        (_, rusqlite::Error::ToSqlConversionFailure(cause)) => damaged(DATABASE_FILE, cause),
+        (Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase), cause) => {
+            damaged(DATABASE_FILE, cause)
+        }
+        (_, cause) => failed(format!("{verb} {DATABASE_FILE}"), cause),
+    }
+}

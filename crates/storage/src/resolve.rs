@@ -1,0 +1,155 @@
+//! Finds the rows of a version.
+//!
+//! A delete names its rows by id and does not say where they are. To resolve it is to find them
+//! and clear their bits. We start from the nearest version whose rows are known, a base or a
+//! recent answer, and apply the net change between the two, forwards or backwards. So the work is
+//! in proportion to what changed since the last scan.
+
+use std::cell::LazyCell;
+use std::sync::Arc;
+
+use foldhash::HashSet;
+use parking_lot::Mutex;
+use snowmelt_types::{Error, Result, Timestamp};
+
+use crate::history::{Base, History, Step};
+use crate::ids::Ids;
+use crate::net::{self, Net};
+use crate::part::Parts;
+use crate::slice::{self, Slice};
+
+/// How many answers a table remembers.
+const REMEMBERED: usize = 4;
+
+/// A search for one id costs about as much as a pass over this many rows.
+const ROWS_PER_SEARCH: usize = 32;
+
+/// Recent answers, for committed versions. Compaction starts afresh, to let go of their parts.
+pub(crate) type Resolved = Mutex<Vec<Base>>;
+
+impl History {
+    /// The rows of a version, in the order of insertion unless the version is older than its base.
+    pub fn rows(&self, parts: &Parts, number: u64) -> Result<Arc<[Slice]>> {
+        let version = self.version(number);
+        if version.at == Timestamp::MAX {
+            // Another transaction's version may bear the same number, so this one is not kept.
+            let committed = self.find(Timestamp(i64::MAX - 1)).filter(|n| *n >= version.epoch);
+            let known = committed.map(|version| {
+                self.rows(parts, version).map(|segments| Base { version, segments })
+            });
+            return self.rows_from(parts, known.transpose()?.as_ref(), number);
+        }
+        // Held throughout, so that scans which come together do the work once.
+        let mut resolved = self.resolved.lock();
+        // A later answer may be of a version that this snapshot does not have.
+        let usable = resolved.iter().filter(|r| (version.epoch..=number).contains(&r.version));
+        let known = usable.chain(self.bases.get(version.epoch));
+        let nearest = known.min_by_key(|known| known.version.abs_diff(number));
+        if let Some(exact) = nearest.filter(|nearest| nearest.version == number) {
+            return Ok(exact.segments.clone());
+        }
+        let segments = self.rows_from(parts, nearest, number)?;
+        if resolved.len() == REMEMBERED {
+            resolved.sort_by_key(|answer| answer.version);
+            resolved.remove(0);
+        }
+        resolved.push(Base { version: number, segments: segments.clone() });
+        Ok(segments)
+    }
+
+    /// The net change of the versions after `from`, up to `to`.
+    pub fn changes(&self, parts: &Parts, from: u64, to: u64) -> Result<Net> {
+        let mut net = self.net(parts, from + 1, to)?;
+        if net.truncates {
+            net.deletes = self.rows(parts, from)?.to_vec();
+        }
+        Ok(net)
+    }
+
+    /// The rows that the versions after `from`, up to `to`, brought into being.
+    pub fn appended(&self, parts: &Parts, from: u64, to: u64) -> Result<Vec<Slice>> {
+        let steps: Vec<&Step> = self.steps(from + 1..=to).collect();
+        let truncates = steps.iter().any(|step| step.truncates);
+        let before = if truncates { self.rows(parts, from)? } else { Arc::default() };
+        net::appended(parts, &steps, &before)
+    }
+
+    fn net(&self, parts: &Parts, first: u64, last: u64) -> Result<Net> {
+        net::net(parts, &self.steps(first..=last).collect::<Vec<_>>())
+    }
+
+    /// `known` is of the same epoch. Without it, the epoch is replayed from its start.
+    fn rows_from(&self, parts: &Parts, known: Option<&Base>, number: u64) -> Result<Arc<[Slice]>> {
+        let version = self.version(number);
+        let rows = match known {
+            None => self.net(parts, version.epoch, number)?.inserts,
+            Some(known) if known.version <= number => {
+                let net = self.net(parts, known.version + 1, number)?;
+                [subtract(parts, &known.segments, &net.deletes)?, net.inserts].concat()
+            }
+            Some(known) => {
+                let net = self.net(parts, number + 1, known.version)?;
+                [subtract(parts, &known.segments, &net.inserts)?, net.deletes].concat()
+            }
+        };
+        let (found, expected) = (slice::count(&rows), version.rows);
+        if found != expected {
+            let at = version.at;
+            return Err(Error::internal(format!(
+                "the table's version of {at} should have {expected} rows, but has {found}"
+            )));
+        }
+        Ok(rows.into())
+    }
+}
+
+/// Takes out of `rows` those whose id is in `removed`.
+fn subtract(parts: &Parts, rows: &[Slice], removed: &[Slice]) -> Result<Vec<Slice>> {
+    let mut sorted = Vec::with_capacity(slice::count(removed) as usize);
+    for slice in removed {
+        let ids = parts.ids(&slice.part)?;
+        sorted.extend(slice.rows().map(|row| ids.get(row)));
+    }
+    sorted.sort_unstable();
+    let set = LazyCell::new(|| sorted.iter().copied().collect::<HashSet<u128>>());
+
+    let mut left = Vec::with_capacity(rows.len());
+    for slice in rows {
+        let summary = slice.part.description.ids;
+        let wanted = &sorted[sorted.partition_point(|id| *id < summary.min)..];
+        let wanted = &wanted[..wanted.partition_point(|id| *id <= summary.max)];
+        if wanted.is_empty() {
+            left.push(slice.clone());
+            continue;
+        }
+        let ids = parts.ids(&slice.part)?;
+        let found = search(parts, slice, &ids, wanted)
+            .unwrap_or_else(|| slice.rows().filter(|row| set.contains(&ids.get(*row))).collect());
+        left.push(slice.without(&found));
+    }
+    left.retain(|slice| slice.count() > 0);
+    Ok(left)
+}
+
+/// Looks up each wanted id, unless a pass over the slice would be cheaper.
+fn search(parts: &Parts, slice: &Slice, ids: &Ids, wanted: &[u128]) -> Option<Vec<usize>> {
+    if let Ids::Consecutive(first) = ids {
+        let rows = wanted.iter().map(|id| (id - first) as usize);
+        return Some(rows.filter(|row| slice.range.contains(row)).collect());
+    }
+    // A part that several writes share may hold an id more than once.
+    if !slice.spans_part() || wanted.len() * ROWS_PER_SEARCH > slice.range.len() {
+        return None;
+    }
+    let order = (!slice.part.description.ids.ascending).then(|| parts.order(&slice.part, ids));
+    let row_at = |rank: usize| order.as_ref().map_or(rank, |order| order[rank] as usize);
+    let find = |id: &u128| {
+        let (mut low, mut high) = (0, slice.range.len() - 1);
+        while low < high {
+            let middle = low.midpoint(high);
+            if ids.get(row_at(middle)) < *id { low = middle + 1 } else { high = middle }
+        }
+        Some(row_at(low)).filter(|row| ids.get(*row) == *id)
+    };
+    Some(wanted.iter().filter_map(find).collect())
+}
