@@ -9,7 +9,7 @@ use crate::database::{Counters, Edit};
 use crate::history::History;
 use crate::snapshot::no_such_table;
 use crate::store::{Shared, Tables};
-use crate::writer::steps_by_table;
+use crate::writer::{check_uncommitted, steps_by_table};
 use crate::{StagedWrite, TableId};
 
 /// Changes that happen together or not at all.
@@ -89,9 +89,7 @@ impl Commit {
 
     /// Makes the commit durable, then visible. Blocks, and the caller holds the turn.
     pub(crate) fn apply(self, shared: &Shared, at: Timestamp) -> Result<()> {
-        if self.writes.iter().any(|write| write.is_committed() && !write.is_empty()) {
-            return Err(Error::internal("a write was committed twice"));
-        }
+        check_uncommitted(&self.writes)?;
         let mut tables = shared.tables();
         let created = self.create_tables(shared, &mut tables, at)?;
         let mut written = Vec::new();

@@ -9,6 +9,7 @@ use std::{fmt, mem};
 use arrow::array::{Array, ArrayRef, AsArray, FixedSizeBinaryArray, UInt64Array};
 use arrow::compute::concat;
 use arrow::datatypes::Decimal128Type;
+use foldhash::HashSet;
 use snowmelt_types::{Error, Result, row_id};
 use tokio::task::JoinHandle;
 
@@ -256,10 +257,6 @@ impl StagedWrite {
         !self.truncates() && self.0.step.slices().next().is_none()
     }
 
-    pub(crate) fn is_committed(&self) -> bool {
-        self.0.committed.load(Ordering::Relaxed)
-    }
-
     pub(crate) fn mark_committed(&self) {
         self.0.committed.store(true, Ordering::Relaxed);
     }
@@ -283,4 +280,15 @@ pub(crate) fn steps_by_table(writes: &[StagedWrite]) -> BTreeMap<TableId, Vec<St
         steps.entry(write.table()).or_default().push(write.0.step.clone());
     }
     steps
+}
+
+/// A write that was committed twice would give two rows one id.
+pub(crate) fn check_uncommitted(writes: &[StagedWrite]) -> Result<()> {
+    let mut seen = HashSet::default();
+    for StagedWrite(staged) in writes.iter().filter(|write| !write.is_empty()) {
+        if staged.committed.load(Ordering::Relaxed) || !seen.insert(Arc::as_ptr(staged)) {
+            return Err(Error::internal("a write was committed twice"));
+        }
+    }
+    Ok(())
 }
