@@ -1,0 +1,35 @@
+//! Snowflake's types, operators, casts and functions, as typed builders of DataFusion expressions.
+//!
+//! This crate is internal; programs use `snowmelt`. A builder takes [`Typed`] operands and does all
+//! coercion itself, so its result has exactly the type that it states and needs nothing from
+//! DataFusion's analyzer. Every expression keeps these promises, on which incremental refresh relies:
+//!
+//! - Floats are canonical: no negative zero, and one NaN, which equals itself and sorts last.
+//! - Fixed-point overflow and division by zero are errors.
+//! - An error depends only on its own row: never on what lies under a NULL, nor on the batch.
+//! - An aggregate does not depend on the order of its rows.
+
+mod aggregate;
+mod arithmetic;
+mod batch;
+mod calendar;
+mod cast;
+mod coerce;
+mod decimal;
+mod error;
+mod kernel;
+mod like;
+mod operator;
+mod scalar;
+mod signature;
+mod typed;
+
+pub use aggregate::{Aggregate, ExactSum, aggregate, finish_avg, finish_sum, is_aggregate};
+pub use arithmetic::{canonical_float, negate};
+pub use cast::{assign, cast, cast_array, to_text, try_cast};
+pub use coerce::{common_type, comparable, condition, unify};
+pub use error::{from_datafusion, to_datafusion};
+pub use like::like;
+pub use operator::{Operator, binary};
+pub use scalar::{Context, add_interval, date_part_argument, is_scalar, scalar};
+pub use typed::{Typed, number_literal, text_literal};

@@ -1,0 +1,215 @@
+//! Aggregate functions. None depends on the order of its rows.
+//!
+//! The dataflow maintains those named `count`, `sum`, `avg`, `min` and `max` itself, so any
+//! aggregate that is exactly one of these over some expression is built as that.
+
+mod collect;
+mod exact_sum;
+mod fixed;
+mod float;
+mod fold;
+mod statistic;
+mod udaf;
+
+use std::sync::Arc;
+
+use arrow::row::{RowConverter, SortField};
+use datafusion::functions_aggregate::count::count_udaf;
+use datafusion::functions_aggregate::min_max::{max_udaf, min_udaf};
+use datafusion::logical_expr::{AggregateUDF, Expr};
+use snowmelt_types::{ColumnType, Error, Result};
+
+pub use self::exact_sum::ExactSum;
+pub use self::fixed::{finish_avg, finish_sum};
+use self::float::FloatStatistic;
+use self::statistic::{Statistic, Summary};
+use crate::arithmetic::quotient_scale;
+use crate::coerce::{key, numeric};
+use crate::decimal::{self, MAX_PRECISION, MAX_SCALE};
+use crate::error::{invalid_types, is_semi_structured};
+use crate::kernel::kernel;
+use crate::signature::{Function, unknown_function};
+use crate::{Typed, cast, condition, text_literal};
+
+/// The parts of an aggregate or window function. The caller adds DISTINCT and any ordering.
+#[derive(Clone, Debug)]
+pub struct Aggregate {
+    pub udaf: Arc<AggregateUDF>,
+    pub args: Vec<Expr>,
+    pub column_type: ColumnType,
+}
+
+pub fn is_aggregate(name: &str) -> bool {
+    find(name).is_some()
+}
+
+/// Binds the aggregate called `name`, in capitals. `COUNT(*)` has no arguments.
+pub fn aggregate(
+    name: &str,
+    args: Vec<Typed>,
+    distinct: bool,
+    windowed: bool,
+) -> Result<Aggregate> {
+    let function = find(name).ok_or_else(|| unknown_function(name))?;
+    function.check_count(args.len())?;
+    (function.build)(Call { name: function.name(), args, distinct, windowed })
+}
+
+type Entry = Function<fn(Call) -> Result<Aggregate>>;
+
+fn find(name: &str) -> Option<&'static Entry> {
+    FUNCTIONS.iter().find(|function| function.names.contains(&name))
+}
+
+pub(crate) const FUNCTIONS: &[Entry] = &[
+    Entry::new(&["ANY_VALUE"], "value", |call| extreme(call, min_udaf())),
+    Entry::new(&["AVG"], "number", |call| total(call, true)),
+    Entry::new(&["BOOLAND_AGG"], "condition", |call| extreme(call.on_condition()?, min_udaf())),
+    Entry::new(&["BOOLOR_AGG"], "condition", |call| extreme(call.on_condition()?, max_udaf())),
+    Entry::new(&["COUNT"], "[value, ...]", count),
+    Entry::new(&["COUNT_IF"], "condition", count_if),
+    Entry::new(&["LISTAGG"], "value [, separator]", list),
+    Entry::new(&["MAX"], "value", |call| extreme(call, max_udaf())),
+    Entry::new(&["MAX_BY"], "value, key", |call| extreme_by(call, true)),
+    Entry::new(&["MEDIAN"], "number", median),
+    Entry::new(&["MIN"], "value", |call| extreme(call, min_udaf())),
+    Entry::new(&["MIN_BY"], "value, key", |call| extreme_by(call, false)),
+    Entry::new(&["MODE"], "value", mode),
+    Entry::new(&["STDDEV", "STDDEV_SAMP"], "number", |call| spread(call, true, true)),
+    Entry::new(&["STDDEV_POP"], "number", |call| spread(call, false, true)),
+    Entry::new(&["SUM"], "number", |call| total(call, false)),
+    Entry::new(&["VARIANCE", "VAR_SAMP", "VARIANCE_SAMP"], "number", |call| {
+        spread(call, true, false)
+    }),
+    Entry::new(&["VAR_POP", "VARIANCE_POP"], "number", |call| spread(call, false, false)),
+];
+
+pub(crate) struct Call {
+    name: &'static str,
+    args: Vec<Typed>,
+    distinct: bool,
+    windowed: bool,
+}
+
+impl Call {
+    /// The next argument and its type. A bare NULL is taken as text.
+    fn value(&mut self) -> Result<(Typed, ColumnType)> {
+        let value = self.args.remove(0);
+        let column_type = value.column_type.unwrap_or(ColumnType::TEXT);
+        Ok((cast(value, column_type)?, column_type))
+    }
+
+    fn number(&mut self) -> Result<Typed> {
+        numeric(self.name, self.args.remove(0))
+    }
+
+    fn on_condition(mut self) -> Result<Self> {
+        self.args = vec![Typed::new(condition(self.args.remove(0))?, ColumnType::Boolean)];
+        Ok(self)
+    }
+
+    fn summarise<const N: usize>(
+        &self,
+        statistic: Statistic,
+        result: ColumnType,
+        args: [Typed; N],
+    ) -> Result<Aggregate> {
+        let udaf = udaf::udaf(self.name.to_lowercase(), Summary { statistic, result });
+        Ok(Aggregate { udaf, args: args.map(|arg| arg.expr).into(), column_type: result })
+    }
+}
+
+fn count(mut call: Call) -> Result<Aggregate> {
+    let mut values = Vec::new();
+    while !call.args.is_empty() {
+        let (value, _) = call.value()?;
+        values.push(if call.distinct { key(value)? } else { value });
+    }
+    let counted = match values.len() {
+        0 if call.distinct => return Err(Error::unsupported("COUNT(DISTINCT *)")),
+        0 => Typed::int(1),
+        1 => values.remove(0),
+        _ => tuple(values)?,
+    };
+    Ok(Aggregate { udaf: count_udaf(), args: vec![counted.expr], column_type: ColumnType::Int })
+}
+
+/// Several values as one, which is NULL if any of them is.
+fn tuple(values: Vec<Typed>) -> Result<Typed> {
+    kernel("TUPLE", ColumnType::Binary { max_length: None }, values).run(|batch| {
+        let columns = (0..batch.columns.len()).map(|column| batch.expanded(column));
+        let columns = columns.collect::<Result<Vec<_>>>()?;
+        let fields = columns.iter().map(|column| SortField::new(column.data_type().clone()));
+        let rows = RowConverter::new(fields.collect())?.convert_columns(&columns)?;
+        batch.map_text(|row, out| out.push(rows.row(row)))
+    })
+}
+
+fn count_if(call: Call) -> Result<Aggregate> {
+    let mut call = call.on_condition()?;
+    let ones = cast(call.args.remove(0), ColumnType::Int)?;
+    total(Call { name: "SUM", args: vec![ones], ..call }, false)
+}
+
+fn total(mut call: Call, is_average: bool) -> Result<Aggregate> {
+    let value = call.number()?;
+    let Some((_, scale)) = value.digits() else {
+        let statistic = if is_average { FloatStatistic::Average } else { FloatStatistic::Sum };
+        return call.summarise(Statistic::Float(statistic), ColumnType::Float, [value]);
+    };
+    let scale = match is_average {
+        true => quotient_scale(scale, if call.windowed { 3 } else { 6 }),
+        false => scale,
+    };
+    call.summarise(Statistic::Fixed { is_average }, decimal::number(MAX_PRECISION, scale), [value])
+}
+
+/// A TIMESTAMP_TZ compares by its instant and then its offset, which settles ties.
+fn extreme(mut call: Call, udaf: Arc<AggregateUDF>) -> Result<Aggregate> {
+    let (value, column_type) = call.value()?;
+    if is_semi_structured(column_type) {
+        return Err(invalid_types(call.name, &[value.column_type]));
+    }
+    Ok(Aggregate { udaf, args: vec![value.expr], column_type })
+}
+
+fn extreme_by(mut call: Call, is_greatest: bool) -> Result<Aggregate> {
+    let (value, result) = call.value()?;
+    let order = key(call.value()?.0)?;
+    call.summarise(Statistic::Extreme { is_greatest }, result, [value, order])
+}
+
+fn spread(mut call: Call, of_sample: bool, is_root: bool) -> Result<Aggregate> {
+    let value = cast(call.number()?, ColumnType::Float)?;
+    let statistic = Statistic::Float(FloatStatistic::Spread { of_sample, is_root });
+    call.summarise(statistic, ColumnType::Float, [value])
+}
+
+fn median(mut call: Call) -> Result<Aggregate> {
+    let value = call.number()?;
+    let wider = |(leading, scale): (u8, u8)| {
+        decimal::number(leading, (scale + 3).min(MAX_SCALE).max(scale))
+    };
+    call.summarise(Statistic::Median, value.digits().map_or(ColumnType::Float, wider), [value])
+}
+
+fn mode(mut call: Call) -> Result<Aggregate> {
+    let (value, result) = call.value()?;
+    if is_semi_structured(result) || matches!(result, ColumnType::TimestampTz { .. }) {
+        return Err(Error::unsupported(format_args!("MODE of {result}")));
+    }
+    call.summarise(Statistic::Mode, result, [value])
+}
+
+fn list(mut call: Call) -> Result<Aggregate> {
+    let (value, column_type) = call.value()?;
+    if is_semi_structured(column_type) {
+        return Err(invalid_types(call.name, &[value.column_type]));
+    }
+    let argument = call.args.pop().unwrap_or_else(|| text_literal(""));
+    let Some(separator) = argument.as_text_literal().map(String::from) else {
+        return Err(Error::invalid("The separator of LISTAGG must be constant text"));
+    };
+    // The separator stays an argument, so that lists which differ only in it differ in name.
+    call.summarise(Statistic::List { separator }, ColumnType::TEXT, [value, argument])
+}

@@ -1,0 +1,145 @@
+//! Our own aggregates as DataFusion sees them.
+
+use std::sync::Arc;
+
+use arrow::compute::SortOptions;
+use arrow::datatypes::{DataType, Field, FieldRef};
+use arrow::row::SortField;
+use datafusion::common::{Result as DataFusionResult, ScalarValue};
+use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
+use datafusion::logical_expr::utils::{AggregateOrderSensitivity, format_state_name};
+use datafusion::logical_expr::{
+    Accumulator, AggregateUDF, AggregateUDFImpl, GroupsAccumulator, Signature, Volatility,
+};
+use snowmelt_types::{Error, Result};
+
+use super::collect::{Collect, Keep};
+use super::fold::{Fold, Groups};
+use super::statistic::{Statistic, Summary};
+use crate::{from_datafusion, to_datafusion};
+
+pub fn udaf(name: String, summary: Summary) -> Arc<AggregateUDF> {
+    let signature = Signature::variadic_any(Volatility::Immutable);
+    Arc::new(AggregateUDF::new_from_impl(Udaf { name, summary, signature }))
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct Udaf {
+    name: String,
+    summary: Summary,
+    signature: Signature,
+}
+
+/// Either of DataFusion's interfaces.
+trait AnyAccumulator: Accumulator + GroupsAccumulator {}
+
+impl<F: Fold> AnyAccumulator for Groups<F> {}
+
+impl Udaf {
+    fn start(
+        &self,
+        args: &AccumulatorArgs,
+        groups: usize,
+        is_sliding: bool,
+    ) -> DataFusionResult<Box<dyn AnyAccumulator>> {
+        Ok(match self.summary.statistic {
+            Statistic::Fixed { is_average } if !args.is_distinct => {
+                let input = args.expr_fields[0].data_type();
+                Box::new(Groups::new(self.summary.fixed_sum(input, is_average), groups))
+            }
+            Statistic::Float(statistic) if !args.is_distinct => {
+                Box::new(Groups::new(statistic, groups))
+            }
+            _ => {
+                let fold = self.collect(args, is_sliding).map_err(to_datafusion)?;
+                Box::new(Groups::new(fold, groups))
+            }
+        })
+    }
+
+    fn collect(&self, args: &AccumulatorArgs, is_sliding: bool) -> Result<Collect> {
+        let argument = |index: usize, descending| {
+            let (data_type, nulls_first) = (args.expr_fields[index].data_type().clone(), false);
+            (index, SortField::new_with_options(data_type, SortOptions { descending, nulls_first }))
+        };
+        let mut keep = if args.is_distinct { Keep::Distinct } else { Keep::All };
+        if args.is_distinct && args.order_bys.iter().any(|key| *key.expr != *args.exprs[0]) {
+            return Err(Error::invalid("With DISTINCT, WITHIN GROUP must order by the argument"));
+        }
+        // DataFusion passes the keys of WITHIN GROUP after the arguments.
+        let mut fields = Vec::new();
+        for (key, index) in args.order_bys.iter().zip(args.exprs.len()..) {
+            let data_type = key.expr.data_type(args.schema).map_err(from_datafusion)?;
+            fields.push((index, SortField::new_with_options(data_type, key.options)));
+        }
+        if let Statistic::Extreme { is_greatest } = self.summary.statistic {
+            fields.push(argument(1, is_greatest));
+            keep = Keep::First;
+        }
+        fields.push(argument(0, false));
+        Collect::new(self.summary.clone(), fields, keep, is_sliding)
+    }
+}
+
+impl AggregateUDFImpl for Udaf {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn signature(&self) -> &Signature {
+        &self.signature
+    }
+
+    fn return_type(&self, _: &[DataType]) -> DataFusionResult<DataType> {
+        Ok(self.summary.result.arrow())
+    }
+
+    fn state_fields(&self, args: StateFieldsArgs) -> DataFusionResult<Vec<FieldRef>> {
+        let name = format_state_name(args.name, "state");
+        Ok(vec![Arc::new(Field::new(name, DataType::LargeBinary, true))])
+    }
+
+    fn accumulator(&self, args: AccumulatorArgs) -> DataFusionResult<Box<dyn Accumulator>> {
+        Ok(self.start(&args, 1, false)?)
+    }
+
+    fn create_sliding_accumulator(
+        &self,
+        args: AccumulatorArgs,
+    ) -> DataFusionResult<Box<dyn Accumulator>> {
+        Ok(self.start(&args, 1, true)?)
+    }
+
+    fn groups_accumulator_supported(&self, _: AccumulatorArgs) -> bool {
+        true
+    }
+
+    fn create_groups_accumulator(
+        &self,
+        args: AccumulatorArgs,
+    ) -> DataFusionResult<Box<dyn GroupsAccumulator>> {
+        Ok(self.start(&args, 0, false)?)
+    }
+
+    /// LISTAGG wants the keys of WITHIN GROUP, but sorts by them itself.
+    fn order_sensitivity(&self) -> AggregateOrderSensitivity {
+        match self.summary.statistic {
+            Statistic::List { .. } => AggregateOrderSensitivity::Beneficial,
+            _ => AggregateOrderSensitivity::Insensitive,
+        }
+    }
+
+    fn with_beneficial_ordering(
+        self: Arc<Self>,
+        _: bool,
+    ) -> DataFusionResult<Option<Arc<dyn AggregateUDFImpl>>> {
+        Ok(Some(self))
+    }
+
+    fn default_value(&self, data_type: &DataType) -> DataFusionResult<ScalarValue> {
+        match self.summary.statistic {
+            Statistic::List { .. } => Ok("".into()),
+            _ => ScalarValue::try_new_null(data_type),
+        }
+    }
+}

@@ -1,0 +1,98 @@
+//! Values as text: what a user sees, and what a cast to VARCHAR gives.
+
+use arrow::array::{Array, ArrayRef, AsArray, StringArray};
+use chrono::Datelike;
+use snowmelt_types::{ColumnType, Error, Result};
+
+use super::array::type_of;
+use super::{Family, foreign};
+use crate::batch::{Batch, Writer};
+use crate::calendar::{HOUR, MINUTE, Moment, SECOND};
+use crate::decimal;
+
+/// Each value as a user sees it.
+pub fn to_text(array: &ArrayRef) -> Result<StringArray> {
+    if array.logical_null_count() == array.len() {
+        return Ok(StringArray::new_null(array.len()));
+    }
+    let array = foreign::adopt(array)?;
+    let source = type_of(&array)?;
+    let batch = Batch::new(vec![array.clone()], array.len(), ColumnType::TEXT);
+    let text = match Family::of(source) {
+        Family::Text => array,
+        Family::Boolean => {
+            let value = batch.booleans(0);
+            batch.map_text(|row, out| out.push(if value(row) { "true" } else { "false" }))?
+        }
+        Family::Fixed => {
+            let (value, scale) = (batch.fixed(0), batch.scale(0));
+            batch.map_text(|row, out| write_fixed(out, value(row), scale))?
+        }
+        Family::Float => {
+            let value = batch.floats(0);
+            batch.map_text(|row, out| write_float(out, value(row)))?
+        }
+        Family::Binary => {
+            let value = batch.bytes(0);
+            batch.map_text(|row, out| out.push_hex(value(row), true))?
+        }
+        Family::Date | Family::Time | Family::Timestamp => {
+            let value = batch.moments(0);
+            batch.map_text(|row, out| write_moment(out, value(row), source))?
+        }
+        Family::SemiStructured => return Err(Error::unsupported("VARIANT values as text")),
+    };
+    Ok(text.as_string().clone())
+}
+
+/// One argument of one row, cut to a length that suits an error message.
+pub fn value_text(batch: &Batch, column: usize, row: usize) -> String {
+    const MAX_CHARS: usize = 200;
+    let value = batch.columns[column].slice(row & batch.mask(column), 1);
+    let Ok(text) = to_text(&value) else { return "?".into() };
+    let text = text.value(0);
+    match text.char_indices().nth(MAX_CHARS) {
+        Some((end, _)) => format!("{}...", &text[..end]),
+        None => text.into(),
+    }
+}
+
+fn write_fixed(out: &mut Writer, value: i128, scale: u8) -> Result<()> {
+    if scale == 0 {
+        return write!(out, "{value}");
+    }
+    let (size, one) = (value.unsigned_abs(), decimal::power(scale).unsigned_abs());
+    let sign = if value < 0 { "-" } else { "" };
+    write!(out, "{sign}{}.{:02$}", size / one, size % one, usize::from(scale))
+}
+
+/// The fewest digits that read back as the same float.
+fn write_float(out: &mut Writer, value: f64) -> Result<()> {
+    if !value.is_finite() || value == 0.0 || (1e-4..1e15).contains(&value.abs()) {
+        return write!(out, "{value}");
+    }
+    decimal::with_text(format_args!("{value:e}"), |text| {
+        let (digits, exponent) = text.split_once('e')?;
+        Some(write!(out, "{digits}e{:+03}", exponent.parse::<i32>().ok()?))
+    })
+    .unwrap_or_else(|| Err(Error::internal("a float without an exponent")))
+}
+
+fn write_moment(out: &mut Writer, moment: Moment, source: ColumnType) -> Result<()> {
+    let time = moment.time_of_day();
+    let (hour, minute, second) = (time / HOUR, time % HOUR / MINUTE, time % MINUTE / SECOND);
+    if Family::of(source) == Family::Time {
+        return write!(out, "{hour:02}:{minute:02}:{second:02}");
+    }
+    let date = moment.date().ok_or_else(|| Error::data("A date is out of range"))?;
+    write!(out, "{:04}-{:02}-{:02}", date.year(), date.month(), date.day())?;
+    if source == ColumnType::Date {
+        return Ok(());
+    }
+    write!(out, " {hour:02}:{minute:02}:{second:02}.{:03}", time % SECOND / 1000)?;
+    if matches!(source, ColumnType::TimestampNtz { .. }) {
+        return Ok(());
+    }
+    let (sign, offset) = (if moment.offset < 0 { '-' } else { '+' }, moment.offset.unsigned_abs());
+    write!(out, " {sign}{:02}{:02}", offset / 60, offset % 60)
+}

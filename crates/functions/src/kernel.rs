@@ -1,0 +1,159 @@
+//! The one kind of scalar UDF that this crate makes: a function from columns to a column.
+//!
+//! The body is a plain `fn`, which can capture nothing. So a kernel's name, result type, parameters
+//! and arguments say all about it, and DataFusion may safely merge two that are equal in those.
+
+use std::fmt::{self, Debug};
+use std::hash::{Hash, Hasher};
+
+use arrow::array::{ArrayRef, new_empty_array};
+use arrow::datatypes::DataType;
+use datafusion::common::{Result as DataFusionResult, ScalarValue};
+use datafusion::logical_expr::{
+    ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, TypeSignature,
+    Volatility, lit,
+};
+use snowmelt_types::{ColumnType, Result};
+
+use crate::batch::Batch;
+use crate::{Typed, from_datafusion, to_datafusion};
+
+/// A call in the making.
+pub struct Kernel {
+    name: &'static str,
+    result: ColumnType,
+    args: Vec<Expr>,
+    volatility: Volatility,
+}
+
+pub fn kernel(
+    name: &'static str,
+    result: ColumnType,
+    args: impl IntoIterator<Item = Typed>,
+) -> Kernel {
+    let args = args.into_iter().map(|arg| arg.expr).collect();
+    Kernel { name, result, args, volatility: Volatility::Immutable }
+}
+
+impl Kernel {
+    pub fn volatility(self, volatility: Volatility) -> Self {
+        Self { volatility, ..self }
+    }
+
+    pub fn run(self, body: fn(&Batch) -> Result<ArrayRef>) -> Result<Typed> {
+        self.build(String::new(), Box::new(body))
+    }
+
+    /// As `run`, with constants that were settled at bind time.
+    pub fn run_with<P: Debug + Send + Sync + 'static>(
+        self,
+        parameters: P,
+        body: fn(&Batch, &P) -> Result<ArrayRef>,
+    ) -> Result<Typed> {
+        self.build(format!("{parameters:?}"), Box::new(move |batch| body(batch, &parameters)))
+    }
+
+    fn build(self, parameters: String, body: Body) -> Result<Typed> {
+        if let Some(value) = self.fold(&body) {
+            return Ok(Typed::new(lit(value), self.result));
+        }
+        let Self { name, result, args, volatility } = self;
+        let arity = match args.len() {
+            0 => TypeSignature::Nullary,
+            count => TypeSignature::Any(count),
+        };
+        let signature = Signature::new(arity, volatility);
+        let function = Function { name, result, parameters, signature, body };
+        Ok(Typed::new(ScalarUDF::new_from_impl(function).call(args), result))
+    }
+
+    /// Evaluates a call on literals now. One that fails is left for run time, since it may stand
+    /// in a branch that is never taken.
+    fn fold(&self, body: &Body) -> Option<ScalarValue> {
+        if self.volatility != Volatility::Immutable {
+            return None;
+        }
+        let columns = self.args.iter().map(|arg| arg.as_literal()?.to_array().ok());
+        let batch = Batch::new(columns.collect::<Option<_>>()?, 1, self.result);
+        ScalarValue::try_from_array(&body(&batch).ok()?, 0).ok()
+    }
+}
+
+type Body = Box<dyn Fn(&Batch) -> Result<ArrayRef> + Send + Sync>;
+
+struct Function {
+    name: &'static str,
+    result: ColumnType,
+    parameters: String,
+    signature: Signature,
+    body: Body,
+}
+
+impl Function {
+    fn identity(&self) -> (&str, ColumnType, &str) {
+        (self.name, self.result, &self.parameters)
+    }
+
+    fn evaluate(&self, args: Vec<ColumnarValue>, rows: usize) -> Result<ColumnarValue> {
+        let is_constant = self.signature.volatility != Volatility::Volatile
+            && args.iter().all(|arg| matches!(arg, ColumnarValue::Scalar(_)));
+        let columns = args.into_iter().map(|arg| arg.into_array(1).map_err(from_datafusion));
+        let length = if is_constant { 1 } else { rows };
+        match (self.body)(&Batch::new(columns.collect::<Result<_>>()?, length, self.result)) {
+            Ok(array) if is_constant => ScalarValue::try_from_array(&array, 0)
+                .map(ColumnarValue::Scalar)
+                .map_err(from_datafusion),
+            Ok(array) => Ok(ColumnarValue::Array(array)),
+            // With no row there is none to blame.
+            Err(_) if rows == 0 => Ok(ColumnarValue::Array(new_empty_array(&self.result.arrow()))),
+            Err(error) => Err(error),
+        }
+    }
+}
+
+impl ScalarUDFImpl for Function {
+    fn name(&self) -> &str {
+        self.name
+    }
+
+    /// DataFusion finds an aggregate's outputs by name, so unequal calls need unequal names.
+    fn schema_name(&self, args: &[Expr]) -> DataFusionResult<String> {
+        let args: Vec<_> = args.iter().map(|arg| arg.schema_name().to_string()).collect();
+        Ok(format!("{self:?}({})", args.join(", ")))
+    }
+
+    fn signature(&self) -> &Signature {
+        &self.signature
+    }
+
+    fn return_type(&self, _: &[DataType]) -> DataFusionResult<DataType> {
+        Ok(self.result.arrow())
+    }
+
+    fn invoke_with_args(&self, args: ScalarFunctionArgs) -> DataFusionResult<ColumnarValue> {
+        self.evaluate(args.args, args.number_rows).map_err(to_datafusion)
+    }
+}
+
+impl Debug for Function {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.result {
+            ColumnType::Int => write!(f, "{}[INT]{}", self.name, self.parameters),
+            result => write!(f, "{}[{result}]{}", self.name, self.parameters),
+        }
+    }
+}
+
+impl PartialEq for Function {
+    fn eq(&self, other: &Self) -> bool {
+        self.identity() == other.identity()
+    }
+}
+
+impl Eq for Function {}
+
+impl Hash for Function {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.identity().hash(state);
+    }
+}

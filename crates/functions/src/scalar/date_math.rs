@@ -1,0 +1,164 @@
+//! Adding to, truncating and subtracting dates and times.
+
+use arrow::array::ArrayRef;
+use chrono::Datelike;
+use snowmelt_types::{ColumnType, Error, Result};
+
+use super::Entry;
+use super::call::{Call, moment};
+use super::unit::Unit;
+use crate::batch::Batch;
+use crate::calendar::{self, DAY, DAY_NAMES, Moment};
+use crate::cast::{Family, value_text};
+use crate::error::invalid_types;
+use crate::kernel::kernel;
+use crate::{Typed, cast};
+
+pub const FUNCTIONS: &[Entry] = &[
+    Entry::new(&["ADD_MONTHS"], "date, count", add_months),
+    Entry::new(&["DATEADD", "TIMEADD", "TIMESTAMPADD"], "unit, count, value", |mut call| {
+        let (unit, count) = (call.unit()?, call.int()?);
+        add(unit, call.any()?, count)
+    }),
+    Entry::new(&["DATEDIFF", "TIMEDIFF", "TIMESTAMPDIFF"], "unit, start, end", difference),
+    Entry::new(&["DATE_TRUNC"], "unit, value", |mut call| truncate(call.unit()?, call.any()?)),
+    Entry::new(&["LAST_DAY"], "date [, unit]", last_day),
+    Entry::new(&["NEXT_DAY"], "date, weekday", |call| nearest_weekday(call, 1)),
+    Entry::new(&["PREVIOUS_DAY"], "date, weekday", |call| nearest_weekday(call, -1)),
+];
+
+impl Call<'_> {
+    pub fn unit(&mut self) -> Result<Unit> {
+        Unit::parse(self.name, &self.constant_text("unit")?)
+    }
+}
+
+/// Writes a moment for each row; where there is none, the row's result is out of range.
+pub fn map_in_range(batch: &Batch, compute: impl Fn(usize) -> Option<Moment>) -> Result<ArrayRef> {
+    batch.require_all(batch.map_moment(compute)?, |row| out_of_range(batch, row))
+}
+
+pub fn out_of_range(batch: &Batch, row: usize) -> Error {
+    let values: Vec<_> = (0..batch.columns.len()).map(|arg| value_text(batch, arg, row)).collect();
+    Error::data(format!("The date or time computed from ({}) is out of range", values.join(", ")))
+        .with_code("100035", "22008")
+}
+
+/// `value ± INTERVAL 'text'`, where the text is such as `1 day, 2 hours`. A bare count is seconds.
+pub fn add_interval(value: Typed, text: &str, subtract: bool) -> Result<Typed> {
+    const MAX_PARTS: usize = 32;
+    let malformed = || Error::invalid(format!("Interval '{text}' is not recognized"));
+    if text.split(',').count() > MAX_PARTS {
+        return Err(malformed());
+    }
+    text.split(',').map(str::trim).try_fold(value, |value, part| {
+        let (count, unit) = part.split_at(part.find(char::is_alphabetic).unwrap_or(part.len()));
+        let unit = if unit.is_empty() { Ok(Unit::SECOND) } else { Unit::parse("INTERVAL", unit) };
+        let count = count.trim().parse::<i64>().ok();
+        let count = count.and_then(|count| count.checked_mul(if subtract { -1 } else { 1 }));
+        add(unit.map_err(|_| malformed())?, value, Typed::int(count.ok_or_else(malformed)?))
+    })
+}
+
+pub fn add_days(date: Typed, count: Typed) -> Result<Typed> {
+    add(Unit::DAY, date, cast(count, ColumnType::Int)?)
+}
+
+fn add(unit: Unit, value: Typed, count: Typed) -> Result<Typed> {
+    let (value, source) = moment("DATEADD", value)?;
+    unit.check("DATEADD", source)?;
+    let result = match source {
+        ColumnType::Date if unit.is_within_day() => ColumnType::TIMESTAMP_NTZ,
+        _ => calendar::with_precision(source, 9),
+    };
+    kernel("DATEADD", result, [value, count]).run_with(unit, |batch, unit| {
+        let (value, count) = (batch.moments(0), batch.ints(1));
+        map_in_range(batch, |row| unit.add(value(row), count(row)))
+    })
+}
+
+/// A date or timestamp, with its type.
+fn dated(call: &mut Call) -> Result<(Typed, ColumnType)> {
+    match call.moment()? {
+        (_, time @ ColumnType::Time { .. }) => Err(invalid_types(call.name, &[Some(time)])),
+        dated => Ok(dated),
+    }
+}
+
+/// Unlike DATEADD, this takes the end of one month to the end of the other.
+fn add_months(mut call: Call) -> Result<Typed> {
+    let (value, result) = dated(&mut call)?;
+    kernel(call.name, result, [value, call.int()?]).run(|batch| {
+        let (value, count) = (batch.moments(0), batch.ints(1));
+        map_in_range(batch, |row| {
+            let tomorrow = value(row).plus(DAY)?;
+            match tomorrow.date()?.day() {
+                1 => Unit::MONTH.add(tomorrow, count(row))?.plus(-DAY),
+                _ => Unit::MONTH.add(value(row), count(row)),
+            }
+        })
+    })
+}
+
+fn difference(mut call: Call) -> Result<Typed> {
+    let unit = call.unit()?;
+    let is_time = |value: &Typed| value.column_type.map(Family::of) == Some(Family::Time);
+    let mut ends = call.rest();
+    if ends.iter().any(is_time) {
+        ends = crate::unify(ends)?;
+    }
+    let ends = ends.into_iter().map(|end| {
+        let (end, source) = moment(call.name, end)?;
+        unit.check(call.name, source).map(|()| end)
+    });
+    let ends = ends.collect::<Result<Vec<_>>>()?;
+    kernel(call.name, ColumnType::Int, ends).run_with(unit, |batch, unit| {
+        let (start, end) = (batch.moments(0), batch.moments(1));
+        batch.map_int(|row| {
+            unit.between(start(row), end(row)).ok_or_else(|| out_of_range(batch, row))
+        })
+    })
+}
+
+pub fn truncate(unit: Unit, value: Typed) -> Result<Typed> {
+    let (value, result) = moment("DATE_TRUNC", value)?;
+    unit.check("DATE_TRUNC", result)?;
+    kernel("DATE_TRUNC", result, [value]).run_with(unit, |batch, unit| {
+        let value = batch.moments(0);
+        map_in_range(batch, |row| unit.truncate(value(row)))
+    })
+}
+
+fn last_day(mut call: Call) -> Result<Typed> {
+    let (value, _) = dated(&mut call)?;
+    let unit = if call.has_more() { call.unit()? } else { Unit::MONTH };
+    if unit.is_within_day() || unit == Unit::DAY {
+        return Err(Error::invalid("LAST_DAY needs a week, month, quarter or year"));
+    }
+    kernel(call.name, ColumnType::Date, [value]).run_with(unit, |batch, unit| {
+        let value = batch.moments(0);
+        map_in_range(batch, |row| unit.add(unit.truncate(value(row))?, 1)?.plus(-DAY))
+    })
+}
+
+/// The first such weekday after the date, or before it if `direction` is -1.
+fn nearest_weekday(mut call: Call, direction: i64) -> Result<Typed> {
+    let (value, _) = dated(&mut call)?;
+    let weekday = kernel("WEEKDAY", ColumnType::Int, [call.text()?]).run(|batch| {
+        let name = batch.texts(0);
+        batch.map_int(|row| {
+            let start = name(row).trim_start().get(..2).unwrap_or_default();
+            let index = DAY_NAMES.iter().position(|day| day[..2].eq_ignore_ascii_case(start));
+            let unknown = || Error::data(format!("Weekday '{}' is not recognized", name(row)));
+            index.map(|index| index as i64).ok_or_else(unknown)
+        })
+    })?;
+    kernel(call.name, ColumnType::Date, [value, weekday]).run_with(direction, |batch, direction| {
+        let (value, weekday) = (batch.moments(0), batch.ints(1));
+        map_in_range(batch, |row| {
+            let today = i64::from(value(row).date()?.weekday().num_days_from_monday());
+            let distance = ((weekday(row) - today) * direction - 1).rem_euclid(7) + 1;
+            Unit::DAY.add(value(row), distance * direction)
+        })
+    })
+}

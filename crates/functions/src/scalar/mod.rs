@@ -1,0 +1,52 @@
+//! Scalar functions: a table for each topic, whose entries build a call from its arguments.
+
+mod call;
+mod date_math;
+mod text;
+mod unit;
+
+use std::collections::HashMap;
+use std::sync::LazyLock;
+
+use snowmelt_types::{Namespace, Result, Timestamp};
+
+use self::call::Call;
+pub(crate) use self::date_math::add_days;
+pub use self::date_math::add_interval;
+pub(crate) use self::text::concat;
+use crate::Typed;
+use crate::signature::{Function, unknown_function};
+
+/// What a function may know of the session.
+#[derive(Clone, Debug, Default)]
+pub struct Context {
+    pub now: Timestamp,
+    pub namespace: Namespace,
+}
+
+type Entry = Function<fn(Call) -> Result<Typed>>;
+
+/// Every function, under its heading in the manual.
+pub(crate) const TOPICS: &[(&str, &[Entry])] =
+    &[("Text", text::FUNCTIONS), ("Date arithmetic", date_math::FUNCTIONS)];
+
+static BY_NAME: LazyLock<HashMap<&str, &Entry>> = LazyLock::new(|| {
+    let entries = TOPICS.iter().flat_map(|(_, entries)| *entries);
+    entries.flat_map(|entry| entry.names.iter().map(move |&name| (name, entry))).collect()
+});
+
+pub fn is_scalar(name: &str) -> bool {
+    BY_NAME.contains_key(name)
+}
+
+/// Which argument may be a bare word such as `day`. Pass it to [`scalar`] as a text literal.
+pub fn date_part_argument(name: &str) -> Option<usize> {
+    BY_NAME.get(name)?.position_of("unit")
+}
+
+/// Binds the function called `name`, in capitals.
+pub fn scalar(name: &str, args: Vec<Typed>, context: &Context) -> Result<Typed> {
+    let function = BY_NAME.get(name).ok_or_else(|| unknown_function(name))?;
+    function.check_count(args.len())?;
+    (function.build)(Call { name: function.name(), args: args.into(), context })
+}

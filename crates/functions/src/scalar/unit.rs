@@ -1,0 +1,111 @@
+//! Units of time, and moving, truncating and counting by them. Weeks start on Monday.
+
+use chrono::{Datelike, Months, NaiveDate};
+use snowmelt_types::{ColumnType, Error, Result};
+
+use crate::calendar::{DAY, HOUR, MINUTE, Moment, SECOND};
+
+const WEEK: i64 = 7 * DAY;
+/// 1970 began on a Thursday.
+const FIRST_MONDAY: i64 = -3 * DAY;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Unit {
+    /// A month, quarter or year.
+    Months(i64),
+    /// From a microsecond to a week.
+    Micros(i64),
+    Nanosecond,
+}
+
+impl Unit {
+    pub const YEAR: Self = Self::Months(12);
+    pub const QUARTER: Self = Self::Months(3);
+    pub const MONTH: Self = Self::Months(1);
+    pub const WEEK: Self = Self::Micros(WEEK);
+    pub const DAY: Self = Self::Micros(DAY);
+    pub const HOUR: Self = Self::Micros(HOUR);
+    pub const MINUTE: Self = Self::Micros(MINUTE);
+    pub const SECOND: Self = Self::Micros(SECOND);
+
+    pub fn parse(function: &str, name: &str) -> Result<Self> {
+        Ok(match name.to_ascii_lowercase().as_str() {
+            "year" | "years" | "y" | "yy" | "yyy" | "yyyy" | "yr" | "yrs" => Self::YEAR,
+            "quarter" | "quarters" | "q" | "qtr" | "qtrs" => Self::QUARTER,
+            "month" | "months" | "mm" | "mon" | "mons" => Self::MONTH,
+            "week" | "weeks" | "w" | "wk" | "weekofyear" | "woy" | "wy" => Self::WEEK,
+            "day" | "days" | "d" | "dd" | "dayofmonth" => Self::DAY,
+            "hour" | "hours" | "h" | "hh" | "hr" | "hrs" => Self::HOUR,
+            "minute" | "minutes" | "m" | "mi" | "min" | "mins" => Self::MINUTE,
+            "second" | "seconds" | "s" | "sec" | "secs" => Self::SECOND,
+            "millisecond" | "milliseconds" | "ms" | "msec" | "msecs" => Self::Micros(1000),
+            "microsecond" | "microseconds" | "us" | "usec" | "usecs" => Self::Micros(1),
+            "nanosecond" | "nanoseconds" | "ns" | "nsec" | "nsecs" | "nanosec" | "nanosecs"
+            | "nsecond" | "nseconds" => Self::Nanosecond,
+            _ => return Err(invalid_unit(function, name)),
+        })
+    }
+
+    pub fn is_within_day(self) -> bool {
+        matches!(self, Self::Nanosecond | Self::Micros(..DAY))
+    }
+
+    /// Refuses days and longer units for a TIME.
+    pub fn check(self, function: &str, value: ColumnType) -> Result<()> {
+        if matches!(value, ColumnType::Time { .. }) && !self.is_within_day() {
+            return Err(Error::invalid(format!(
+                "{function} of a TIME needs hours or a smaller unit"
+            )));
+        }
+        Ok(())
+    }
+
+    /// A day that the new month lacks becomes its last.
+    pub fn add(self, moment: Moment, count: i64) -> Option<Moment> {
+        match self {
+            Self::Nanosecond => moment.plus(count.div_euclid(1000)),
+            Self::Micros(size) => moment.plus(count.checked_mul(size)?),
+            Self::Months(size) => {
+                let months = Months::new(count.checked_mul(size)?.unsigned_abs().try_into().ok()?);
+                let date = match count {
+                    ..0 => moment.date()?.checked_sub_months(months),
+                    _ => moment.date()?.checked_add_months(months),
+                };
+                moment.on(date?)
+            }
+        }
+    }
+
+    /// The start of the unit that holds the moment.
+    pub fn truncate(self, moment: Moment) -> Option<Moment> {
+        match self {
+            Self::Nanosecond => Some(moment),
+            Self::Micros(size) => moment.plus(-(moment.local - FIRST_MONDAY).rem_euclid(size)),
+            Self::Months(size) => {
+                let date = moment.date()?;
+                let month = date.month0() - date.month0() % size as u32 + 1;
+                let start = Moment::midnight(NaiveDate::from_ymd_opt(date.year(), month, 1)?);
+                Some(Moment { offset: moment.offset, ..start })
+            }
+        }
+    }
+
+    /// How many boundaries of the unit lie between two moments.
+    pub fn between(self, start: Moment, end: Moment) -> Option<i64> {
+        let number = |moment: Moment| match self {
+            Self::Nanosecond => Some(moment.instant()),
+            Self::Micros(size @ ..DAY) => Some(moment.instant().div_euclid(size)),
+            Self::Micros(size) => Some((moment.local - FIRST_MONDAY).div_euclid(size)),
+            Self::Months(size) => {
+                let date = moment.date()?;
+                Some((i64::from(date.year()) * 12 + i64::from(date.month0())).div_euclid(size))
+            }
+        };
+        (number(end)? - number(start)?).checked_mul(if self == Self::Nanosecond { 1000 } else { 1 })
+    }
+}
+
+pub fn invalid_unit(function: &str, name: &str) -> Error {
+    Error::invalid(format!("'{name}' is not a valid date/time component for function {function}"))
+        .with_code("002151", "22023")
+}
