@@ -4,6 +4,7 @@
 //! and [`parse`] turns each into a [`statement::Statement`]. No clause is ever dropped: it is in
 //! the statement, or it is refused by name. Every position is a position in the whole script.
 
+pub mod bind;
 mod column_type;
 mod duration;
 pub mod names;

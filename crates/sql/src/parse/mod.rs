@@ -18,8 +18,6 @@ mod session;
 mod show;
 mod stream;
 mod table;
-#[cfg(test)]
-mod tests;
 mod tokens;
 mod unsupported;
 

@@ -1,0 +1,120 @@
+//! The rows that INSERT, UPDATE and DELETE write.
+
+use datafusion::logical_expr::{Expr, LogicalPlan};
+use snowmelt_functions::{self as functions, Typed};
+use snowmelt_types::{Column, Error, Result, quote_identifier, row_id};
+
+use super::errors::{Locate, invalid, name_start, query_start, refusal, start};
+use super::from::{TableName, in_full, qualify, reference, scan};
+use super::ledger::check_plan;
+use super::planner::{Planner, Rows};
+use super::query::bare_body;
+use super::scope::Scope;
+use super::{Relation, RowsToChange, plan};
+use crate::ast;
+use crate::names::object_name;
+
+impl Planner<'_> {
+    pub fn rows_to_insert(&self, query: &ast::Query, targets: &[Column]) -> Result<LogicalPlan> {
+        if let Some(ast::SetExpr::Values(values)) = bare_body(query) {
+            return self.values_into(values, targets);
+        }
+        let rows = self.query(query)?;
+        check_insert_width(targets.len(), rows.fields.len())
+            .and_then(|()| self.assign(rows, targets))
+            .located(query_start(query))
+    }
+
+    pub fn assign(&self, rows: Rows, targets: &[Column]) -> Result<LogicalPlan> {
+        let pairs = || rows.fields.iter().zip(targets);
+        if pairs().all(|(field, target)| field.column_type == Some(target.column_type)) {
+            return Ok(rows.plan);
+        }
+        let values = pairs()
+            .map(|(field, target)| Ok((target.name.clone(), assign(field.value(), target)?)))
+            .collect::<Result<_>>()?;
+        Ok(self.output(rows.plan, values)?.plan)
+    }
+
+    pub fn rows_to_change(
+        &self,
+        table: &ast::TableFactor,
+        assignments: &[ast::Assignment],
+        selection: Option<&ast::Expr>,
+    ) -> Result<RowsToChange> {
+        let (rows, columns) = self.target(table)?;
+        let mut scope = Scope::for_select(self, &rows.fields, &[]);
+        let mut outputs: Vec<_> =
+            rows.plan.schema().columns().into_iter().map(Expr::from).collect();
+        let mut assigned = Vec::new();
+        for ast::Assignment { target, value } in assignments {
+            let ast::AssignmentTarget::ColumnName(name) = target else {
+                return Err(refusal("SET of a list of columns", start(value)));
+            };
+            let index = scope.field_index(name)?;
+            let column = &columns[index];
+            if assigned.contains(&index) {
+                let message = format!("Duplicate column name '{}'.", column.name);
+                return Err(invalid("002025", message).at(name_start(name)));
+            }
+            let new = assign(scope.assigned_value(value, "SET")?, column).located(start(value))?;
+            outputs.push(self.ledger.define(&column.name, new.expr)?.aliased());
+            assigned.push(index);
+        }
+        let selection = selection.map(|expr| scope.row_condition(expr, "WHERE")).transpose()?;
+        let input = plan::extend(rows.plan.clone(), scope.draws.unwrap_or_default())?;
+        let plan = plan::project(plan::filter(input, selection)?, outputs)?;
+        check_plan(&plan)?;
+        Ok(RowsToChange { plan, assigned })
+    }
+
+    /// The table to change. Its plan ends with the row id, which is not among its fields.
+    fn target(&self, table: &ast::TableFactor) -> Result<(Rows, Vec<Column>)> {
+        let Some(TableName { name, alias, args: None, version: None }) = TableName::of(table)?
+        else {
+            return Err(Error::invalid("Only a table, as it is now, can be changed."));
+        };
+        let at = name_start(name);
+        let name = self.namespace.qualify(&object_name(name)?).located(at)?;
+        let unchangeable = || Error::invalid(format!("'{name}' cannot be changed.")).at(at);
+        let Relation::Table { columns, provider } =
+            self.binder.catalog.relation(&name, None).located(at)?
+        else {
+            return Err(unchangeable().with_hint("It is a view. Change the tables that it reads."));
+        };
+        if provider.schema().fields().len() == columns.len() {
+            return Err(unchangeable());
+        }
+        let fields = self.fresh_fields(columns.iter().map(|c| (&c.name, Some(c.column_type))))?;
+        let id = self.ledger.fresh_id(row_id::COLUMN)?;
+        let ids = fields.iter().map(|field| field.id.as_str()).chain([id.as_str()]);
+        let plan = scan(reference(&name), provider, ids)?;
+        Ok((qualify(Rows { plan, fields }, Some(in_full(name)), alias)?, columns))
+    }
+}
+
+impl Scope<'_> {
+    /// A value for a column, in VALUES or in SET.
+    pub fn assigned_value(&mut self, value: &ast::Expr, clause: &str) -> Result<Typed> {
+        if let ast::Expr::Identifier(ast::Ident { value: word, quote_style: None, .. }) = value
+            && word.eq_ignore_ascii_case("DEFAULT")
+        {
+            return Err(refusal(format!("DEFAULT in {clause}"), start(value)));
+        }
+        self.row_value(value, clause)
+    }
+}
+
+pub fn assign(value: Typed, target: &Column) -> Result<Typed> {
+    functions::assign(value, target.column_type)
+        .map_err(|error| error.context(format!("Column {}", quote_identifier(&target.name))))
+}
+
+pub fn check_insert_width(expected: usize, found: usize) -> Result<()> {
+    if expected == found {
+        return Ok(());
+    }
+    let problem = "Insert value list does not match column list";
+    Err(Error::invalid(format!("{problem}: expecting {expected} but got {found}."))
+        .with_code("002020", "21S01"))
+}

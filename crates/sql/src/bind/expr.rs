@@ -1,0 +1,258 @@
+//! Expressions: the dispatch, operators, casts and CASE.
+
+use datafusion::logical_expr::{Case, Expr};
+use snowmelt_functions::{self as functions, Operator, Typed};
+use snowmelt_types::{Error, Result};
+
+use super::errors::{Locate, refuse_any, start};
+use super::ledger::EXPRESSION_NESTING;
+use super::literal::{interval_text, signed_number};
+use super::scope::Scope;
+use crate::ast::{self, BinaryOperator, UnaryOperator};
+use crate::column_type;
+
+impl Scope<'_> {
+    pub fn expr(&mut self, expr: &ast::Expr) -> Result<Typed> {
+        self.checked_expr(expr).map_err(|error| match start(expr) {
+            Some(position) => error.or_at(position),
+            None => error,
+        })
+    }
+
+    fn checked_expr(&mut self, expr: &ast::Expr) -> Result<Typed> {
+        let ledger = self.planner.ledger;
+        let _level = ledger.descend(EXPRESSION_NESTING)?;
+        let value = self.dispatch(expr)?;
+        ledger.check_expr(&value.expr)?;
+        Ok(value)
+    }
+
+    /// Each arm only calls on, which keeps this frame of the recursion small.
+    fn dispatch(&mut self, node: &ast::Expr) -> Result<Typed> {
+        use ast::Expr as E;
+        match node {
+            E::Identifier(name) => self.identifier(std::slice::from_ref(name)),
+            E::CompoundIdentifier(parts) => self.identifier(parts),
+            E::Value(value) => self.literal(value),
+            E::TypedString(literal) => self.typed_literal(literal),
+            E::Nested(inner) => self.expr(inner),
+            E::UnaryOp { op, expr } => self.unary(*op, expr),
+            E::BinaryOp { op: op @ (BinaryOperator::And | BinaryOperator::Or), .. } => {
+                self.connective(node, op)
+            }
+            E::BinaryOp { op: op @ BinaryOperator::StringConcat, .. } => {
+                self.concatenation(node, op)
+            }
+            E::BinaryOp { left, op, right } => self.binary(left, op, right),
+            E::Cast { kind, expr, data_type, format } => {
+                self.cast(kind, expr, data_type, format.as_ref())
+            }
+            E::Case { case_token: _, end_token: _, operand, conditions, else_result } => {
+                self.case(operand.as_deref(), conditions, else_result.as_deref())
+            }
+            E::Function(function) => self.call(function),
+            E::Subquery(query) => self.scalar_subquery(query),
+            E::Extract { .. }
+            | E::Ceil { .. }
+            | E::Floor { .. }
+            | E::Position { .. }
+            | E::Substring { .. }
+            | E::Trim { .. } => self.special_call(node),
+            _ => self.predicate(node),
+        }
+    }
+
+    pub fn exprs<'e>(
+        &mut self,
+        exprs: impl IntoIterator<Item = &'e ast::Expr>,
+    ) -> Result<Vec<Typed>> {
+        let mut values = Vec::new();
+        for expr in exprs {
+            values.push(self.expr(expr)?);
+        }
+        Ok(values)
+    }
+
+    pub fn condition(&mut self, expr: &ast::Expr) -> Result<Expr> {
+        functions::condition(self.expr(expr)?).located(start(expr))
+    }
+
+    fn unary(&mut self, operator: UnaryOperator, operand: &ast::Expr) -> Result<Typed> {
+        match operator {
+            UnaryOperator::Not => Ok(super::planner::boolean(!self.condition(operand)?)),
+            UnaryOperator::Minus => match signed_number("-", operand) {
+                Some(literal) => literal,
+                None => functions::negate(self.expr(operand)?),
+            },
+            UnaryOperator::Plus => match signed_number("", operand) {
+                Some(literal) => literal,
+                // This changes no number, and makes one of text.
+                None => {
+                    let zero = functions::number_literal("0")?;
+                    functions::binary(Operator::Plus, zero, self.expr(operand)?)
+                }
+            },
+            other => Err(Error::unsupported(format!("the operator {other}"))),
+        }
+    }
+
+    /// Walks a chain such as `a + b - c` without recursion.
+    fn binary(
+        &mut self,
+        left: &ast::Expr,
+        op: &BinaryOperator,
+        right: &ast::Expr,
+    ) -> Result<Typed> {
+        let (mut first, mut steps) = (left, vec![(op, right)]);
+        while let ast::Expr::BinaryOp { left, op, right } = first
+            && operator(op).is_ok()
+        {
+            steps.push((op, right));
+            first = left;
+        }
+        // Only in `INTERVAL '1 day' + d` may the interval come first.
+        if let (ast::Expr::Interval(_), Some((BinaryOperator::Plus, second))) =
+            (first, steps.last_mut())
+        {
+            std::mem::swap(&mut first, second);
+        }
+        let mut value = self.expr(first)?;
+        for (op, right) in steps.into_iter().rev() {
+            value = self.apply(value, operator(op)?, right)?;
+            self.planner.ledger.check_expr(&value.expr)?;
+        }
+        Ok(value)
+    }
+
+    fn apply(&mut self, left: Typed, operator: Operator, right: &ast::Expr) -> Result<Typed> {
+        match (operator, unnested(right)) {
+            (Operator::Plus | Operator::Minus, ast::Expr::Interval(interval)) => {
+                interval_text(interval)
+                    .and_then(|text| {
+                        functions::add_interval(left, &text, operator == Operator::Minus)
+                    })
+                    .located(start(right))
+            }
+            _ => functions::binary(operator, left, self.expr(right)?),
+        }
+    }
+
+    fn concatenation(&mut self, chain: &ast::Expr, op: &BinaryOperator) -> Result<Typed> {
+        let parts = self.exprs(operands(chain, op))?;
+        self.planner.scalar("CONCAT", parts)
+    }
+
+    fn cast(
+        &mut self,
+        kind: &ast::CastKind,
+        expr: &ast::Expr,
+        data_type: &ast::DataType,
+        format: Option<&ast::CastFormat>,
+    ) -> Result<Typed> {
+        refuse_any(&[(format.is_some(), "FORMAT in a cast")])?;
+        let convert = match kind {
+            ast::CastKind::Cast | ast::CastKind::DoubleColon => functions::cast,
+            ast::CastKind::TryCast => functions::try_cast,
+            ast::CastKind::SafeCast => return Err(Error::unsupported("SAFE_CAST")),
+        };
+        convert(self.expr(expr)?, column_type(data_type)?)
+    }
+
+    fn case(
+        &mut self,
+        operand: Option<&ast::Expr>,
+        arms: &[ast::CaseWhen],
+        otherwise: Option<&ast::Expr>,
+    ) -> Result<Typed> {
+        let operand = operand.map(|operand| self.repeated(operand, arms.len())).transpose()?;
+        let (mut conditions, mut results) = (Vec::new(), Vec::new());
+        for ast::CaseWhen { condition, result } in arms {
+            conditions.push(match &operand {
+                Some(operand) => self.apply(operand.clone(), Operator::Eq, condition)?.expr,
+                None => self.condition(condition)?,
+            });
+            results.push(self.expr(result)?);
+        }
+        results.extend(self.exprs(otherwise)?);
+        choose(conditions, results)
+    }
+
+    /// Binds an expression of which up to `copies` copies will be made.
+    pub fn repeated(&mut self, expr: &ast::Expr, copies: usize) -> Result<Typed> {
+        let value = self.expr(expr)?;
+        super::ledger::check_copies(&value.expr, copies)?;
+        if copies > 1 { self.reusable(value) } else { Ok(value) }
+    }
+}
+
+/// CASE. A result beyond the last condition is the ELSE.
+pub fn choose(conditions: Vec<Expr>, results: Vec<Typed>) -> Result<Typed> {
+    let results = functions::unify(results)?;
+    let Some(column_type) = results.first().and_then(|result| result.column_type) else {
+        return Ok(Typed::null());
+    };
+    let mut results = results.into_iter().map(|result| Box::new(result.expr));
+    let arms = conditions.into_iter().map(Box::new).zip(results.by_ref()).collect();
+    Ok(Typed::new(Expr::Case(Case::new(None, arms, results.next())), column_type))
+}
+
+/// The arithmetic and comparison operators.
+pub fn operator(op: &BinaryOperator) -> Result<Operator> {
+    Ok(match op {
+        BinaryOperator::Plus => Operator::Plus,
+        BinaryOperator::Minus => Operator::Minus,
+        BinaryOperator::Multiply => Operator::Multiply,
+        BinaryOperator::Divide => Operator::Divide,
+        BinaryOperator::Modulo => Operator::Modulo,
+        BinaryOperator::Eq => Operator::Eq,
+        BinaryOperator::NotEq => Operator::NotEq,
+        BinaryOperator::Lt => Operator::Lt,
+        BinaryOperator::LtEq => Operator::LtEq,
+        BinaryOperator::Gt => Operator::Gt,
+        BinaryOperator::GtEq => Operator::GtEq,
+        other => return Err(Error::unsupported(format!("the operator {other}"))),
+    })
+}
+
+/// The operands of a chain of one associative operator, in order.
+pub fn operands<'e>(chain: &'e ast::Expr, operator: &BinaryOperator) -> Vec<&'e ast::Expr> {
+    let (mut pending, mut operands) = (vec![chain], Vec::new());
+    while let Some(next) = pending.pop() {
+        match unnested(next) {
+            ast::Expr::BinaryOp { left, op, right } if op == operator => {
+                pending.extend([&**right, &**left]);
+            }
+            operand => operands.push(operand),
+        }
+    }
+    operands
+}
+
+pub fn unnested(mut expr: &ast::Expr) -> &ast::Expr {
+    while let ast::Expr::Nested(inner) = expr {
+        expr = inner;
+    }
+    expr
+}
+
+/// The refusal of an expression that nothing binds.
+pub fn unsupported_expr(expr: &ast::Expr) -> Error {
+    use ast::Expr as E;
+    Error::unsupported(match expr {
+        E::JsonAccess { .. } | E::CompoundFieldAccess { .. } => "VARIANT paths",
+        E::Dictionary(_) | E::Map(_) | E::Struct { .. } => "OBJECT constants",
+        E::Array(_) => "ARRAY constants",
+        E::Interval(_) => "an INTERVAL that is not added to or subtracted from a date or a time",
+        E::Collate { .. } => "COLLATE",
+        E::OuterJoin(_) => "(+) outer joins",
+        E::AtTimeZone { .. } => "AT TIME ZONE",
+        E::SimilarTo { .. } => "SIMILAR TO",
+        E::Overlay { .. } => "OVERLAY",
+        E::Convert { .. } => "CONVERT",
+        E::Lambda(_) => "lambda functions",
+        E::Prior(_) => "PRIOR",
+        E::Tuple(_) => "a list of values anywhere but in IN",
+        E::Rollup(_) | E::Cube(_) | E::GroupingSets(_) => "nested ROLLUP, CUBE or GROUPING SETS",
+        other => return Error::unsupported(format!("the expression {other}")),
+    })
+}

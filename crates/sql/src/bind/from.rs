@@ -1,0 +1,286 @@
+//! The things that FROM can name: tables, views, CTEs, subqueries and table functions.
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+use datafusion::catalog::TableProvider;
+use datafusion::common::TableReference;
+use datafusion::datasource::provider_as_source;
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
+use snowmelt_types::{Error, Namespace, ObjectName, QualifiedName, Result};
+
+use super::call::plain_arguments;
+use super::errors::{Locate, name_start, query_start, refusal, refuse_any, start};
+use super::ledger::QUERY_NESTING;
+use super::planner::{Planner, Reading, Rows};
+use super::{Argument, Relation, TableVersion, plan};
+use crate::ast;
+use crate::names::{fold, from_parts, object_name, position};
+
+const BOUNDARY: &str = "DYNAMIC_TABLE_REFRESH_BOUNDARY";
+
+/// The supported parts of `ast::TableFactor::Table`.
+pub struct TableName<'t> {
+    pub name: &'t ast::ObjectName,
+    pub alias: Option<&'t ast::TableAlias>,
+    pub args: Option<&'t ast::TableFunctionArgs>,
+    pub version: Option<&'t ast::TableVersion>,
+}
+
+impl<'t> TableName<'t> {
+    pub fn of(factor: &'t ast::TableFactor) -> Result<Option<Self>> {
+        let ast::TableFactor::Table {
+            name,
+            alias,
+            args,
+            with_hints,
+            version,
+            with_ordinality,
+            partitions,
+            json_path,
+            sample,
+            index_hints,
+        } = factor
+        else {
+            return Ok(None);
+        };
+        let first = name.0.first().and_then(ast::ObjectNamePart::as_ident);
+        let is_stage =
+            first.is_some_and(|i| i.quote_style != Some('"') && i.value.starts_with('@'));
+        refuse_any(&[
+            (is_stage, "a stage in FROM"),
+            (sample.is_some(), "SAMPLE"),
+            (!with_hints.is_empty() || !index_hints.is_empty(), "table hints"),
+            (*with_ordinality, "WITH ORDINALITY"),
+            (!partitions.is_empty(), "PARTITION after a table"),
+            (json_path.is_some(), "VARIANT paths"),
+        ])
+        .located(name_start(name))?;
+        Ok(Some(Self {
+            name,
+            alias: alias.as_ref(),
+            args: args.as_ref(),
+            version: version.as_ref(),
+        }))
+    }
+}
+
+impl Planner<'_> {
+    /// `items` are the select list, whose aliases a nested join's condition may use.
+    pub fn factor(&self, factor: &ast::TableFactor, items: &[ast::SelectItem]) -> Result<Rows> {
+        use ast::TableFactor as F;
+        if let Some(table) = TableName::of(factor)? {
+            return self.named(&table).located(name_start(table.name));
+        }
+        match factor {
+            F::Derived { lateral, subquery, alias, sample } => {
+                refuse_any(&[(*lateral, "LATERAL"), (sample.is_some(), "SAMPLE")])
+                    .located(query_start(subquery))?;
+                qualify(self.query(subquery)?, None, alias.as_ref())
+            }
+            F::NestedJoin { table_with_joins, alias } => {
+                let _level = self.ledger.descend(QUERY_NESTING)?;
+                let mut rows = self.joins(table_with_joins, items)?;
+                if alias.is_none() {
+                    return Ok(rows);
+                }
+                rows.fields.retain(|field| !field.merged);
+                qualify(rows, None, alias.as_ref())
+            }
+            F::TableFunction { expr, alias } => {
+                self.table_expression(expr, alias.as_ref()).located(start(expr))
+            }
+            F::Function { name, .. } => {
+                Err(refusal(format!("LATERAL {}", object_name(name)?), name_start(name)))
+            }
+            F::Pivot { .. } => Err(Error::unsupported("PIVOT")),
+            F::Unpivot { .. } | F::UnpivotExpr { .. } => Err(Error::unsupported("UNPIVOT")),
+            F::MatchRecognize { .. } => Err(Error::unsupported("MATCH_RECOGNIZE")),
+            F::SemanticView { .. } => Err(Error::unsupported("SEMANTIC_VIEW")),
+            _ => Err(Error::unsupported(format!("{factor} in FROM"))),
+        }
+    }
+
+    fn named(&self, table: &TableName<'_>) -> Result<Rows> {
+        let name = object_name(table.name)?;
+        let (name, reading) = match (table.args, table.version) {
+            (None, None) => (name, None),
+            (None, Some(version)) => (name, Some(Reading::Version(self.version(version)?))),
+            (Some(args), None) if name.schema.is_none() && name.name == BOUNDARY => {
+                (boundary_argument(args)?, Some(Reading::Boundary))
+            }
+            (Some(_), _) => {
+                return Err(Error::unsupported(format!("{name}(...) in FROM"))
+                    .with_hint("A table function is written TABLE(name(...))."));
+            }
+        };
+        self.read(name, reading, table.alias)
+    }
+
+    /// Reads a CTE, a table or a view. `reading` is what this reference itself asks for.
+    fn read(
+        &self,
+        name: ObjectName,
+        reading: Option<Reading>,
+        alias: Option<&ast::TableAlias>,
+    ) -> Result<Rows> {
+        let cte = self.ctes.iter().rfind(|cte| name.schema.is_none() && cte.name == name.name);
+        match (cte, reading) {
+            (Some(cte), None) => qualify(self.read_cte(cte)?, Some(name), alias),
+            (Some(_), Some(_)) => {
+                Err(Error::unsupported(format!("AT, BEFORE, CHANGES or {BOUNDARY} on a CTE"))
+                    .with_hint("Put it on the tables that the CTE reads."))
+            }
+            (None, reading) => {
+                let name = self.namespace.qualify(&name)?;
+                let rows = self.stored(&name, reading.unwrap_or_else(|| self.reading.clone()))?;
+                qualify(rows, Some(in_full(name)), alias)
+            }
+        }
+    }
+
+    fn stored(&self, name: &QualifiedName, reading: Reading) -> Result<Rows> {
+        let catalog = self.binder.catalog;
+        let relation = match &reading {
+            Reading::Current => catalog.relation(name, None),
+            Reading::Version(version) => catalog.relation(name, Some(version.clone())),
+            Reading::Boundary => catalog.boundary(name),
+        };
+        self.relation(relation?, reference(name), reading)
+    }
+
+    fn relation(&self, relation: Relation, name: TableReference, reading: Reading) -> Result<Rows> {
+        match relation {
+            Relation::Table { columns, provider } => {
+                let types = columns.iter().map(|column| (&column.name, Some(column.column_type)));
+                let fields = self.fresh_fields(types)?;
+                let plan = scan(name, provider, fields.iter().map(|field| field.id.as_str()))?;
+                Ok(Rows { plan, fields })
+            }
+            Relation::View { query, column_names, namespace } => {
+                self.view(name, &query, &column_names.unwrap_or_default(), &namespace, reading)
+            }
+        }
+    }
+
+    fn view(
+        &self,
+        name: TableReference,
+        query: &ast::Query,
+        column_names: &[String],
+        namespace: &Namespace,
+        reading: Reading,
+    ) -> Result<Rows> {
+        if matches!(reading, Reading::Version(TableVersion { changes: Some(_), .. })) {
+            return Err(Error::unsupported("CHANGES on a view"));
+        }
+        if self.views.contains(&name) {
+            return Err(Error::invalid(format!("View '{name}' is defined in terms of itself.")));
+        }
+        let views = self.views.iter().cloned().chain([name.clone()]).collect();
+        let planner =
+            Planner { namespace, views, reading, ..Planner::new(self.binder, self.ledger) };
+        planner.query(query).and_then(|rows| rename(rows, column_names)).map_err(|error| {
+            // The position is in the view's own text. Of a long chain, only the first views are named.
+            let error = error.at(None);
+            if self.views.len() < 4 { error.context(format!("In view '{name}'")) } else { error }
+        })
+    }
+
+    /// `TABLE(function(...))` or `TABLE('name')`.
+    fn table_expression(&self, expr: &ast::Expr, alias: Option<&ast::TableAlias>) -> Result<Rows> {
+        let ast::Expr::Function(function) = expr else {
+            return match self.constant(expr)?.try_as_str() {
+                Some(Some(text)) => {
+                    let name = crate::parse_name(text).map_err(|error| error.at(None))?;
+                    self.read(name, None, alias)
+                }
+                _ => Err(Error::invalid("TABLE(...) takes a table function or a table's name.")),
+            };
+        };
+        let name = object_name(&function.name)?;
+        refuse_any(&[(name.name == "FLATTEN", "FLATTEN")])?;
+        let args = plain_arguments(function)?.into_iter().map(|(name, value)| {
+            Ok(Argument { name: name.map(fold), value: self.constant(value)? })
+        });
+        let relation = self.binder.catalog.table_function(&name, args.collect::<Result<_>>()?)?;
+        let rows =
+            self.relation(relation, TableReference::bare(&*name.name), self.reading.clone())?;
+        qualify(rows, Some(name), alias)
+    }
+}
+
+fn boundary_argument(args: &ast::TableFunctionArgs) -> Result<ObjectName> {
+    use ast::{FunctionArg::Unnamed, FunctionArgExpr};
+    let ast::TableFunctionArgs { args, settings } = args;
+    match (args.as_slice(), settings) {
+        ([Unnamed(FunctionArgExpr::Expr(ast::Expr::Identifier(name)))], None) => {
+            from_parts(vec![fold(name)])
+        }
+        ([Unnamed(FunctionArgExpr::Expr(ast::Expr::CompoundIdentifier(parts)))], None) => {
+            from_parts(parts.iter().map(fold).collect())
+        }
+        _ => Err(Error::invalid(format!("{BOUNDARY} takes the name of one table or view."))),
+    }
+}
+
+pub fn reference(name: &QualifiedName) -> TableReference {
+    TableReference::full(&*name.database, &*name.schema, &*name.name)
+}
+
+pub fn in_full(QualifiedName { database, schema, name }: QualifiedName) -> ObjectName {
+    ObjectName { database: Some(database), schema: Some(schema), name }
+}
+
+/// Scans a whole table, and shows as many of its columns as there are `ids`.
+pub fn scan<'i>(
+    name: TableReference,
+    provider: Arc<dyn TableProvider>,
+    ids: impl Iterator<Item = &'i str>,
+) -> Result<LogicalPlan> {
+    let scan = plan::build(LogicalPlanBuilder::scan(name, provider_as_source(provider), None))?;
+    let columns = scan.schema().columns().into_iter().zip(ids);
+    plan::project(scan, columns.map(|(column, id)| Expr::Column(column).alias(id)))
+}
+
+/// Makes rows a table of FROM, known by its alias or else by `name`.
+pub fn qualify(
+    mut rows: Rows,
+    mut name: Option<ObjectName>,
+    alias: Option<&ast::TableAlias>,
+) -> Result<Rows> {
+    if let Some(alias) = alias {
+        rows = alias_columns(alias)
+            .and_then(|names| rename(rows, &names))
+            .located(position(alias.name.span))?;
+        name = Some(ObjectName { database: None, schema: None, name: fold(&alias.name) });
+    }
+    let table = name.map(Rc::new);
+    for (field, ordinal) in rows.fields.iter_mut().zip(1..) {
+        (field.table, field.ordinal) = (table.clone(), ordinal);
+    }
+    Ok(rows)
+}
+
+pub fn alias_columns(alias: &ast::TableAlias) -> Result<Vec<String>> {
+    let ast::TableAlias { explicit: _, name: _, columns, at } = alias;
+    refuse_any(&[(at.is_some(), "AT after an alias")])?;
+    let name = |ast::TableAliasColumnDef { name, data_type }: &_| {
+        refuse_any(&[(data_type.is_some(), "a type in an alias's list of columns")])?;
+        Ok(fold(name))
+    };
+    columns.iter().map(name).collect()
+}
+
+/// Applies a list of column names, unless it is empty.
+pub fn rename(mut rows: Rows, names: &[String]) -> Result<Rows> {
+    let (listed, width) = (names.len(), rows.fields.len());
+    if listed != 0 && listed != width {
+        let message = format!("The list of names has {listed} columns, but the query has {width}.");
+        return Err(Error::invalid(message));
+    }
+    for (field, name) in rows.fields.iter_mut().zip(names) {
+        field.name.clone_from(name);
+    }
+    Ok(rows)
+}

@@ -1,0 +1,189 @@
+//! Joins, and the commas of FROM.
+
+use datafusion::common::tree_node::TreeNode;
+use datafusion::logical_expr::utils::split_conjunction_owned;
+use datafusion::logical_expr::{Expr, JoinType, lit};
+use snowmelt_functions::{self as functions, Operator, from_datafusion};
+use snowmelt_types::{Error, Result};
+
+use super::errors::{self, Locate, invalid, name_start, refuse_any, start};
+use super::ledger::check_plan;
+use super::plan;
+use super::planner::{Field, Planner, Rows, stored};
+use super::predicate::all_of;
+use super::scope::Scope;
+use super::subquery::{contains_subquery, subquery_of};
+use crate::ast;
+use crate::names::object_name;
+
+impl Planner<'_> {
+    pub fn from(&self, tables: &[ast::TableWithJoins], items: &[ast::SelectItem]) -> Result<Rows> {
+        let Some((first, others)) = tables.split_first() else {
+            return Ok(Rows { plan: plan::one_row()?, fields: Vec::new() });
+        };
+        let mut rows = self.joins(first, items)?;
+        for table in others {
+            let right = self.joins(table, items)?;
+            rows = self.join(rows, right, JoinType::Inner, &ast::JoinConstraint::None, items)?;
+        }
+        Ok(rows)
+    }
+
+    pub fn joins(&self, table: &ast::TableWithJoins, items: &[ast::SelectItem]) -> Result<Rows> {
+        let ast::TableWithJoins { relation, joins } = table;
+        let mut rows = self.factor(relation, items)?;
+        for ast::Join { relation, global, join_operator } in joins {
+            refuse_any(&[(*global, "GLOBAL JOIN")])?;
+            let (join_type, constraint) = join_type(join_operator)?;
+            rows = self.join(rows, self.factor(relation, items)?, join_type, constraint, items)?;
+        }
+        Ok(rows)
+    }
+
+    fn join(
+        &self,
+        left: Rows,
+        right: Rows,
+        join_type: JoinType,
+        constraint: &ast::JoinConstraint,
+        items: &[ast::SelectItem],
+    ) -> Result<Rows> {
+        check_distinct_tables(&left.fields, &right.fields)?;
+        let rows = match constraint {
+            ast::JoinConstraint::None => join_on(left, right, join_type, None)?,
+            ast::JoinConstraint::On(condition) => {
+                let fields = [left.fields.as_slice(), &right.fields].concat();
+                let bound = Scope::for_join(self, &fields, items).row_condition(condition, "ON")?;
+                join_on(left, right, join_type, Some(bound)).located(start(condition))?
+            }
+            ast::JoinConstraint::Using(names) => {
+                let pairs = names.iter().map(|name| {
+                    let column = object_name(name)?;
+                    refuse_any(&[(column.schema.is_some(), "a qualified name in USING")])
+                        .and_then(|()| pair(&left, &right, &column.name))
+                        .located(name_start(name))
+                });
+                let pairs = pairs.collect::<Result<_>>()?;
+                self.join_using(left, right, join_type, pairs)?
+            }
+            ast::JoinConstraint::Natural => {
+                let pairs = (left.fields.iter())
+                    .filter(|field| !field.merged && named(&right, &field.name).next().is_some())
+                    .map(|field| pair(&left, &right, &field.name))
+                    .collect::<Result<_>>()?;
+                self.join_using(left, right, join_type, pairs)?
+            }
+        };
+        check_plan(&rows.plan)?;
+        Ok(rows)
+    }
+
+    /// Joins on equal columns. Each pair becomes one column, and these come first.
+    fn join_using(
+        &self,
+        left: Rows,
+        right: Rows,
+        join_type: JoinType,
+        pairs: Vec<(Field, Field)>,
+    ) -> Result<Rows> {
+        let equalities = (pairs.iter())
+            .map(|(l, r)| Ok(functions::binary(Operator::Eq, l.value(), r.value())?.expr))
+            .collect::<Result<_>>()?;
+        let mut rows = join_on(left, right, join_type, all_of(equalities))?;
+        let (mut merged, mut computed) = (Vec::<Field>::new(), Vec::new());
+        for (left, right) in &pairs {
+            if merged.iter().any(|field| field.name == left.name) {
+                return Err(invalid("002025", format!("Duplicate column name '{}'.", left.name)));
+            }
+            merged.push(match join_type {
+                JoinType::Full => {
+                    let either = self.scalar("COALESCE", vec![left.value(), right.value()])?;
+                    let column_type = either.column_type;
+                    let named = self.ledger.define(&left.name, stored(either))?;
+                    let field = Field::new(&left.name, &named.id, column_type);
+                    computed.push(named);
+                    field
+                }
+                JoinType::Right => Field::new(&right.name, &right.id, right.column_type),
+                _ => Field::new(&left.name, &left.id, left.column_type),
+            });
+        }
+        for field in &mut rows.fields {
+            field.merged |= pairs.iter().any(|(l, r)| field.id == l.id || field.id == r.id);
+        }
+        merged.append(&mut rows.fields);
+        Ok(Rows { plan: plan::extend(rows.plan, computed)?, fields: merged })
+    }
+}
+
+fn join_type(operator: &ast::JoinOperator) -> Result<(JoinType, &ast::JoinConstraint)> {
+    use ast::JoinOperator as J;
+    let refused = match operator {
+        J::Join(on) | J::Inner(on) | J::CrossJoin(on) => return Ok((JoinType::Inner, on)),
+        J::Left(on) | J::LeftOuter(on) => return Ok((JoinType::Left, on)),
+        J::Right(on) | J::RightOuter(on) => return Ok((JoinType::Right, on)),
+        J::FullOuter(on) => return Ok((JoinType::Full, on)),
+        J::Semi(_) | J::LeftSemi(_) | J::RightSemi(_) => "SEMI JOIN",
+        J::Anti(_) | J::LeftAnti(_) | J::RightAnti(_) => "ANTI JOIN",
+        J::CrossApply | J::OuterApply => "APPLY",
+        J::AsOf { .. } => "ASOF JOIN",
+        J::StraightJoin(_) => "STRAIGHT_JOIN",
+        J::ArrayJoin | J::LeftArrayJoin | J::InnerArrayJoin => "ARRAY JOIN",
+    };
+    Err(Error::unsupported(refused))
+}
+
+fn join_on(left: Rows, right: Rows, join_type: JoinType, condition: Option<Expr>) -> Result<Rows> {
+    let fields = [left.fields, right.fields].concat();
+    let (on, after) = match condition {
+        // DataFusion decorrelates only filters, and an inner join's condition is as good as one.
+        Some(condition) if contains_subquery(&condition) || condition.contains_outer() => {
+            if join_type == JoinType::Inner {
+                let (after, on) = (split_conjunction_owned(condition).into_iter())
+                    .partition(|term| contains_subquery(term) || term.contains_outer());
+                (all_of(on), all_of(after))
+            } else if needs_decorrelation(&condition)? {
+                let shape = "IN, EXISTS or a correlated subquery in the condition of an outer join";
+                return Err(errors::unsupported_subquery(shape));
+            } else {
+                (Some(condition), None)
+            }
+        }
+        None if join_type != JoinType::Inner => (Some(lit(true)), None),
+        condition => (condition, None),
+    };
+    let plan = plan::filter(plan::join(left.plan, right.plan, join_type, on)?, after)?;
+    Ok(Rows { plan, fields })
+}
+
+fn needs_decorrelation(condition: &Expr) -> Result<bool> {
+    let found = condition.exists(|expr| match expr {
+        Expr::ScalarSubquery(subquery) => Ok(!subquery.outer_ref_columns.is_empty()),
+        other => Ok(subquery_of(other).is_some()),
+    });
+    found.map_err(from_datafusion)
+}
+
+fn named<'r>(rows: &'r Rows, name: &str) -> impl Iterator<Item = &'r Field> {
+    rows.fields.iter().filter(move |field| !field.merged && field.name == name)
+}
+
+/// The column called `name` on each side.
+fn pair(left: &Rows, right: &Rows, name: &str) -> Result<(Field, Field)> {
+    let only = |rows| match named(rows, name).collect::<Vec<_>>()[..] {
+        [field] => Ok(field.clone()),
+        [] => Err(errors::invalid_identifier(name).with_hint("Both sides of USING need it.")),
+        _ => Err(errors::ambiguous_column(name)),
+    };
+    Ok((only(left)?, only(right)?))
+}
+
+fn check_distinct_tables(left: &[Field], right: &[Field]) -> Result<()> {
+    let firsts = right.iter().filter(|field| field.ordinal == 1);
+    let mut tables = firsts.filter_map(|field| field.table.as_ref());
+    match tables.find(|table| left.iter().any(|field| field.table.as_ref() == Some(table))) {
+        Some(table) => Err(invalid("002027", format!("Duplicate alias '{}'.", table.name))
+            .with_hint("Give each use of a table its own alias.")),
+        None => Ok(()),
+    }
+}

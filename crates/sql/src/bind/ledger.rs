@@ -1,0 +1,172 @@
+//! Hands out column names, and keeps a statement small enough to run.
+//!
+//! DataFusion clones, evaluates and drops its trees by plain recursion, so what is too deep must be
+//! refused here. The limits fit a 2 MB stack in a debug build.
+
+use std::cell::{Cell, RefCell};
+use std::collections::HashMap;
+
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::logical_expr::utils::split_conjunction;
+use datafusion::logical_expr::{Expr, LogicalPlan};
+use snowmelt_functions::from_datafusion;
+use snowmelt_types::{Error, Result};
+
+use super::plan::column;
+
+/// The binder's own recursion, in units of one nested expression.
+const MAX_NESTING: usize = 200;
+pub const EXPRESSION_NESTING: usize = 1;
+pub const QUERY_NESTING: usize = 4;
+
+const MAX_EXPRESSION_HEIGHT: usize = 200;
+const MAX_PLAN_HEIGHT: usize = 256;
+
+/// Aliases, views and CTEs are inlined, so a short text can stand for a huge tree.
+const MAX_EXPRESSION_NODES: usize = 500_000;
+const MAX_PLAN_NODES: usize = 100_000;
+const MAX_COLUMNS: usize = 1_000_000;
+
+/// An expression, and the internal name of the column that holds its value.
+#[derive(Clone)]
+pub struct Named {
+    pub id: String,
+    pub expr: Expr,
+}
+
+impl Named {
+    pub fn column(&self) -> Expr {
+        column(&self.id)
+    }
+
+    pub fn aliased(self) -> Expr {
+        match &self.expr {
+            Expr::Column(same) if same.name == self.id => self.expr,
+            _ => self.expr.alias(self.id),
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Ledger {
+    ids: Cell<usize>,
+    nesting: Cell<usize>,
+    /// The height of what computes each column, since the optimiser may inline it.
+    heights: RefCell<HashMap<String, usize>>,
+}
+
+/// One level of the binder's recursion, which ends when this is dropped.
+pub struct Level<'a> {
+    ledger: &'a Ledger,
+    cost: usize,
+}
+
+impl Drop for Level<'_> {
+    fn drop(&mut self) {
+        self.ledger.nesting.set(self.ledger.nesting.get() - self.cost);
+    }
+}
+
+impl Ledger {
+    pub fn descend(&self, cost: usize) -> Result<Level<'_>> {
+        let nesting = self.nesting.get() + cost;
+        if nesting > MAX_NESTING {
+            return Err(too_complex(
+                "views, subqueries or expressions that are nested this deeply",
+            ));
+        }
+        self.nesting.set(nesting);
+        Ok(Level { ledger: self, cost })
+    }
+
+    /// A name that no other column of the statement has. `label` only helps a reader of the plan.
+    pub fn fresh_id(&self, label: &str) -> Result<String> {
+        self.ids.set(self.ids.get() + 1);
+        if self.ids.get() > MAX_COLUMNS {
+            return Err(too_complex("a query this large"));
+        }
+        let is_plain = label.chars().all(|c| c.is_alphanumeric() || c == '_' || c == '$');
+        Ok(format!("{}#{}", if is_plain { label } else { "expr" }, self.ids.get()))
+    }
+
+    pub fn define(&self, label: &str, expr: Expr) -> Result<Named> {
+        self.define_as(self.fresh_id(label)?, expr)
+    }
+
+    /// Each branch of a union defines the same columns.
+    pub fn define_as(&self, id: String, expr: Expr) -> Result<Named> {
+        let height = self.check_expr(&expr)?;
+        let mut heights = self.heights.borrow_mut();
+        let highest = heights.entry(id.clone()).or_default();
+        *highest = height.max(*highest);
+        Ok(Named { id, expr })
+    }
+
+    /// Refuses an expression that is too high or too large, and otherwise gives its height.
+    pub fn check_expr(&self, expr: &Expr) -> Result<usize> {
+        let heights = self.heights.borrow();
+        let (mut pending, mut highest, mut nodes) = (vec![(expr, 0)], 0, 0);
+        while let Some((expr, depth)) = pending.pop() {
+            let beneath = expr.try_as_col().and_then(|column| heights.get(&column.name));
+            highest = highest.max(depth + beneath.unwrap_or(&0));
+            nodes += 1;
+            if highest > MAX_EXPRESSION_HEIGHT || nodes > MAX_EXPRESSION_NODES {
+                return Err(too_complex("an expression this deep or this large"));
+            }
+            expr.apply_children(|child| {
+                pending.push((child, depth + 1));
+                Ok(TreeNodeRecursion::Continue)
+            })
+            .map_err(from_datafusion)?;
+        }
+        Ok(highest)
+    }
+}
+
+/// Refuses to make so many copies of an expression that together they are too large.
+pub fn check_copies(expr: &Expr, copies: usize) -> Result<()> {
+    let mut nodes = 0_usize;
+    let count = |_: &Expr| {
+        nodes = nodes.saturating_add(copies);
+        Ok(TreeNodeRecursion::Continue)
+    };
+    expr.apply(count).map_err(from_datafusion)?;
+    if nodes > MAX_EXPRESSION_NODES {
+        return Err(too_complex("an expression this large"));
+    }
+    Ok(())
+}
+
+/// Refuses a plan that is too high or too large. Its parts have been checked already.
+pub fn check_plan(plan: &LogicalPlan) -> Result<()> {
+    measure(plan, 0, &mut 0)
+}
+
+fn measure(plan: &LogicalPlan, depth: usize, nodes: &mut usize) -> Result<()> {
+    let mut pending = vec![(plan, depth)];
+    while let Some((plan, mut depth)) = pending.pop() {
+        let mut subqueries = Vec::new();
+        plan.apply_subqueries(|subquery| {
+            subqueries.push(subquery.clone());
+            Ok(TreeNodeRecursion::Continue)
+        })
+        .map_err(from_datafusion)?;
+        // Each subquery will become a join, and stacked filters one long chain of ANDs.
+        depth += subqueries.len() * 2;
+        depth += match plan {
+            LogicalPlan::Filter(filter) => 1 + split_conjunction(&filter.predicate).len() / 2,
+            _ => 1,
+        };
+        *nodes += 1;
+        if depth > MAX_PLAN_HEIGHT || *nodes > MAX_PLAN_NODES {
+            return Err(too_complex("a query with this many steps"));
+        }
+        subqueries.iter().try_for_each(|subquery| measure(subquery, depth, nodes))?;
+        pending.extend(plan.inputs().into_iter().map(|input| (input, depth)));
+    }
+    Ok(())
+}
+
+fn too_complex(what: &str) -> Error {
+    Error::unsupported(what).with_hint("Store a part of it in a table or a dynamic table.")
+}

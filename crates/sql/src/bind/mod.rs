@@ -1,0 +1,148 @@
+//! Binds a query: names and types are resolved, and out comes a plan with Snowflake's meaning.
+//!
+//! A `Planner` walks the relational clauses, and a `Scope` binds the expressions of one SELECT.
+//! Typing is left to `snowmelt_functions`. Three things hold for every plan:
+//!
+//! - Each clause was honoured or refused by name, since AST structs are destructured in full.
+//! - DataFusion resolves no user's name. Columns are called `NAME#n`, numbered in binding order.
+//! - It is plain and deterministic: nothing is optimised, and each table is scanned whole, under a
+//!   projection that hides its row id.
+//!
+//! ```text
+//! SELECT a, SUM(b) AS s      Projection: A#1, SUM#3
+//! FROM t GROUP BY 1            Filter: SUM#3 > 1
+//! HAVING s > 1                   Aggregate: groupBy=[A#1], aggr=[sum(B#2) AS SUM#3]
+//!                                  Projection: D.S.T.A AS A#1, D.S.T.B AS B#2
+//!                                    TableScan: D.S.T
+//! ```
+
+mod call;
+mod catalog;
+mod constant;
+mod correlation;
+mod cte;
+mod dml;
+mod errors;
+mod expr;
+mod frame;
+mod from;
+mod group;
+mod join;
+mod ledger;
+mod literal;
+mod order;
+mod plan;
+mod planner;
+mod predicate;
+mod query;
+mod recursion;
+mod scope;
+mod select;
+mod select_list;
+mod set_operation;
+mod state;
+mod subquery;
+mod values;
+mod version;
+mod window;
+
+use std::sync::Arc;
+
+use arrow::datatypes::Schema;
+use datafusion::common::{DFSchema, DFSchemaRef, ScalarValue};
+use datafusion::logical_expr::{Expr, LogicalPlan};
+use snowmelt_functions::from_datafusion;
+use snowmelt_types::{Column, ColumnType, Namespace, Result, Timestamp};
+
+pub use self::catalog::{Argument, Catalog, Changes, Point, Relation, TableVersion};
+use self::ledger::Ledger;
+use self::planner::{Field, Planner};
+use self::scope::Scope;
+pub use self::state::session_state;
+use crate::ast;
+
+/// What a statement is bound against.
+pub struct Binder<'a> {
+    pub catalog: &'a dyn Catalog,
+    pub namespace: &'a Namespace,
+    pub now: Timestamp,
+    /// The value of each `?`, in order.
+    pub parameters: &'a [ScalarValue],
+}
+
+#[derive(Debug)]
+pub struct BoundQuery {
+    /// Gives `columns` by position, in their Arrow forms, under internal names.
+    pub plan: LogicalPlan,
+    /// Names may repeat.
+    pub columns: Vec<Column>,
+}
+
+/// The rows that an UPDATE or a DELETE touches.
+#[derive(Debug)]
+pub struct RowsToChange {
+    /// Gives all old columns, the row id, and then each new value.
+    pub plan: LogicalPlan,
+    /// For each new value, the position of its column in the table.
+    pub assigned: Vec<usize>,
+}
+
+impl Binder<'_> {
+    pub fn query(&self, query: &ast::Query) -> Result<BoundQuery> {
+        self.with_planner(|planner| {
+            let rows = planner.query(query)?;
+            let columns: Vec<_> = (rows.fields.iter())
+                .map(|field| {
+                    Column::new(&field.name, field.column_type.unwrap_or(ColumnType::TEXT))
+                })
+                .collect();
+            Ok(BoundQuery { plan: planner.assign(rows, &columns)?, columns })
+        })
+    }
+
+    /// The source of an INSERT, with each column converted to its target.
+    pub fn query_into(&self, query: &ast::Query, targets: &[Column]) -> Result<BoundQuery> {
+        let plan = self.with_planner(|planner| planner.rows_to_insert(query, targets))?;
+        Ok(BoundQuery { plan, columns: targets.to_vec() })
+    }
+
+    pub fn rows_to_change(
+        &self,
+        table: &ast::TableFactor,
+        assignments: &[ast::Assignment],
+        selection: Option<&ast::Expr>,
+    ) -> Result<RowsToChange> {
+        self.with_planner(|planner| planner.rows_to_change(table, assignments, selection))
+    }
+
+    /// A predicate on one row of `columns`, and the schema that it is evaluated against.
+    pub fn condition_over(
+        &self,
+        columns: &[Column],
+        condition: &ast::Expr,
+    ) -> Result<(Expr, DFSchemaRef)> {
+        let fields: Vec<_> = (columns.iter().zip(1..))
+            .map(|(column, ordinal)| Field {
+                ordinal,
+                ..Field::new(&column.name, &column.name, Some(column.column_type))
+            })
+            .collect();
+        let predicate = self.with_planner(|planner| {
+            Scope::new(planner, &fields).row_condition(condition, "this condition")
+        })?;
+        if subquery::contains_subquery(&predicate) {
+            return Err(errors::refusal("a subquery in this condition", errors::start(condition)));
+        }
+        let schema = Schema::new(columns.iter().map(Column::field).collect::<Vec<_>>());
+        Ok((predicate, Arc::new(DFSchema::try_from(schema).map_err(from_datafusion)?)))
+    }
+
+    /// The value of an expression that reads no table. An untyped NULL is `ScalarValue::Null`.
+    pub fn constant(&self, expr: &ast::Expr) -> Result<ScalarValue> {
+        self.with_planner(|planner| planner.constant(expr))
+    }
+
+    fn with_planner<T>(&self, bind: impl FnOnce(&Planner<'_>) -> Result<T>) -> Result<T> {
+        bind(&Planner::new(self, &Ledger::default()))
+    }
+}

@@ -1,0 +1,98 @@
+//! Builds single plan nodes.
+//!
+//! Names are resolved already, so these skip `LogicalPlanBuilder`'s searches and rewrites.
+
+use std::sync::Arc;
+
+use datafusion::common::{Column, NullEquality};
+use datafusion::logical_expr::{
+    Expr, Filter, Join, JoinConstraint, JoinType, LogicalPlan, LogicalPlanBuilder, Projection,
+    Union,
+};
+use snowmelt_functions::from_datafusion;
+use snowmelt_types::Result;
+
+use super::ledger::{Ledger, Named};
+
+pub fn column(id: &str) -> Expr {
+    Expr::Column(Column::new_unqualified(id))
+}
+
+pub fn build(builder: datafusion::error::Result<LogicalPlanBuilder>) -> Result<LogicalPlan> {
+    builder.and_then(LogicalPlanBuilder::build).map_err(from_datafusion)
+}
+
+/// What a SELECT without FROM reads.
+pub fn one_row() -> Result<LogicalPlan> {
+    build(Ok(LogicalPlanBuilder::empty(true)))
+}
+
+pub fn project(input: LogicalPlan, exprs: impl IntoIterator<Item = Expr>) -> Result<LogicalPlan> {
+    Projection::try_new(exprs.into_iter().collect(), Arc::new(input))
+        .map(LogicalPlan::Projection)
+        .map_err(from_datafusion)
+}
+
+/// Adds columns to those of `input`.
+pub fn extend(input: LogicalPlan, added: Vec<Named>) -> Result<LogicalPlan> {
+    if added.is_empty() {
+        return Ok(input);
+    }
+    let kept = input.schema().columns().into_iter().map(Expr::Column);
+    project(input, kept.chain(added.into_iter().map(Named::aliased)))
+}
+
+pub fn filter(input: LogicalPlan, predicate: Option<Expr>) -> Result<LogicalPlan> {
+    let Some(predicate) = predicate else { return Ok(input) };
+    Filter::try_new(predicate, Arc::new(input)).map(LogicalPlan::Filter).map_err(from_datafusion)
+}
+
+pub fn join(
+    left: LogicalPlan,
+    right: LogicalPlan,
+    join_type: JoinType,
+    condition: Option<Expr>,
+) -> Result<LogicalPlan> {
+    let (left, right) = (Arc::new(left), Arc::new(right));
+    let (on, nulls) = (JoinConstraint::On, NullEquality::NullEqualsNothing);
+    Join::try_new(left, right, Vec::new(), condition, join_type, on, nulls, false)
+        .map(LogicalPlan::Join)
+        .map_err(from_datafusion)
+}
+
+pub fn union_all(inputs: Vec<LogicalPlan>) -> Result<LogicalPlan> {
+    match <[_; 1]>::try_from(inputs) {
+        Ok([only]) => Ok(only),
+        Err(inputs) => Union::try_new(inputs.into_iter().map(Arc::new).collect())
+            .map(LogicalPlan::Union)
+            .map_err(from_datafusion),
+    }
+}
+
+/// Expressions that are each computed once, into a column.
+#[derive(Default)]
+pub struct Computed(pub Vec<Named>);
+
+impl Computed {
+    /// The column that holds `expr`.
+    pub fn column(&mut self, ledger: &Ledger, label: &str, expr: Expr) -> Result<Expr> {
+        if matches!(expr, Expr::Column(_)) {
+            return Ok(expr);
+        }
+        if let Some(known) = self.0.iter().find(|known| known.expr == expr) {
+            return Ok(known.column());
+        }
+        let named = ledger.define(label, expr)?;
+        let column = named.column();
+        self.0.push(named);
+        Ok(column)
+    }
+
+    pub fn defines(&self, column: &Column) -> bool {
+        self.0.iter().any(|named| named.id == column.name)
+    }
+
+    pub fn is_read_by(&self, expr: &Expr) -> bool {
+        !self.0.is_empty() && expr.column_refs().into_iter().any(|column| self.defines(column))
+    }
+}

@@ -1,0 +1,166 @@
+//! The surroundings that a query is bound in, and the rows that binding gives.
+
+use std::collections::HashSet;
+use std::rc::Rc;
+
+use datafusion::common::{ScalarValue, TableReference};
+use datafusion::logical_expr::{Expr, LogicalPlan, lit};
+use snowmelt_functions::{self as functions, Context, Typed};
+use snowmelt_types::{ColumnType, Namespace, ObjectName, Result};
+
+use super::cte::Cte;
+use super::ledger::Ledger;
+use super::{Binder, TableVersion, plan};
+
+/// Each WITH, subquery and view is bound by a changed copy of the planner around it.
+#[derive(Clone)]
+pub struct Planner<'a> {
+    pub binder: &'a Binder<'a>,
+    pub ledger: &'a Ledger,
+    pub namespace: &'a Namespace,
+    /// Later ones hide earlier ones.
+    pub ctes: Vec<Rc<Cte>>,
+    /// The columns of the enclosing queries, outermost first.
+    pub outer: Vec<&'a [Field]>,
+    /// The views that are being inlined, outermost first.
+    pub views: Vec<TableReference>,
+    pub reading: Reading,
+}
+
+/// How a table is read. A view passes this on to its tables.
+#[derive(Clone)]
+pub enum Reading {
+    Current,
+    Version(TableVersion),
+    Boundary,
+}
+
+/// A plan, and its columns as the user sees them.
+///
+/// The plan of a query has exactly `fields`, in order. That of a join may order them otherwise.
+#[derive(Clone)]
+pub struct Rows {
+    pub plan: LogicalPlan,
+    pub fields: Vec<Field>,
+}
+
+#[derive(Clone)]
+pub struct Field {
+    pub name: String,
+    /// Its name in the plan.
+    pub id: String,
+    /// `None` for a column of untyped NULLs.
+    pub column_type: Option<ColumnType>,
+    pub table: Option<Rc<ObjectName>>,
+    /// The `n` of `$n`, or 0.
+    pub ordinal: usize,
+    /// USING has merged it with another, so only a qualified name reaches it.
+    pub merged: bool,
+}
+
+impl Field {
+    pub fn new(name: &str, id: &str, column_type: Option<ColumnType>) -> Self {
+        let (name, id) = (name.into(), id.into());
+        Self { name, id, column_type, table: None, ordinal: 0, merged: false }
+    }
+
+    pub fn value(&self) -> Typed {
+        match self.column_type {
+            Some(column_type) => Typed::new(plan::column(&self.id), column_type),
+            None => Typed::null(),
+        }
+    }
+}
+
+impl Rows {
+    pub fn values(&self) -> Vec<(String, Typed)> {
+        self.fields.iter().map(|field| (field.name.clone(), field.value())).collect()
+    }
+}
+
+pub fn boolean(expr: Expr) -> Typed {
+    Typed::new(expr, ColumnType::Boolean)
+}
+
+/// The expression to store in a column. Few operators take Arrow's Null type, so none is given it.
+pub fn stored(value: Typed) -> Expr {
+    match value.column_type {
+        Some(_) => value.expr,
+        None => lit(ScalarValue::Boolean(None)),
+    }
+}
+
+/// What a value is grouped and sorted by: a TIMESTAMP_TZ by its instant alone.
+pub fn key(value: Typed) -> Result<Expr> {
+    match value.column_type {
+        Some(_) => functions::comparable(value),
+        None => Ok(stored(value)),
+    }
+}
+
+impl<'a> Planner<'a> {
+    pub fn new(binder: &'a Binder<'a>, ledger: &'a Ledger) -> Self {
+        Self {
+            binder,
+            ledger,
+            namespace: binder.namespace,
+            ctes: Vec::new(),
+            outer: Vec::new(),
+            views: Vec::new(),
+            reading: Reading::Current,
+        }
+    }
+
+    pub fn scalar(&self, name: &str, args: Vec<Typed>) -> Result<Typed> {
+        let context = Context { now: self.binder.now, namespace: self.namespace.clone() };
+        functions::scalar(name, args, &context)
+    }
+
+    /// Projects named values. A column that only passes through keeps its id.
+    pub fn output(&self, input: LogicalPlan, values: Vec<(String, Typed)>) -> Result<Rows> {
+        let (mut fields, mut exprs, mut passed) = (Vec::new(), Vec::new(), HashSet::new());
+        for (name, value) in values {
+            let column_type = value.column_type;
+            let id = match &value.expr {
+                Expr::Column(column)
+                    if column.relation.is_none() && passed.insert(column.clone()) =>
+                {
+                    column.name.clone()
+                }
+                _ => self.ledger.fresh_id(&name)?,
+            };
+            fields.push(Field::new(&name, &id, column_type));
+            exprs.push(self.ledger.define_as(id, stored(value))?.aliased());
+        }
+        Ok(Rows { plan: plan::project(input, exprs)?, fields })
+    }
+
+    /// Fields with the given names and types, and ids that are new.
+    pub fn fresh_fields<'n>(
+        &self,
+        columns: impl IntoIterator<Item = (&'n String, Option<ColumnType>)>,
+    ) -> Result<Vec<Field>> {
+        (columns.into_iter())
+            .map(|(name, column_type)| {
+                Ok(Field::new(name, &self.ledger.fresh_id(name)?, column_type))
+            })
+            .collect()
+    }
+
+    /// Projects each value to the id and the type of the target at its position.
+    pub fn conform(
+        &self,
+        input: LogicalPlan,
+        values: impl IntoIterator<Item = Typed>,
+        targets: &[Field],
+    ) -> Result<LogicalPlan> {
+        let exprs = values.into_iter().zip(targets).map(|(value, target)| {
+            let expr = match target.column_type {
+                Some(column_type) => functions::cast(value, column_type)?.expr,
+                None => stored(value),
+            };
+            Ok(self.ledger.define_as(target.id.clone(), expr)?.aliased())
+        });
+        plan::project(input, exprs.collect::<Result<Vec<_>>>()?)
+    }
+}

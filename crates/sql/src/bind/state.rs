@@ -1,0 +1,41 @@
+//! The DataFusion session that optimises and runs bound plans.
+
+use std::sync::Arc;
+
+use datafusion::execution::runtime_env::RuntimeEnv;
+use datafusion::execution::{SessionState, SessionStateBuilder};
+use datafusion::optimizer::Optimizer;
+use datafusion::prelude::SessionConfig;
+
+const OMITTED_RULES: [&str; 6] = [
+    // These take a function named SUM, MIN or MAX to be DataFusion's own, with its result type.
+    "single_distinct_aggregation_to_group_by",
+    "eliminate_aggregate_distinct",
+    // These look for shapes that the binder never makes.
+    "decorrelate_lateral_join",
+    "extract_leaf_expressions",
+    "push_down_leaf_projections",
+    "unions_to_filter",
+];
+
+/// Plans carry their own tables and functions, so the state has no catalog and no registry.
+/// Cloning it is cheap.
+pub fn session_state(partitions: usize, runtime: Arc<RuntimeEnv>) -> SessionState {
+    let mut config = SessionConfig::new()
+        .with_target_partitions(partitions.max(1))
+        .with_create_default_catalog_and_schema(false);
+    let options = &mut config.options_mut().optimizer;
+    // A dynamic filter outlives one iteration of a recursion, and our scans make no use of one.
+    options.enable_dynamic_filter_pushdown = false;
+    options.enable_join_dynamic_filter_pushdown = false;
+    options.enable_topk_dynamic_filter_pushdown = false;
+    options.enable_aggregate_dynamic_filter_pushdown = false;
+
+    let mut rules = Optimizer::new().rules;
+    rules.retain(|rule| !OMITTED_RULES.contains(&rule.name()));
+    SessionStateBuilder::new()
+        .with_config(config)
+        .with_runtime_env(runtime)
+        .with_optimizer_rules(rules)
+        .build()
+}
