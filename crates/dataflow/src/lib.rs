@@ -1,0 +1,26 @@
+//! Keeps a query's result current at the cost of what changed.
+//!
+//! A DataFusion plan is lowered to a [`Plan`] of our own, which is plain data, and rendered as a
+//! differential [`Dataflow`] on a [`Pool`] of timely workers. The dataflow knows no catalog and no
+//! clock: it is fed its sources' changes, and answers with the result's.
+//!
+//! The invariant: the changes that a dataflow has reported add up to its query over all that it has
+//! been fed, on any number of workers, and each row has an id that the query alone decides.
+//!
+//! This crate is internal; programs use `snowmelt`.
+
+mod changes;
+mod data;
+mod dataflow;
+mod health;
+mod plan;
+mod pool;
+mod render;
+mod row_ids;
+mod worker;
+
+pub use changes::{Change, Changes, IdentifiedRows};
+pub use dataflow::{Dataflow, Outcome, SavedState};
+pub use plan::{Plan, Source, SourceTable};
+pub use pool::Pool;
+pub use row_ids::with_row_ids;

@@ -1,0 +1,230 @@
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use arrow::array::ArrayRef;
+use arrow::datatypes::DataType;
+use serde::{Deserialize, Serialize};
+use snowmelt_types::Result;
+
+use super::layout::key_hash;
+use super::packed::{Packed, Pick, Side};
+use super::slab::Slab;
+use super::{Lane, Rows};
+
+/// Packed rows with their prefixes, sorted or not.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Block {
+    pub columns: Vec<Packed>,
+    pub lanes: Vec<Lane>,
+    pub(super) prefixes: Slab<u64>,
+}
+
+impl Block {
+    pub fn len(&self) -> usize {
+        self.prefixes.len()
+    }
+
+    pub fn bytes(&self) -> usize {
+        let columns = self.columns.iter().map(Packed::bytes);
+        self.prefixes.bytes() + columns.chain(self.lanes.iter().map(Lane::bytes)).sum::<usize>()
+    }
+}
+
+/// A sorted block of at least one row and fewer than 65,536, with an index by key hash.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Chunk {
+    pub rows: Block,
+    /// Where each equal slice of the chunk's range of key hashes starts.
+    directory: Slab<u16>,
+    shift: u32,
+    pub(super) first_key: u64,
+    pub(super) last_key: u64,
+    #[serde(skip)]
+    _charge: Option<Charge>,
+}
+
+/// A row that was looked up, and the rows of a chunk whose key has the same hash.
+#[derive(Clone, Debug)]
+pub struct Hit {
+    pub row: u32,
+    pub found: Range<u32>,
+}
+
+impl Chunk {
+    pub(super) fn new(rows: Block, gauge: &Gauge) -> Self {
+        assert!(u16::try_from(rows.len()).is_ok(), "chunks are bounded");
+        let (first_key, last_key) =
+            (key_hash(rows.prefixes[0]), key_hash(rows.prefixes[rows.len() - 1]));
+        let shift = shift_for(last_key - first_key, rows.len() / 2);
+        let mut directory = vec![0u16; ((last_key - first_key) >> shift) as usize + 2];
+        for prefix in rows.prefixes.iter() {
+            directory[((key_hash(*prefix) - first_key) >> shift) as usize + 1] += 1;
+        }
+        for slot in 1..directory.len() {
+            directory[slot] += directory[slot - 1];
+        }
+        let directory = Slab::from(directory);
+        let _charge = Some(gauge.charge(rows.bytes() + directory.bytes()));
+        Self { rows, directory, shift, first_key, last_key, _charge }
+    }
+
+    pub fn len(&self) -> usize {
+        self.rows.len()
+    }
+
+    pub fn weight(&self, row: usize) -> i128 {
+        self.rows.lanes[0].get(row)
+    }
+
+    pub fn to_rows(&self, types: &[DataType]) -> Result<Rows> {
+        let columns = self.rows.columns.iter().zip(types);
+        let columns = columns.map(|(column, data_type)| column.to_arrow(data_type));
+        let lanes = self.rows.lanes.clone();
+        Ok(Rows { columns: columns.collect::<Result<_>>()?, lanes, len: self.len() })
+    }
+
+    /// The rows that may hold `key`, which is at most the last key.
+    #[inline]
+    pub(super) fn slot(&self, key: u64) -> Range<usize> {
+        let slot = (key.saturating_sub(self.first_key) >> self.shift) as usize;
+        self.directory[slot].into()..self.directory[slot + 1].into()
+    }
+
+    /// Looks up some rows of `probe`, none of them beyond the last key.
+    pub(super) fn find(&self, probe: &Chunk, rows: Range<usize>) -> Vec<Hit> {
+        let keys = probe.rows.prefixes[rows.clone()].iter().map(|prefix| key_hash(*prefix));
+        // A pass of its own, so that the cache misses overlap.
+        let slots: Vec<_> = keys.clone().map(|key| self.slot(key)).collect();
+        let mut hits = Vec::with_capacity(rows.len());
+        for ((row, key), slot) in rows.zip(keys).zip(slots) {
+            let prefixes = &self.rows.prefixes[slot.clone()];
+            let start = prefixes.partition_point(|prefix| key_hash(*prefix) < key);
+            let end = prefixes.partition_point(|prefix| key_hash(*prefix) <= key);
+            if start < end {
+                let found = (slot.start + start) as u32..(slot.start + end) as u32;
+                hits.push(Hit { row: row as u32, found });
+            }
+        }
+        hits
+    }
+}
+
+/// How far to shift values up to `span` so that they fill about `slots` slots, and no more.
+pub(super) fn shift_for(span: u64, slots: usize) -> u32 {
+    (u64::BITS - span.leading_zeros()).saturating_sub(slots.max(2).ilog2())
+}
+
+/// Rows chosen one by one from many chunks, to be read a column at a time.
+#[derive(Default)]
+pub struct Picker {
+    chunks: Vec<Arc<Chunk>>,
+    picks: Vec<Pick>,
+}
+
+impl Picker {
+    pub fn len(&self) -> usize {
+        self.picks.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.picks.is_empty()
+    }
+
+    pub fn picks(&self) -> &[Pick] {
+        &self.picks
+    }
+
+    #[inline]
+    pub fn extend(&mut self, chunk: &Arc<Chunk>, rows: impl IntoIterator<Item = u32>) {
+        // Callers move through a few runs in step, so a chunk that recurs does so soon.
+        const RECENT: usize = 16;
+        let mut recent = self.chunks.iter().enumerate().rev().take(RECENT);
+        let known = recent.find(|(_, known)| Arc::ptr_eq(known, chunk)).map(|(index, _)| index);
+        let source = known.unwrap_or_else(|| {
+            self.chunks.push(Arc::clone(chunk));
+            self.chunks.len() - 1
+        }) as u32;
+        self.picks.extend(rows.into_iter().map(|row| Pick { source, row }));
+    }
+
+    pub fn retain(&mut self, keep: &[bool]) {
+        let mut keep = keep.iter();
+        self.picks.retain(|_| keep.next() == Some(&true));
+    }
+
+    fn sources(&self, column: usize) -> Vec<&Packed> {
+        self.chunks.iter().map(|chunk| &chunk.rows.columns[column]).collect()
+    }
+
+    pub fn column(&self, column: usize, data_type: &DataType) -> Result<ArrayRef> {
+        Packed::gather(&self.sources(column), &self.picks).to_arrow(data_type)
+    }
+
+    /// The leading columns, one for each type.
+    pub fn columns(&self, types: &[DataType]) -> Result<Vec<ArrayRef>> {
+        types.iter().enumerate().map(|(column, data_type)| self.column(column, data_type)).collect()
+    }
+
+    pub fn lane(&self, lane: usize) -> Lane {
+        let sources: Vec<_> = self.chunks.iter().map(|chunk| &chunk.rows.lanes[lane]).collect();
+        if let Some(value) = shared_constant(&sources) {
+            return Lane::Constant(value);
+        }
+        let value = |pick: &Pick| sources[pick.source as usize].get(pick.row as usize);
+        Lane::new(&self.picks.iter().map(value).collect::<Vec<_>>())
+    }
+
+    /// Drops the pairs whose leading `keys` columns differ although their hashes agree.
+    pub fn retain_equal_keys(&mut self, other: &mut Self, keys: usize) {
+        if self.is_empty() {
+            return;
+        }
+        let mut equal = vec![true; self.len()];
+        for column in 0..keys {
+            let left = Side { sources: &self.sources(column), picks: &self.picks };
+            let right = Side { sources: &other.sources(column), picks: &other.picks };
+            Packed::check_equal(left, right, &mut equal);
+        }
+        if equal.contains(&false) {
+            self.retain(&equal);
+            other.retain(&equal);
+        }
+    }
+}
+
+pub(super) fn shared_constant(lanes: &[&Lane]) -> Option<i128> {
+    let value = lanes.first()?.constant()?;
+    lanes.iter().all(|lane| lane.constant() == Some(value)).then_some(value)
+}
+
+/// Counts the bytes of a dataflow's live chunks, those being sorted and merged included.
+#[derive(Clone, Debug, Default)]
+pub struct Gauge(Arc<Levels>);
+
+#[derive(Debug, Default)]
+struct Levels {
+    now: AtomicUsize,
+    peak: AtomicUsize,
+}
+
+#[derive(Debug)]
+struct Charge(Gauge, usize);
+
+impl Gauge {
+    fn charge(&self, bytes: usize) -> Charge {
+        self.0.peak.fetch_max(self.0.now.fetch_add(bytes, Relaxed) + bytes, Relaxed);
+        Charge(self.clone(), bytes)
+    }
+
+    /// The highest level since the last call.
+    pub fn take_peak(&self) -> usize {
+        self.0.peak.swap(self.0.now.load(Relaxed), Relaxed)
+    }
+}
+
+impl Drop for Charge {
+    fn drop(&mut self) {
+        self.0.0.now.fetch_sub(self.1, Relaxed);
+    }
+}

@@ -1,0 +1,73 @@
+//! The order of an arrangement's rows.
+//!
+//! Rows sort by a 64-bit prefix and then by their columns. The prefix starts with a hash of the
+//! key, which also picks the worker. Its last bits hash the whole row, so that sorting rarely reads
+//! a column, unless the rows of a key must be in order: then they are zero.
+
+use std::cmp::Ordering;
+
+use arrow::compute::SortOptions;
+
+use super::packed::{Packed, mix};
+
+const ROW_BITS: u32 = 24;
+const ROW_MASK: u64 = (1 << ROW_BITS) - 1;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Layout {
+    /// How many leading columns form the key.
+    pub keys: usize,
+    /// If set, a key's rows are adjacent and sorted by the other columns: the first ones as given
+    /// here, and the rest ascending.
+    pub sort: Option<Vec<SortOptions>>,
+}
+
+/// The part of a prefix that depends on the key alone.
+#[inline]
+pub fn key_hash(prefix: u64) -> u64 {
+    prefix >> ROW_BITS
+}
+
+/// Each worker owns one range of hashes, so sorted rows are also sorted by worker.
+pub fn worker_of(prefix: u64, workers: usize) -> usize {
+    (((prefix >> 32) * workers as u64) >> 32) as usize
+}
+
+impl Layout {
+    pub fn hashed(keys: usize) -> Self {
+        Self { keys, sort: None }
+    }
+
+    pub fn sorted(keys: usize, sort: Vec<SortOptions>) -> Self {
+        Self { keys, sort: Some(sort) }
+    }
+
+    pub(super) fn prefixes(&self, columns: &[Packed], rows: usize) -> Vec<u64> {
+        let (key, rest) = columns.split_at(self.keys);
+        let mut hashes = vec![0; rows];
+        key.iter().for_each(|column| column.hash_into(&mut hashes));
+        // Few distinct hashes under test, so that every path meets collisions.
+        let mask = if cfg!(test) { 0xF << 60 } else { !ROW_MASK };
+        let mut prefixes: Vec<_> = hashes.iter().map(|hash| mix(*hash, 0) & mask).collect();
+        if self.sort.is_none() {
+            rest.iter().for_each(|column| column.hash_into(&mut hashes));
+            let mask = if cfg!(test) { 1 } else { ROW_MASK };
+            prefixes.iter_mut().zip(hashes).for_each(|(prefix, hash)| *prefix |= hash & mask);
+        }
+        prefixes
+    }
+
+    /// Orders two rows of equal prefix, by as many columns as the shorter has.
+    #[inline]
+    pub(super) fn compare(&self, left: (&[Packed], usize), right: (&[Packed], usize)) -> Ordering {
+        let sort = self.sort.as_deref().unwrap_or_default();
+        for (index, (a, b)) in left.0.iter().zip(right.0).enumerate() {
+            let sort = sort.get(index.wrapping_sub(self.keys)).copied().unwrap_or_default();
+            let ordering = a.compare(left.1, b, right.1, sort);
+            if ordering.is_ne() {
+                return ordering;
+            }
+        }
+        Ordering::Equal
+    }
+}

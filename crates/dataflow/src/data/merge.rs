@@ -1,0 +1,94 @@
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::sync::Arc;
+
+use snowmelt_types::Result;
+
+use super::consolidate::Sorted;
+use super::cursor::{Place, partition_point};
+use super::{Chunk, Gauge, Layout, Run, batch_size};
+
+/// Merges any number of runs, about a chunk at a time, and lets go of each chunk it has read.
+pub struct Merge {
+    inputs: Vec<Input>,
+    output: Vec<Arc<Chunk>>,
+    step_size: usize,
+}
+
+struct Input {
+    chunks: VecDeque<Arc<Chunk>>,
+    /// How much of the first chunk has been read.
+    row: usize,
+    remaining: usize,
+}
+
+impl Merge {
+    pub fn new(runs: Vec<Run>) -> Self {
+        let bytes = runs.iter().map(Run::bytes).sum();
+        let step_size = batch_size(bytes, runs.iter().map(Run::len).sum());
+        let input =
+            |run: Run| Input { row: 0, remaining: run.len(), chunks: run.into_chunks().collect() };
+        let inputs = runs.into_iter().filter(|run| !run.is_empty()).map(input).collect();
+        Self { inputs, output: Vec::new(), step_size }
+    }
+
+    fn remaining(&self) -> usize {
+        self.inputs.iter().map(|input| input.remaining).sum()
+    }
+
+    pub fn is_done(&self) -> bool {
+        self.inputs.is_empty()
+    }
+
+    /// The least that the next step will read.
+    pub fn next_step(&self) -> usize {
+        self.step_size.min(self.remaining())
+    }
+
+    /// Returns the number of rows read.
+    pub fn step(&mut self, layout: &Layout, gauge: &Gauge) -> Result<usize> {
+        let (mut slices, mut rows) = (Vec::new(), 0);
+        while rows < self.step_size && !self.is_done() {
+            rows += self.read(layout, &mut slices);
+        }
+        let parts: Vec<_> =
+            slices.iter().map(|(chunk, rows)| (&chunk.rows, rows.clone())).collect();
+        let sorted = Sorted::new(&parts, layout)?;
+        self.output.extend(sorted.chunks(0..sorted.len(), gauge));
+        Ok(rows)
+    }
+
+    /// Reads every input up to one shared bound, so that equal rows are always read together.
+    fn read(&mut self, layout: &Layout, slices: &mut Vec<(Arc<Chunk>, Range<usize>)>) -> usize {
+        let remaining = self.remaining();
+        let furthest = self.inputs.iter().map(|input| {
+            let chunk = &input.chunks[0];
+            let share = input.remaining * self.step_size / remaining;
+            Place { chunk, row: (input.row + share).min(chunk.len() - 1) }
+        });
+        let Some(bound) = furthest.min_by(|a, b| a.compare(*b, layout, usize::MAX)) else {
+            return 0;
+        };
+        let bound = Place { chunk: &Arc::clone(bound.chunk), row: bound.row };
+        self.inputs.retain_mut(|input| {
+            let chunk = &input.chunks[0];
+            let is_within = |row| Place { chunk, row }.compare(bound, layout, usize::MAX).is_le();
+            let end = partition_point(input.row, chunk.len(), is_within);
+            if end > input.row {
+                slices.push((Arc::clone(chunk), input.row..end));
+            }
+            input.remaining -= end - input.row;
+            input.row = end;
+            if end == chunk.len() {
+                input.chunks.pop_front();
+                input.row = 0;
+            }
+            input.remaining > 0
+        });
+        remaining - self.remaining()
+    }
+
+    pub fn finish(self) -> Run {
+        Run::new(self.output)
+    }
+}

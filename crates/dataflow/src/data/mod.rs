@@ -1,0 +1,33 @@
+//! Weighted rows, in motion and at rest.
+//!
+//! Edges carry [`Rows`]: Arrow columns and their weights. Arrangements keep [`Run`]s: bounded
+//! [`Chunk`]s of packed columns, in the order of a [`Layout`]. Within a run no two rows are equal,
+//! and none has all its weights zero. Nothing here knows of time or of timely.
+
+mod chunk;
+mod consolidate;
+mod convert;
+mod cursor;
+mod lane;
+mod layout;
+mod merge;
+mod packed;
+mod rows;
+mod run;
+mod slab;
+
+pub use chunk::{Chunk, Gauge, Hit, Picker};
+pub use consolidate::sort_for_workers;
+pub use cursor::{Cursor, Place};
+pub use lane::{Lane, overflow};
+pub use layout::Layout;
+pub use merge::Merge;
+pub use rows::Rows;
+pub use run::Run;
+
+/// How many rows to handle at once: enough to spread the overhead, few enough to stay in cache.
+pub fn batch_size(bytes: usize, rows: usize) -> usize {
+    const ROWS: usize = if cfg!(test) { 8 } else { 16_384 };
+    const BYTES: usize = 2 << 20;
+    (BYTES / (bytes / rows.max(1)).max(1)).clamp(1, ROWS)
+}

@@ -1,0 +1,56 @@
+use std::ops::Range;
+
+use arrow::array::{ArrayRef, BooleanArray, RecordBatch};
+use arrow::compute::FilterBuilder;
+use snowmelt_types::Result;
+
+use super::Lane;
+
+/// A batch of weighted rows, in no order.
+#[derive(Clone, Debug, Default)]
+pub struct Rows {
+    pub columns: Vec<ArrayRef>,
+    pub lanes: Vec<Lane>,
+    pub len: usize,
+}
+
+impl Rows {
+    pub fn new(batch: &RecordBatch, weight: i64) -> Self {
+        let lanes = vec![Lane::Constant(weight.into())];
+        Self { columns: batch.columns().to_vec(), lanes, len: batch.num_rows() }
+    }
+
+    pub fn weights(&self) -> &Lane {
+        &self.lanes[0]
+    }
+
+    /// The same rows and weights, with other columns.
+    pub fn with_columns(&self, columns: Vec<ArrayRef>) -> Self {
+        Self { columns, lanes: vec![self.weights().clone()], len: self.len }
+    }
+
+    pub fn slice(&self, rows: Range<usize>) -> Self {
+        Self {
+            columns: self
+                .columns
+                .iter()
+                .map(|column| column.slice(rows.start, rows.len()))
+                .collect(),
+            lanes: self.lanes.iter().map(|lane| lane.cut(rows.clone())).collect(),
+            len: rows.len(),
+        }
+    }
+
+    /// The rows for which `mask` is TRUE.
+    pub fn filter(self, mask: &BooleanArray) -> Result<Self> {
+        let len = mask.true_count();
+        if len == self.len {
+            return Ok(self);
+        }
+        let predicate = FilterBuilder::new(mask).optimize().build();
+        let columns = self.columns.iter().map(|column| Ok(predicate.filter(column)?));
+        let kept = || mask.iter().enumerate().filter(|(_, keep)| *keep == Some(true));
+        let lanes = self.lanes.iter().map(|lane| lane.take(kept().map(|(row, _)| row)));
+        Ok(Self { columns: columns.collect::<Result<_>>()?, lanes: lanes.collect(), len })
+    }
+}

@@ -1,0 +1,203 @@
+use std::mem;
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use futures::future::try_join_all;
+use snowmelt_types::{Error, Result};
+use tokio::sync::{Semaphore, oneshot};
+
+use crate::changes::Changes;
+use crate::data::{Gauge, Rows, Run, batch_size};
+use crate::health::Errors;
+use crate::plan::Plan;
+use crate::pool::{Crew, Pool};
+use crate::render::{Inlet, STEP_ROWS, SavedShare};
+use crate::worker::Command;
+
+/// A running plan. Feed it its sources' changes, and `finish` to learn how its result changed.
+///
+/// After an `Err`, or a call that was cancelled, it must be dropped.
+pub struct Dataflow {
+    id: u64,
+    crew: Arc<Crew>,
+    plan: Arc<Plan>,
+    gauge: Gauge,
+    /// Rows not yet sent. They go out in large parcels, to each worker in turn.
+    waiting: Vec<(Inlet, Rows)>,
+    waiting_rows: usize,
+    next_worker: usize,
+    room: Vec<Arc<Semaphore>>,
+    errors: Errors,
+    /// Output that errors kept from being published.
+    withheld: Vec<Run>,
+}
+
+/// How a refresh ended.
+pub enum Outcome {
+    /// The result's net change since the last `Changed`.
+    Changed(Changes),
+    /// Some rows fail with this error. The dataflow goes on, and recovers when they go.
+    Failed(Error),
+}
+
+/// The contents of a dataflow's arrangements, which are all of its state.
+#[derive(Clone, serde::Serialize, serde::Deserialize)]
+pub struct SavedState {
+    plan: String,
+    workers: Vec<SavedShare>,
+}
+
+fn workers_lost<E>(_: E) -> Error {
+    Error::internal("the dataflow's workers stopped")
+}
+
+impl Dataflow {
+    /// A dataflow whose sources are empty, and which has not yet reported any result.
+    pub async fn start(pool: &Pool, plan: Arc<Plan>) -> Result<Self> {
+        let mut dataflow = Self::install(pool.crew()?, Arc::clone(&plan), Vec::new()).await?;
+        for (input, rows) in plan.constants() {
+            dataflow.push(Inlet::Input(input), Rows::new(rows, 1)).await?;
+        }
+        Ok(dataflow)
+    }
+
+    /// A dataflow that goes on where the saved one stood.
+    pub async fn restore(pool: &Pool, plan: Arc<Plan>, saved: SavedState) -> Result<Self> {
+        let crew = pool.crew()?;
+        if saved.plan != plan.to_string() || saved.workers.len() != crew.size {
+            return Err(Error::invalid(
+                "The state was saved by another plan or number of workers.",
+            ));
+        }
+        Self::install(crew, plan, saved.workers).await
+    }
+
+    async fn install(crew: Arc<Crew>, plan: Arc<Plan>, mut saved: Vec<SavedShare>) -> Result<Self> {
+        const PARCELS_IN_FLIGHT: usize = 2;
+        let gauge = Gauge::default();
+        let id = crew.install(|worker| Command::Install {
+            plan: Arc::clone(&plan),
+            saved: saved.get_mut(worker).map(mem::take).unwrap_or_default(),
+            gauge: gauge.clone(),
+        });
+        let mut dataflow = Self {
+            id,
+            room: (0..crew.size).map(|_| Arc::new(Semaphore::new(PARCELS_IN_FLIGHT))).collect(),
+            crew,
+            plan,
+            gauge,
+            waiting: Vec::new(),
+            waiting_rows: 0,
+            next_worker: 0,
+            errors: Errors::default(),
+            withheld: Vec::new(),
+        };
+        dataflow.advance().await?;
+        Ok(dataflow)
+    }
+
+    pub fn plan(&self) -> &Arc<Plan> {
+        &self.plan
+    }
+
+    /// False once the workers have stopped.
+    pub fn is_alive(&self) -> bool {
+        self.crew.is_running()
+    }
+
+    /// The most bytes of state held at once since the last call.
+    pub fn take_peak_bytes(&self) -> usize {
+        self.gauge.take_peak()
+    }
+
+    /// Inserts (1) or deletes (-1) rows of the source that [`Plan::sources`] gives this number.
+    pub async fn feed(&mut self, source: usize, rows: &RecordBatch, weight: i64) -> Result<()> {
+        self.push(Inlet::Input(source), Rows::new(rows, weight)).await
+    }
+
+    /// Says that these rows, with the row id last, are published already, so that a new dataflow
+    /// reports only how its result differs from them.
+    pub async fn already_published(&mut self, rows: &RecordBatch) -> Result<()> {
+        let mut rows = Rows::new(rows, -1);
+        rows.columns.rotate_right(1);
+        self.push(Inlet::Output, rows).await
+    }
+
+    async fn push(&mut self, inlet: Inlet, rows: Rows) -> Result<()> {
+        let bytes = rows.columns.iter().map(|column| column.to_data().get_slice_memory_size());
+        let size = batch_size(bytes.sum::<Result<usize, _>>()?, rows.len) / 2 + 1;
+        for start in (0..rows.len).step_by(size) {
+            let slice = rows.slice(start..rows.len.min(start + size));
+            self.waiting_rows += slice.len;
+            self.waiting.push((inlet, slice));
+            if self.waiting_rows >= 2 * STEP_ROWS {
+                let worker = self.next_worker;
+                self.next_worker = (worker + 1) % self.crew.size;
+                let permit = Arc::clone(&self.room[worker]).acquire_owned().await;
+                let permit = Some(permit.map_err(workers_lost)?);
+                let batches = mem::take(&mut self.waiting);
+                self.waiting_rows = 0;
+                self.crew.send(worker, self.id, Command::Feed { batches, permit });
+            }
+        }
+        Ok(())
+    }
+
+    /// Ends the refresh.
+    pub async fn finish(&mut self) -> Result<Outcome> {
+        for chunk in mem::take(&mut self.withheld).into_iter().flat_map(Run::into_chunks) {
+            self.push(Inlet::Output, chunk.to_rows(self.plan.output_types())?).await?;
+        }
+        let output = self.advance().await?;
+        Ok(match self.errors.first() {
+            Some(error) => {
+                self.withheld = output;
+                Outcome::Failed(error.clone())
+            }
+            None => Outcome::Changed(Changes::new(output, self.plan.output_types())),
+        })
+    }
+
+    async fn advance(&mut self) -> Result<Vec<Run>> {
+        let (waiting, workers) = (mem::take(&mut self.waiting), self.crew.size);
+        self.waiting_rows = 0;
+        let replies = (0..workers).map(|worker| {
+            let share = |(inlet, rows): &(Inlet, Rows)| {
+                let range = rows.len * worker / workers..rows.len * (worker + 1) / workers;
+                (!range.is_empty()).then(|| (*inlet, rows.slice(range)))
+            };
+            let batches = waiting.iter().filter_map(share).collect();
+            self.crew.send(worker, self.id, Command::Feed { batches, permit: None });
+            let (reply, receiver) = oneshot::channel();
+            self.crew.send(worker, self.id, Command::Advance(reply));
+            receiver
+        });
+        let mut output = Vec::new();
+        for reply in try_join_all(replies.collect::<Vec<_>>()).await.map_err(workers_lost)? {
+            let (run, errors) = reply?;
+            output.push(run);
+            self.errors.absorb(errors);
+        }
+        Ok(output)
+    }
+
+    /// The state after a refresh that ended in [`Outcome::Changed`]. It copies no rows.
+    pub async fn save(&self) -> Result<SavedState> {
+        if self.errors.first().is_some() {
+            return Err(Error::invalid("A dataflow cannot be saved while its rows fail."));
+        }
+        let replies = (0..self.crew.size).map(|worker| {
+            let (reply, receiver) = oneshot::channel();
+            self.crew.send(worker, self.id, Command::Save(reply));
+            receiver
+        });
+        let workers = try_join_all(replies.collect::<Vec<_>>()).await.map_err(workers_lost)?;
+        Ok(SavedState { plan: self.plan.to_string(), workers })
+    }
+}
+
+impl Drop for Dataflow {
+    fn drop(&mut self) {
+        (0..self.crew.size).for_each(|worker| self.crew.send(worker, self.id, Command::Drop));
+    }
+}

@@ -1,0 +1,62 @@
+//! The two ways in which a dataflow goes wrong on a worker.
+//!
+//! An error belongs to a row and has its weight, so it is taken back when the row is. A fault is a
+//! panic or a broken invariant: the operators then drop all they are given, and only let time pass.
+
+use std::cell::{OnceCell, RefCell};
+use std::collections::hash_map::Entry;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::rc::Rc;
+
+use foldhash::HashMap;
+use snowmelt_types::{Error, Result};
+
+/// Errors and their net weights, none of which is zero.
+#[derive(Default)]
+pub struct Errors(HashMap<Error, i128>);
+
+impl Errors {
+    pub fn add(&mut self, error: Error, weight: i128) {
+        match self.0.entry(error) {
+            Entry::Occupied(entry) if *entry.get() == -weight => drop(entry.remove()),
+            entry => *entry.or_default() += weight,
+        }
+    }
+
+    pub fn absorb(&mut self, other: Self) {
+        other.0.into_iter().for_each(|(error, weight)| self.add(error, weight));
+    }
+
+    /// The error to report: the same one however the rows were spread.
+    pub fn first(&self) -> Option<&Error> {
+        self.0.keys().min_by_key(|error| error.message())
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct Health {
+    fault: Rc<OnceCell<Error>>,
+    errors: Rc<RefCell<Errors>>,
+}
+
+impl Health {
+    /// Does `work` unless there has been a fault. Its failure or panic is one.
+    pub fn guard<T>(&self, work: impl FnOnce() -> Result<T>) -> Option<T> {
+        if self.fault.get().is_some() {
+            return None;
+        }
+        // Whatever a panic leaves half done is never read again.
+        let result = catch_unwind(AssertUnwindSafe(work));
+        let result = result.unwrap_or_else(|panic| Err(Error::from_panic(&*panic)));
+        result.map_err(|error| self.fault.set(error)).ok()
+    }
+
+    pub fn report(&self, error: Error, weight: i128) {
+        self.errors.borrow_mut().add(error, weight);
+    }
+
+    /// The errors since the last call, or the fault.
+    pub fn take_errors(&self) -> Result<Errors> {
+        self.fault.get().cloned().map_or_else(|| Ok(self.errors.take()), Err)
+    }
+}

@@ -1,0 +1,120 @@
+//! Adds nodes to a plan. Asking twice for the same node gives the same one, which is how equal
+//! arrangements come to be shared.
+
+use arrow::array::{RecordBatch, RecordBatchOptions};
+use arrow::datatypes::DataType;
+use datafusion::logical_expr::Expr;
+use foldhash::HashMap;
+use snowmelt_types::Result;
+
+use super::scalar::{self, as_column, column, intern};
+use super::{Input, Node, NodeId, Operator, Plan};
+use crate::data::Layout;
+
+#[derive(Default)]
+pub struct Builder {
+    inputs: Vec<Input>,
+    nodes: Vec<Node>,
+    known: HashMap<Node, NodeId>,
+}
+
+impl Builder {
+    pub fn add(&mut self, operator: Operator, inputs: Vec<NodeId>, types: Vec<DataType>) -> NodeId {
+        *self.known.entry(Node { operator, inputs, types }).or_insert_with_key(|node| {
+            self.nodes.push(node.clone());
+            self.nodes.len() - 1
+        })
+    }
+
+    pub fn types(&self, node: NodeId) -> &[DataType] {
+        &self.nodes[node].types
+    }
+
+    pub fn width(&self, node: NodeId) -> usize {
+        self.types(node).len()
+    }
+
+    pub(super) fn input(&mut self, input: Input, types: Vec<DataType>) -> NodeId {
+        let number = intern(&mut self.inputs, input);
+        self.add(Operator::Input(number), Vec::new(), types)
+    }
+
+    pub fn constant(
+        &mut self,
+        columns: Vec<arrow::array::ArrayRef>,
+        rows: usize,
+    ) -> Result<NodeId> {
+        let types: Vec<_> = columns.iter().map(|column| column.data_type().clone()).collect();
+        let options = RecordBatchOptions::new().with_row_count(Some(rows));
+        let schema = scalar::schema(&types).inner().clone();
+        let batch = RecordBatch::try_new_with_options(schema, columns, &options)?;
+        Ok(self.input(Input::Constant(batch), types))
+    }
+
+    pub fn map(&mut self, input: NodeId, expressions: Vec<Expr>) -> Result<NodeId> {
+        if expressions.iter().map(as_column).eq((0..self.width(input)).map(Some)) {
+            return Ok(input);
+        }
+        let Node { operator, inputs, types } = &self.nodes[input];
+        if let Operator::Map(inner) = operator
+            && inner.iter().all(|expression| as_column(expression).is_some())
+        {
+            let fuse = |outer| scalar::substitute(outer, |position| inner[position].clone());
+            return self.map(inputs[0], expressions.iter().map(fuse).collect());
+        }
+        let types = scalar::types_of(&expressions, types)?;
+        Ok(self.add(Operator::Map(expressions), vec![input], types))
+    }
+
+    pub fn select(
+        &mut self,
+        input: NodeId,
+        columns: impl IntoIterator<Item = usize>,
+    ) -> Result<NodeId> {
+        self.map(input, columns.into_iter().map(column).collect())
+    }
+
+    /// The `outputs` columns of the rows that meet every condition.
+    pub fn filter(
+        &mut self,
+        input: NodeId,
+        conditions: Vec<Expr>,
+        outputs: Vec<usize>,
+    ) -> Result<NodeId> {
+        let Some(predicate) = conditions.into_iter().reduce(Expr::and) else {
+            return self.select(input, outputs);
+        };
+        let types = outputs.iter().map(|output| self.types(input)[*output].clone()).collect();
+        Ok(self.add(Operator::Filter { predicate, outputs }, vec![input], types))
+    }
+
+    pub fn union(&mut self, inputs: Vec<NodeId>) -> NodeId {
+        let types = self.types(inputs[0]).to_vec();
+        self.add(Operator::Union, inputs, types)
+    }
+
+    pub fn arrange(&mut self, input: NodeId, layout: Layout) -> NodeId {
+        self.add(Operator::Arrange(layout), vec![input], self.types(input).to_vec())
+    }
+
+    /// The plan whose result is `root`, without the nodes that it does not need.
+    pub fn finish(mut self, root: NodeId) -> Plan {
+        self.nodes.truncate(root + 1);
+        let mut is_needed = vec![false; root + 1];
+        is_needed[root] = true;
+        for (id, node) in self.nodes.iter().enumerate().rev() {
+            if is_needed[id] {
+                node.inputs.iter().for_each(|input| is_needed[*input] = true);
+            }
+        }
+        let (mut nodes, mut new_ids) = (Vec::new(), Vec::new());
+        for (mut node, is_needed) in self.nodes.into_iter().zip(is_needed) {
+            new_ids.push(nodes.len());
+            if is_needed {
+                node.inputs.iter_mut().for_each(|input| *input = new_ids[*input]);
+                nodes.push(node);
+            }
+        }
+        Plan { inputs: self.inputs, nodes }
+    }
+}

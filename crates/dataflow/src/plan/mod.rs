@@ -1,0 +1,146 @@
+//! How a query is maintained: a graph of operators, as plain data.
+//!
+//! Every decision is taken here, so a plan can be printed and compared without starting a worker.
+//! Nodes come after their inputs, the last is the result, and no two are equal.
+
+mod aggregates;
+mod builder;
+mod explain;
+mod joins;
+mod lower;
+mod prepare;
+pub mod scalar;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::DataType;
+use datafusion::logical_expr::{Expr, LogicalPlan, TableScan};
+use snowmelt_types::Result;
+
+pub use self::prepare::{not_maintained, refuse};
+use crate::data::Layout;
+
+pub type NodeId = usize;
+
+/// A plan for maintaining one query. `Display` prints it for EXPLAIN.
+#[derive(Debug)]
+pub struct Plan {
+    inputs: Vec<Input>,
+    pub(crate) nodes: Vec<Node>,
+}
+
+/// What the caller knows of a table that the query scans.
+#[derive(Clone, Copy, Debug)]
+pub struct SourceTable {
+    /// Scans of one table have one id.
+    pub id: u64,
+    /// Guides the order of joins.
+    pub rows: u64,
+}
+
+/// Some columns of a table, whose changes the dataflow must be fed.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Source {
+    pub table: u64,
+    /// Ascending positions in the scan's schema.
+    pub columns: Vec<usize>,
+    name: String,
+    column_names: Vec<String>,
+}
+
+#[derive(Debug, PartialEq)]
+enum Input {
+    Source(Source),
+    Constant(RecordBatch),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Node {
+    pub operator: Operator,
+    pub inputs: Vec<NodeId>,
+    pub types: Vec<DataType>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Operator {
+    Input(usize),
+    Map(Vec<Expr>),
+    Filter {
+        predicate: Expr,
+        outputs: Vec<usize>,
+    },
+    Union,
+    /// Keeps and indexes its input. The only operator with state.
+    Arrange(Layout),
+    /// Pairs the rows of two arrangements whose keys are equal, NULLs included.
+    Join(Vec<JoinColumn>),
+    /// Turns the columns after the key into what they add to their group's totals.
+    Contribute(Totals),
+    /// The key and the aggregates of each group, from arranged contributions.
+    Totals(Totals),
+    /// The first rows of each key of a sorted arrangement.
+    TopK {
+        limit: u64,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum JoinColumn {
+    Left(usize),
+    Right(usize),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Totals {
+    pub keys: usize,
+    pub arguments: Vec<Argument>,
+    pub results: Vec<Total>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Argument {
+    pub data_type: DataType,
+    pub is_summed: bool,
+}
+
+/// An aggregate that adds up, over one of [`Totals::arguments`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Total {
+    /// Counts all rows if there is no argument.
+    Count(Option<usize>),
+    Sum(usize),
+    Avg(usize),
+}
+
+impl Plan {
+    /// Plans a bound query. An error of kind `Unsupported` says why it cannot be maintained.
+    pub fn new(
+        query: &LogicalPlan,
+        identify: &dyn Fn(&TableScan) -> Option<SourceTable>,
+    ) -> Result<Self> {
+        lower::lower(&prepare::prepare(query)?, identify)
+    }
+
+    /// The sources, each with the number to feed it under.
+    pub fn sources(&self) -> impl Iterator<Item = (usize, &Source)> {
+        self.inputs.iter().enumerate().filter_map(|(number, input)| match input {
+            Input::Source(source) => Some((number, source)),
+            Input::Constant(_) => None,
+        })
+    }
+
+    pub(crate) fn constants(&self) -> impl Iterator<Item = (usize, &RecordBatch)> {
+        self.inputs.iter().enumerate().filter_map(|(number, input)| match input {
+            Input::Constant(rows) => Some((number, rows)),
+            Input::Source(_) => None,
+        })
+    }
+
+    pub(crate) fn input_count(&self) -> usize {
+        self.inputs.len()
+    }
+
+    /// The row id, and then the query's columns.
+    pub(crate) fn output_types(&self) -> &[DataType] {
+        &self.nodes[self.nodes.len() - 1].types
+    }
+}

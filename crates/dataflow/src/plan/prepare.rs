@@ -1,0 +1,77 @@
+//! From a bound query to one that is ready to lower: checked, given row ids, and optimised.
+
+use std::fmt::Display;
+use std::sync::Arc;
+
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::logical_expr::{Expr, JoinType, LogicalPlan, Volatility};
+use datafusion::optimizer::push_down_filter::PushDownFilter;
+use datafusion::optimizer::simplify_expressions::SimplifyExpressions;
+use datafusion::optimizer::{Optimizer, OptimizerContext};
+use snowmelt_functions::{from_datafusion, to_datafusion};
+use snowmelt_types::{Error, ErrorKind, Result};
+
+use crate::row_ids::with_row_ids;
+
+/// The reason for a full refresh, from what the query does: "uses LIMIT".
+pub fn not_maintained(what_it_does: impl Display) -> Error {
+    let reason = format!("The query {what_it_does}, which cannot be maintained incrementally.");
+    Error::new(ErrorKind::Unsupported, reason).with_code("002711", "0A000")
+}
+
+/// The reason why this operator cannot be maintained.
+pub fn refuse(plan: &LogicalPlan) -> Error {
+    not_maintained(match plan {
+        LogicalPlan::Join(join) => match join.join_type {
+            JoinType::Left | JoinType::Right | JoinType::Full => "uses an outer join",
+            _ => "uses a subquery, EXCEPT or INTERSECT",
+        },
+        LogicalPlan::Window(_) => "uses a window function",
+        LogicalPlan::Limit(_) | LogicalPlan::Sort(_) => "uses LIMIT",
+        LogicalPlan::RecursiveQuery(_) => "uses WITH RECURSIVE",
+        LogicalPlan::Subquery(_) => "uses LATERAL",
+        other => return not_maintained(format!("needs the operator {}", other.display())),
+    })
+}
+
+pub fn prepare(query: &LogicalPlan) -> Result<LogicalPlan> {
+    // First, since it is the reason that no rewording of the query can remove.
+    check_expressions(query, unrepeatable)?;
+    check_expressions(query, unsupported)?;
+    // Columns are pruned and joins ordered while lowering.
+    let optimizer = Optimizer::with_rules(vec![
+        Arc::new(SimplifyExpressions::new()),
+        Arc::new(PushDownFilter::new()),
+    ]);
+    let context = OptimizerContext::new().without_query_execution_start_time();
+    optimizer.optimize(with_row_ids(query)?, &context, |_, _| {}).map_err(from_datafusion)
+}
+
+fn check_expressions(query: &LogicalPlan, objection: fn(&Expr) -> Option<Error>) -> Result<()> {
+    let check = |expression: &Expr| match objection(expression) {
+        Some(error) => Err(to_datafusion(error)),
+        None => Ok(TreeNodeRecursion::Continue),
+    };
+    let checked =
+        query.apply_with_subqueries(|node| node.apply_expressions(|root| root.apply(check)));
+    checked.map(drop).map_err(from_datafusion)
+}
+
+/// A retraction must reproduce the row that was inserted.
+fn unrepeatable(expression: &Expr) -> Option<Error> {
+    let Expr::ScalarFunction(call) = expression else { return None };
+    let is_repeatable = call.func.signature().volatility == Volatility::Immutable;
+    let name = call.name().to_uppercase();
+    (!is_repeatable).then(|| not_maintained(format!("calls the non-deterministic function {name}")))
+}
+
+fn unsupported(expression: &Expr) -> Option<Error> {
+    match expression {
+        Expr::Exists(_)
+        | Expr::InSubquery(_)
+        | Expr::ScalarSubquery(_)
+        | Expr::SetComparison(_) => Some(not_maintained("uses a subquery outside FROM")),
+        Expr::GroupingSet(_) => Some(not_maintained("uses ROLLUP, CUBE or GROUPING SETS")),
+        _ => None,
+    }
+}

@@ -1,0 +1,255 @@
+//! Where our runs plug into differential's spine, arrange operator and join driver.
+//!
+//! Those traits are experimental, so no other module names them. A refresh is one time, and only
+//! one is in flight, so a batch needs no time per row.
+
+use std::collections::VecDeque;
+use std::rc::Rc;
+
+use differential_dataflow::batcher::{Batcher, Extract};
+use differential_dataflow::operators::arrange::arrangement::arrange_core;
+use differential_dataflow::operators::arrange::{Arranged, TraceAgent};
+use differential_dataflow::operators::join::{Fresh, JoinTactic, join_with_tactic};
+use differential_dataflow::trace::TraceReader;
+use differential_dataflow::trace::implementations::spine_fueled::{Merger, Spine, SpineBatch};
+use snowmelt_types::Result;
+use timely::container::Accountable;
+use timely::dataflow::channels::pact::Pipeline;
+use timely::dataflow::operators::Operator;
+use timely::progress::frontier::{Antichain, AntichainRef};
+
+use super::{Context, RESTORE_TIME, RowStream, RunStream, STEP_ROWS, Time};
+use crate::data::{Layout, Merge, Rows, Run};
+use crate::health::Health;
+
+/// Output that is computed as it is pulled, a bounded batch at a time.
+pub type Work = Box<dyn Iterator<Item = Result<Rows>>>;
+
+/// The join driver yields after this many records.
+const JOIN_FUEL: usize = 1_000_000;
+
+impl Accountable for Rows {
+    /// Timely needs only that sender and receiver agree. Counting high makes the join driver yield
+    /// as often as our own operators do, even when it finds no matches.
+    fn record_count(&self) -> i64 {
+        (cost(self) * (JOIN_FUEL / STEP_ROWS)) as i64
+    }
+}
+
+fn cost(rows: &Rows) -> usize {
+    rows.len.max(STEP_ROWS / 16)
+}
+
+/// A run in a spine, with what merging it takes.
+pub struct Batch {
+    run: Run,
+    layout: Rc<Layout>,
+    context: Context,
+}
+
+impl Batch {
+    fn holding(&self, run: Run) -> Self {
+        Self { run, layout: Rc::clone(&self.layout), context: self.context.clone() }
+    }
+}
+
+impl SpineBatch for Batch {
+    type Time = Time;
+    type Merger = FueledMerge;
+
+    fn len(&self) -> usize {
+        self.run.len()
+    }
+}
+
+/// Saves up the spine's fuel until it pays for a whole step of the merge.
+pub struct FueledMerge {
+    merge: Merge,
+    saved: isize,
+    template: Batch,
+}
+
+impl Merger<Batch> for FueledMerge {
+    fn new(older: &Batch, newer: &Batch, _: AntichainRef<Time>) -> Self {
+        let merge = Merge::new(vec![older.run.clone(), newer.run.clone()]);
+        Self { merge, saved: 0, template: older.holding(Run::default()) }
+    }
+
+    fn work(&mut self, _: &Batch, _: &Batch, fuel: &mut isize) {
+        let Batch { layout, context, .. } = &self.template;
+        self.saved = self.saved.saturating_add(*fuel);
+        let is_done = context.health.guard(|| {
+            while !self.merge.is_done() && self.saved >= self.merge.next_step() as isize {
+                self.saved -= self.merge.step(layout, &context.gauge)? as isize;
+            }
+            Ok(self.merge.is_done())
+        });
+        // Fuel left over tells the spine that the merge is done, as it is after a fault.
+        *fuel = isize::from(is_done.unwrap_or(true));
+    }
+
+    fn done(self) -> Option<Batch> {
+        let run = self.merge.finish();
+        (!run.is_empty()).then(|| self.template.holding(run))
+    }
+}
+
+/// Receives each time's one run, already sorted.
+struct Handover {
+    run: Option<Run>,
+    template: Batch,
+}
+
+impl Batcher<Vec<Run>> for Handover {
+    fn insert(&mut self, runs: &mut Vec<Run>) {
+        for run in runs.drain(..) {
+            assert!(self.run.replace(run).is_none(), "only one time is in flight");
+        }
+    }
+}
+
+impl Extract for Handover {
+    type Time = Time;
+    type Output = Batch;
+
+    fn extract<'a>(
+        &'a mut self,
+        _: AntichainRef<'_, Time>,
+    ) -> (Option<Batch>, AntichainRef<'a, Time>) {
+        (self.run.take().map(|run| self.template.holding(run)), AntichainRef::new(&[]))
+    }
+}
+
+type Trace = TraceAgent<Spine<Rc<Batch>>>;
+
+fn runs(batches: impl IntoIterator<Item = Rc<Batch>>) -> Vec<Run> {
+    batches.into_iter().map(|batch| batch.run.clone()).collect()
+}
+
+/// Rows indexed by key, with one writer and any number of readers.
+#[derive(Clone)]
+pub struct Arrangement<'scope> {
+    arranged: Arranged<'scope, Trace>,
+    health: Health,
+    pub layout: Rc<Layout>,
+}
+
+/// Reads an arrangement's contents from outside the dataflow, and holds back no merge.
+pub struct Contents(Trace);
+
+impl Contents {
+    pub fn runs(&self) -> Vec<Run> {
+        let mut batches = Vec::new();
+        self.0.map_spans(|span| batches.extend(span.inner.clone()));
+        runs(batches)
+    }
+}
+
+impl<'scope> Arrangement<'scope> {
+    pub fn new(runs: RunStream<'scope>, layout: Rc<Layout>, context: &Context) -> Self {
+        let template =
+            Batch { run: Run::default(), layout: Rc::clone(&layout), context: context.clone() };
+        let arranged =
+            arrange_core(runs, Pipeline, "Arrange", |_, _| Handover { run: None, template });
+        Self { arranged, health: context.health.clone(), layout }
+    }
+
+    pub fn contents(&self) -> Contents {
+        let mut trace = self.arranged.trace.clone();
+        trace.set_logical_compaction(AntichainRef::new(&[]));
+        trace.set_physical_compaction(AntichainRef::new(&[]));
+        Contents(trace)
+    }
+
+    /// Calls `join` on pairs of left and right runs such that each pair of rows meets once.
+    pub fn join(
+        self,
+        right: Self,
+        join: impl Fn(Vec<Run>, Vec<Run>) -> Work + 'static,
+    ) -> RowStream<'scope> {
+        let tactic = Tactic { join, health: self.health };
+        join_with_tactic(self.arranged, right.arranged, "Join", tactic)
+    }
+
+    /// Calls `react` with the earlier contents and the change, for each refresh that makes one.
+    ///
+    /// Differential's reduce would also arrange the output, to learn what to retract. With one
+    /// time in flight the old output follows from the earlier contents, which halves the state.
+    pub fn on_change(
+        self,
+        name: &str,
+        react: impl Fn(Vec<Run>, Run) -> Work + 'static,
+    ) -> RowStream<'scope> {
+        let Self { arranged: Arranged { stream, mut trace }, health, .. } = self;
+        let scope = stream.scope();
+        stream.unary_frontier(Pipeline, name, move |_, info| {
+            let activator = scope.activator_for(info.address);
+            let mut seen = Antichain::from_elem(RESTORE_TIME);
+            let mut queue = VecDeque::new();
+            move |(input, _), output| {
+                input.for_each(|capability, spans| {
+                    let capability = capability.retain_least(0).expect("a batch has a time");
+                    for span in spans.drain(..) {
+                        seen.clone_from(span.upper());
+                        let is_new = *capability.time() != RESTORE_TIME;
+                        let Some(change) = span.inner.as_ref().filter(|_| is_new) else { continue };
+                        let earlier = trace.batches_through(span.lower().borrow());
+                        let work = guarded(&health, || {
+                            react(
+                                runs(earlier.expect("the trace is held back")),
+                                change.run.clone(),
+                            )
+                        });
+                        queue.push_back((capability.clone(), work));
+                    }
+                });
+                trace.advance_upper(&mut seen);
+                trace.set_logical_compaction(seen.borrow());
+                trace.set_physical_compaction(seen.borrow());
+
+                let mut spent = 0;
+                while let Some((capability, work)) = queue.front_mut() {
+                    if spent >= STEP_ROWS {
+                        return activator.activate();
+                    }
+                    match work.next() {
+                        Some(mut rows) => {
+                            spent += cost(&rows);
+                            output.session(&*capability).give_container(&mut rows);
+                        }
+                        None => drop(queue.pop_front()),
+                    }
+                }
+            }
+        })
+    }
+}
+
+fn guarded(health: &Health, start: impl FnOnce() -> Work) -> Box<dyn Iterator<Item = Rows>> {
+    let health = health.clone();
+    let mut work = health.guard(|| Ok(start()));
+    Box::new(std::iter::from_fn(move || {
+        let work = work.as_mut()?;
+        health.guard(|| work.next().transpose())?
+    }))
+}
+
+struct Tactic<F> {
+    join: F,
+    health: Health,
+}
+
+impl<F: Fn(Vec<Run>, Vec<Run>) -> Work> JoinTactic<Time, Rc<Batch>, Rc<Batch>, Rows> for Tactic<F> {
+    fn prep(
+        &mut self,
+        left: Vec<Rc<Batch>>,
+        right: Vec<Rc<Batch>>,
+        _: Fresh,
+        time: Time,
+    ) -> Box<dyn Iterator<Item = Rows>> {
+        if time == RESTORE_TIME {
+            return Box::new(std::iter::empty());
+        }
+        guarded(&self.health, || (self.join)(runs(left), runs(right)))
+    }
+}

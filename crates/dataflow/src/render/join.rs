@@ -1,0 +1,123 @@
+//! The inner join of two arrangements on their keys, in bounded batches however hot a key is.
+
+use std::iter;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use arrow::datatypes::DataType;
+use snowmelt_types::Result;
+
+use super::RowStream;
+use super::differential::Arrangement;
+use crate::data::{Chunk, Hit, Picker, Rows, Run, batch_size};
+use crate::plan::JoinColumn;
+
+struct Shape {
+    keys: usize,
+    outputs: Vec<(JoinColumn, DataType)>,
+}
+
+pub fn render<'scope>(
+    left: Arrangement<'scope>,
+    right: Arrangement<'scope>,
+    outputs: &[JoinColumn],
+    types: &[DataType],
+) -> RowStream<'scope> {
+    let outputs = iter::zip(outputs.to_vec(), types.to_vec()).collect();
+    let shape = Rc::new(Shape { keys: left.layout.keys, outputs });
+    left.join(right, move |left, right| {
+        let row_bytes = |runs: &[Run]| runs.iter().map(|run| run.bytes() / run.len().max(1)).max();
+        let batch_size =
+            batch_size(row_bytes(&left).unwrap_or(0) + row_bytes(&right).unwrap_or(0), 1);
+        let pairs = left.into_iter().flat_map(move |left| iter::repeat(left).zip(right.clone()));
+        let overlaps = pairs.flat_map(|(left, right)| overlaps(left, right));
+        Box::new(Matches { overlaps, current: None, shape: Rc::clone(&shape), batch_size })
+    })
+}
+
+/// The rows of two chunks whose key hashes agree.
+struct Overlap {
+    probe: Arc<Chunk>,
+    target: Arc<Chunk>,
+    probe_is_left: bool,
+    hits: Vec<Hit>,
+    next_hit: usize,
+}
+
+/// Looks up the rows of the shorter run in the longer.
+fn overlaps(left: Run, right: Run) -> impl Iterator<Item = Overlap> {
+    let probe_is_left = left.len() <= right.len();
+    let (probes, target) = if probe_is_left { (left, right) } else { (right, left) };
+    probes.into_chunks().flat_map(move |probe| {
+        target.clone().search(Arc::clone(&probe)).map(move |(target, hits)| Overlap {
+            probe: Arc::clone(&probe),
+            target,
+            probe_is_left,
+            hits,
+            next_hit: 0,
+        })
+    })
+}
+
+impl Overlap {
+    /// Adds pairs until there are `limit`. Returns false if it ran out first.
+    fn fill(&mut self, left: &mut Picker, right: &mut Picker, limit: usize) -> bool {
+        let (probes, targets) = if self.probe_is_left { (left, right) } else { (right, left) };
+        while let Some(Hit { row, found }) = self.hits.get_mut(self.next_hit) {
+            let count = found.len().min(limit - probes.len());
+            probes.extend(&self.probe, iter::repeat_n(*row, count));
+            targets.extend(&self.target, found.start..found.start + count as u32);
+            found.start += count as u32;
+            if probes.len() == limit {
+                return true;
+            }
+            self.next_hit += 1;
+        }
+        false
+    }
+}
+
+struct Matches<I> {
+    overlaps: I,
+    current: Option<Overlap>,
+    shape: Rc<Shape>,
+    batch_size: usize,
+}
+
+impl<I: Iterator<Item = Overlap>> Iterator for Matches<I> {
+    type Item = Result<Rows>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        // Bounds the work between batches when little matches.
+        const MOST_OVERLAPS: usize = 64;
+        let (mut left, mut right) = (Picker::default(), Picker::default());
+        for visited in 0..MOST_OVERLAPS {
+            let Some(mut overlap) = self.current.take().or_else(|| self.overlaps.next()) else {
+                if visited == 0 {
+                    return None;
+                }
+                break;
+            };
+            if overlap.fill(&mut left, &mut right, self.batch_size) {
+                self.current = Some(overlap);
+                break;
+            }
+        }
+        Some(self.shape.combine(left, right))
+    }
+}
+
+impl Shape {
+    fn combine(&self, mut left: Picker, mut right: Picker) -> Result<Rows> {
+        left.retain_equal_keys(&mut right, self.keys);
+        if left.is_empty() {
+            return Ok(Rows::default());
+        }
+        let columns = self.outputs.iter().map(|(column, data_type)| match column {
+            JoinColumn::Left(column) => left.column(*column, data_type),
+            JoinColumn::Right(column) => right.column(*column, data_type),
+        });
+        let weights = left.lane(0).times(&right.lane(0), left.len())?;
+        Ok(Rows { columns: columns.collect::<Result<_>>()?, lanes: vec![weights], len: left.len() })
+    }
+}

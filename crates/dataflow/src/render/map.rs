@@ -1,0 +1,111 @@
+//! The operators that keep no state, and the errors of their rows.
+
+use std::mem;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, AsArray, RecordBatch, RecordBatchOptions};
+use arrow::datatypes::{DataType, SchemaRef};
+use datafusion::logical_expr::Expr;
+use datafusion::physical_expr::PhysicalExpr;
+use snowmelt_functions::from_datafusion;
+use snowmelt_types::{ErrorKind, Result};
+use timely::dataflow::channels::pact::Pipeline;
+use timely::dataflow::operators::Operator;
+
+use super::RowStream;
+use crate::data::Rows;
+use crate::health::Health;
+use crate::plan::scalar;
+
+/// Expressions, ready to run over batches.
+struct Program {
+    schema: SchemaRef,
+    expressions: Vec<Arc<dyn PhysicalExpr>>,
+}
+
+impl Program {
+    fn new(expressions: &[Expr], input: &[DataType]) -> Result<Self> {
+        let schema = scalar::schema(input);
+        let compile = |expression| scalar::compile(expression, &schema);
+        let expressions = expressions.iter().map(compile).collect::<Result<_>>()?;
+        Ok(Self { schema: Arc::clone(schema.inner()), expressions })
+    }
+
+    fn run(&self, rows: &Rows) -> Result<Vec<ArrayRef>> {
+        let options = RecordBatchOptions::new().with_row_count(Some(rows.len));
+        let batch = RecordBatch::try_new_with_options(
+            Arc::clone(&self.schema),
+            rows.columns.clone(),
+            &options,
+        )?;
+        let evaluate = |expression: &Arc<dyn PhysicalExpr>| {
+            expression.evaluate(&batch).and_then(|value| value.into_array(rows.len))
+        };
+        self.expressions
+            .iter()
+            .map(|expression| evaluate(expression).map_err(from_datafusion))
+            .collect()
+    }
+}
+
+pub fn map(
+    expressions: &[Expr],
+    input: &[DataType],
+) -> Result<impl Fn(&Rows) -> Result<Rows> + use<>> {
+    let program = Program::new(expressions, input)?;
+    Ok(move |rows: &Rows| Ok(rows.with_columns(program.run(rows)?)))
+}
+
+pub fn filter(
+    predicate: &Expr,
+    outputs: Vec<usize>,
+    input: &[DataType],
+) -> Result<impl Fn(&Rows) -> Result<Rows> + use<>> {
+    let program = Program::new(std::slice::from_ref(predicate), input)?;
+    Ok(move |rows: &Rows| {
+        let columns = outputs.iter().map(|column| Arc::clone(&rows.columns[*column])).collect();
+        rows.with_columns(columns).filter(program.run(rows)?[0].as_boolean())
+    })
+}
+
+/// Applies `logic` to each batch. A row that it fails on becomes an error of the same weight.
+pub fn render<'scope>(
+    rows: RowStream<'scope>,
+    name: &str,
+    health: &Health,
+    logic: impl Fn(&Rows) -> Result<Rows> + 'static,
+) -> RowStream<'scope> {
+    let health = health.clone();
+    rows.unary(Pipeline, name, |_, _| {
+        move |input, output| {
+            input.for_each(|time, rows| {
+                let mut results = Vec::new();
+                health.guard(|| isolate_errors(&mem::take(rows), &logic, &health, &mut results));
+                let mut session = output.session(&time);
+                results.iter_mut().for_each(|rows| session.give_container(rows));
+            });
+        }
+    })
+}
+
+/// A kernel fails a whole batch, so halve it until the failing rows stand alone.
+fn isolate_errors(
+    rows: &Rows,
+    logic: &impl Fn(&Rows) -> Result<Rows>,
+    health: &Health,
+    results: &mut Vec<Rows>,
+) -> Result<()> {
+    if rows.len == 0 {
+        return Ok(());
+    }
+    match logic(rows) {
+        Ok(result) => results.extend((result.len > 0).then_some(result)),
+        Err(error) if error.kind() == ErrorKind::Internal => return Err(error),
+        Err(error) if rows.len == 1 => health.report(error, rows.weights().get(0)),
+        Err(_) => {
+            isolate_errors(&rows.slice(0..rows.len / 2), logic, health, results)?;
+            isolate_errors(&rows.slice(rows.len / 2..rows.len), logic, health, results)?;
+        }
+    }
+    Ok(())
+}

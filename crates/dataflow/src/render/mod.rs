@@ -1,0 +1,207 @@
+//! Builds one worker's share of a plan's dataflow. Rendering decides nothing.
+//!
+//! Every operator does a bounded amount of work before it yields, so that one large refresh does
+//! not starve the other dataflows of the worker, and can be cancelled.
+
+mod accumulate;
+mod differential;
+mod join;
+mod map;
+mod sort;
+mod top_k;
+mod totals;
+
+use std::cell::Cell;
+use std::rc::Rc;
+
+use snowmelt_types::Result;
+use timely::container::CapacityContainerBuilder;
+use timely::dataflow::operators::{Concat, Concatenate, Inspect, Probe};
+use timely::dataflow::{InputHandle, ProbeHandle, Scope, Stream};
+
+use self::differential::{Arrangement, Contents};
+use crate::data::{Gauge, Layout, Rows, Run};
+use crate::health::{Errors, Health};
+use crate::plan::{Node, Operator, Plan};
+
+/// Counts a dataflow's refreshes.
+type Time = u64;
+
+/// At this time arrangements receive their saved contents, and nothing is computed.
+const RESTORE_TIME: Time = 0;
+
+/// About how many rows an operator handles before it yields.
+pub const STEP_ROWS: usize = if cfg!(test) { 16 } else { 32_768 };
+
+type RowStream<'scope> = Stream<'scope, Time, Rows>;
+type RunStream<'scope> = Stream<'scope, Time, Vec<Run>>;
+type Input = InputHandle<Time, CapacityContainerBuilder<Rows>>;
+
+#[derive(Clone)]
+struct Context {
+    health: Health,
+    gauge: Gauge,
+}
+
+/// Where rows enter a dataflow.
+#[derive(Clone, Copy, Debug)]
+pub enum Inlet {
+    /// The plan's input of this number.
+    Input(usize),
+    /// Straight into the output, to be netted with it.
+    Output,
+}
+
+/// One worker's runs, for each arrangement in the plan's order.
+pub type SavedShare = Vec<Vec<Run>>;
+
+/// One worker's share of a dataflow, seen from outside.
+pub struct Share {
+    /// The last one is [`Inlet::Output`].
+    inputs: Vec<Input>,
+    time: Time,
+    probe: ProbeHandle<Time>,
+    output: Rc<Cell<Run>>,
+    arrangements: Vec<Contents>,
+    health: Health,
+}
+
+impl Share {
+    pub fn render(scope: Scope<'_, Time>, plan: &Plan, saved: SavedShare, gauge: Gauge) -> Self {
+        let mut inputs: Vec<_> =
+            (0..=plan.input_count()).map(|_| Input::new_with_builder()).collect();
+        let mut streams: Vec<_> = inputs.iter_mut().map(|input| input.to_stream(scope)).collect();
+        let direct = streams.pop().expect("there is an inlet for the output");
+        let context = Context { health: Health::default(), gauge };
+        let mut renderer = Renderer {
+            scope,
+            plan,
+            inputs: streams,
+            rendered: Vec::new(),
+            saved: saved.into_iter(),
+            context: context.clone(),
+        };
+        // A plan that fails to render does so on every worker alike, and reports it as a fault.
+        let computed = context.health.guard(|| renderer.render_all());
+        let changes = computed.into_iter().fold(direct, Concat::concat);
+
+        // Rows of one id end up side by side, where they can be checked.
+        let by_row_id = Rc::new(Layout::sorted(1, Vec::new()));
+        let (output, probe) = (Rc::new(Cell::default()), ProbeHandle::new());
+        let sink = Rc::clone(&output);
+        sort::render(changes, &by_row_id, Vec::new(), &context)
+            .inspect(move |run: &Run| sink.set(run.clone()))
+            .probe_with(&probe);
+
+        let arrangements = renderer.rendered.iter().filter_map(|rendered| match rendered {
+            Rendered::Arranged(arrangement) => Some(arrangement.contents()),
+            Rendered::Rows(_) => None,
+        });
+        let arrangements = arrangements.collect();
+        Self { inputs, time: RESTORE_TIME, probe, output, arrangements, health: context.health }
+    }
+
+    pub fn feed(&mut self, inlet: Inlet, mut rows: Rows) {
+        let index = match inlet {
+            Inlet::Input(index) => index,
+            Inlet::Output => self.inputs.len() - 1,
+        };
+        self.inputs[index].send_batch(&mut rows);
+    }
+
+    /// Says that this worker has been fed all of the current time.
+    pub fn advance(&mut self) {
+        self.time += 1;
+        self.inputs.iter_mut().for_each(|input| input.advance_to(self.time));
+    }
+
+    /// Whether every worker has finished with the times before the current one.
+    pub fn has_caught_up(&self) -> bool {
+        !self.probe.less_than(&self.time)
+    }
+
+    pub fn take_output(&self) -> Result<(Run, Errors)> {
+        Ok((self.output.take(), self.health.take_errors()?))
+    }
+
+    pub fn save(&self) -> SavedShare {
+        self.arrangements.iter().map(Contents::runs).collect()
+    }
+}
+
+enum Rendered<'scope> {
+    Rows(RowStream<'scope>),
+    Arranged(Arrangement<'scope>),
+}
+
+struct Renderer<'scope, 'a> {
+    scope: Scope<'scope, Time>,
+    plan: &'a Plan,
+    inputs: Vec<RowStream<'scope>>,
+    rendered: Vec<Rendered<'scope>>,
+    saved: std::vec::IntoIter<Vec<Run>>,
+    context: Context,
+}
+
+impl<'scope> Renderer<'scope, '_> {
+    fn render_all(&mut self) -> Result<RowStream<'scope>> {
+        for node in &self.plan.nodes {
+            let rendered = self.render(node)?;
+            self.rendered.push(rendered);
+        }
+        Ok(self.rows(self.rendered.len() - 1))
+    }
+
+    fn rows(&self, node: usize) -> RowStream<'scope> {
+        let Rendered::Rows(rows) = &self.rendered[node] else { panic!("node {node} is arranged") };
+        rows.clone()
+    }
+
+    fn arranged(&self, node: usize) -> Arrangement<'scope> {
+        let Rendered::Arranged(arrangement) = &self.rendered[node] else {
+            panic!("node {node} is not arranged")
+        };
+        arrangement.clone()
+    }
+
+    fn render(&mut self, Node { operator, inputs, types }: &Node) -> Result<Rendered<'scope>> {
+        let health = &self.context.health;
+        let input_types = || &self.plan.nodes[inputs[0]].types;
+        Ok(Rendered::Rows(match operator {
+            Operator::Input(input) => self.inputs[*input].clone(),
+            Operator::Map(expressions) => map::render(
+                self.rows(inputs[0]),
+                "Map",
+                health,
+                map::map(expressions, input_types())?,
+            ),
+            Operator::Filter { predicate, outputs } => {
+                let filter = map::filter(predicate, outputs.clone(), input_types())?;
+                map::render(self.rows(inputs[0]), "Filter", health, filter)
+            }
+            Operator::Union => self.scope.concatenate(inputs.iter().map(|input| self.rows(*input))),
+            Operator::Contribute(totals) => {
+                let totals = totals.clone();
+                let contribute = move |rows: &Rows| accumulate::contribute(&totals, rows);
+                map::render(self.rows(inputs[0]), "Contribute", health, contribute)
+            }
+            Operator::Arrange(layout) => {
+                let (layout, saved) =
+                    (Rc::new(layout.clone()), self.saved.next().unwrap_or_default());
+                let runs = sort::render(self.rows(inputs[0]), &layout, saved, &self.context);
+                return Ok(Rendered::Arranged(Arrangement::new(runs, layout, &self.context)));
+            }
+            Operator::Join(outputs) => {
+                join::render(self.arranged(inputs[0]), self.arranged(inputs[1]), outputs, types)
+            }
+            Operator::Totals(totals) => {
+                let groups = self.arranged(inputs[0]);
+                let groups = totals::render(groups, input_types(), !totals.results.is_empty());
+                let (totals, types) = (totals.clone(), types.clone());
+                let finish = move |rows: &Rows| accumulate::finish(&totals, &types, rows);
+                map::render(groups, "Finish", health, finish)
+            }
+            Operator::TopK { limit } => top_k::render(self.arranged(inputs[0]), *limit, types),
+        }))
+    }
+}

@@ -1,0 +1,144 @@
+//! Turns a refresh's rows into one consolidated run on each worker.
+//!
+//! Rows are sorted where they arise, in bounded pieces, so equal rows add up before they travel.
+//! Each worker then merges the pieces that it owns, and yields between steps. A load of any size
+//! is thus one time, and no operator computes output that a later part of it would take back.
+
+use std::mem;
+use std::rc::Rc;
+
+use serde::{Deserialize, Serialize};
+use snowmelt_types::Result;
+use timely::dataflow::Stream;
+use timely::dataflow::channels::pact::{Exchange, Pipeline};
+use timely::dataflow::operators::Operator;
+
+use super::{Context, RowStream, RunStream, STEP_ROWS, Time};
+use crate::data::{Gauge, Layout, Merge, Rows, Run, sort_for_workers};
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Piece {
+    worker: u64,
+    run: Run,
+}
+
+/// `saved` runs come out first, at the time that is reserved for restoring.
+pub fn render<'scope>(
+    rows: RowStream<'scope>,
+    layout: &Rc<Layout>,
+    saved: Vec<Run>,
+    context: &Context,
+) -> RunStream<'scope> {
+    let pieces = split(rows, Rc::clone(layout), context.clone());
+    collect(pieces, Rc::clone(layout), saved, context.clone())
+}
+
+fn split(
+    rows: RowStream<'_>,
+    layout: Rc<Layout>,
+    context: Context,
+) -> Stream<'_, Time, Vec<Piece>> {
+    let workers = rows.scope().peers();
+    let pieces = move |batches: &[Rows]| {
+        let runs =
+            context.health.guard(|| sort_for_workers(batches, &layout, workers, &context.gauge));
+        let pieces = runs.into_iter().flatten().zip(0..).map(|(run, worker)| Piece { worker, run });
+        pieces.filter(|piece| !piece.run.is_empty())
+    };
+    rows.unary(Pipeline, "Split", |_, _| {
+        move |input, output| {
+            input.for_each_stamp(|time, batches| {
+                let mut session = output.session(&time);
+                let (mut waiting, mut rows) = (Vec::new(), 0);
+                for batch in batches {
+                    rows += batch.len;
+                    waiting.push(mem::take(batch));
+                    if rows >= 2 * STEP_ROWS {
+                        session.give_iterator(pieces(&mem::take(&mut waiting)));
+                        rows = 0;
+                    }
+                }
+                session.give_iterator(pieces(&waiting));
+            });
+        }
+    })
+}
+
+fn collect(
+    pieces: Stream<'_, Time, Vec<Piece>>,
+    layout: Rc<Layout>,
+    saved: Vec<Run>,
+    context: Context,
+) -> RunStream<'_> {
+    let scope = pieces.scope();
+    let by_worker = Exchange::new(|piece: &Piece| piece.worker);
+    pieces.unary_frontier(by_worker, "Collect", move |initial, info| {
+        let activator = scope.activator_for(info.address);
+        let mut held = (!saved.is_empty()).then_some(initial);
+        let mut stage = Stage { runs: saved, ..Stage::default() };
+        move |(input, frontier), output| {
+            input.for_each(|capability, pieces| {
+                held = held.take().or_else(|| capability.retain_least(0));
+                stage.runs.extend(pieces.drain(..).map(|piece| piece.run));
+            });
+            let Some(capability) = &held else { return };
+            let is_complete = !frontier.less_equal(capability.time());
+            match context.health.guard(|| stage.work(is_complete, &layout, &context.gauge)) {
+                Some(Progress::Waiting) => return,
+                Some(Progress::Busy) => return activator.activate(),
+                Some(Progress::Done(run)) if !run.is_empty() => {
+                    output.session(capability).give(run)
+                }
+                Some(Progress::Done(_)) | None => {}
+            }
+            (held, stage) = (None, Stage::default());
+        }
+    })
+}
+
+enum Progress {
+    Waiting,
+    Busy,
+    Done(Run),
+}
+
+#[derive(Default)]
+struct Stage {
+    runs: Vec<Run>,
+    /// The merge in progress, and the rows that went into it.
+    merge: Option<(Merge, usize)>,
+    /// How many rows may wait before they are merged early, which bounds the room that repeats take.
+    patience: usize,
+}
+
+impl Stage {
+    fn work(&mut self, is_complete: bool, layout: &Layout, gauge: &Gauge) -> Result<Progress> {
+        let mut spent = 0;
+        loop {
+            let (mut merge, rows) = match self.merge.take() {
+                Some(merge) => merge,
+                None if is_complete && self.runs.len() <= 1 => {
+                    return Ok(Progress::Done(self.runs.pop().unwrap_or_default()));
+                }
+                None => {
+                    let rows = self.runs.iter().map(Run::len).sum();
+                    if !is_complete && rows <= self.patience.max(8 * STEP_ROWS) {
+                        return Ok(Progress::Waiting);
+                    }
+                    (Merge::new(mem::take(&mut self.runs)), rows)
+                }
+            };
+            while !merge.is_done() {
+                if spent >= 2 * STEP_ROWS {
+                    self.merge = Some((merge, rows));
+                    return Ok(Progress::Busy);
+                }
+                spent += merge.step(layout, gauge)?;
+            }
+            let run = merge.finish();
+            let was_worthwhile = run.len() < rows / 4 * 3;
+            self.patience = run.len() * if was_worthwhile { 3 } else { 16 };
+            self.runs.push(run);
+        }
+    }
+}

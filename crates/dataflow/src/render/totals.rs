@@ -1,0 +1,94 @@
+//! GROUP BY for the aggregates that add up, and DISTINCT, which is GROUP BY with none.
+//!
+//! The arrangement holds one row per group, whose lanes are the group's totals. A change to a group
+//! retracts its earlier totals and emits the new ones.
+
+use std::sync::Arc;
+
+use arrow::datatypes::DataType;
+use snowmelt_types::{Error, Result};
+
+use super::RowStream;
+use super::differential::Arrangement;
+use crate::data::{Chunk, Lane, Picker, Rows, Run, overflow};
+
+/// Each output row has its group's key, and the group's lanes after its own weight.
+pub fn render<'scope>(
+    groups: Arrangement<'scope>,
+    keys: &[DataType],
+    with_totals: bool,
+) -> RowStream<'scope> {
+    let keys: Arc<[DataType]> = keys.into();
+    groups.on_change("Totals", move |earlier, change| {
+        let keys = Arc::clone(&keys);
+        Box::new(
+            change.into_chunks().map(move |chunk| update(&earlier, &chunk, &keys, with_totals)),
+        )
+    })
+}
+
+fn update(
+    earlier: &[Run],
+    change: &Arc<Chunk>,
+    keys: &[DataType],
+    with_totals: bool,
+) -> Result<Rows> {
+    let before = earlier_totals(earlier, change, keys.len())?;
+    let after = |lane: usize, group: usize| {
+        let sum = before[lane].get(group).checked_add(change.rows.lanes[lane].get(group));
+        sum.ok_or_else(overflow)
+    };
+
+    let (mut groups, mut weights) = (Vec::new(), Vec::new());
+    for group in 0..change.len() {
+        let (was, is) = (before[0].get(group), after(0, group)?);
+        if is < 0 {
+            return Err(Error::internal("a group lost rows that it never had"));
+        }
+        for (size, weight) in [(was, -1), (is, 1)] {
+            if size > 0 && (with_totals || was == 0 || is == 0) {
+                groups.push(group);
+                weights.push(weight);
+            }
+        }
+    }
+
+    let mut lanes = vec![Lane::new(&weights)];
+    for lane in (0..before.len()).filter(|_| with_totals) {
+        if before[lane].is_zero() && change.rows.lanes[lane].is_zero() {
+            lanes.push(Lane::Constant(0));
+            continue;
+        }
+        let mut totals = Vec::with_capacity(groups.len());
+        for (group, weight) in groups.iter().zip(&weights) {
+            totals.push(if *weight < 0 { before[lane].get(*group) } else { after(lane, *group)? });
+        }
+        lanes.push(Lane::Large(totals.into()));
+    }
+    let mut picker = Picker::default();
+    picker.extend(change, groups.iter().map(|group| *group as u32));
+    Ok(Rows { columns: picker.columns(keys)?, lanes, len: groups.len() })
+}
+
+/// What each lane of each changed group summed to before.
+fn earlier_totals(earlier: &[Run], change: &Arc<Chunk>, keys: usize) -> Result<Vec<Lane>> {
+    let (mut changed, mut stored) = (Picker::default(), Picker::default());
+    for (chunk, hits) in earlier.iter().flat_map(|run| run.clone().search(Arc::clone(change))) {
+        changed.extend(change, hits.iter().flat_map(|hit| hit.found.clone().map(|_| hit.row)));
+        stored.extend(&chunk, hits.iter().flat_map(|hit| hit.found.clone()));
+    }
+    changed.retain_equal_keys(&mut stored, keys);
+    let total = |lane| {
+        let values = stored.lane(lane);
+        if values.is_zero() {
+            return Ok(values);
+        }
+        let mut totals = vec![0i128; change.len()];
+        for (index, group) in changed.picks().iter().enumerate() {
+            let total = &mut totals[group.row as usize];
+            *total = total.checked_add(values.get(index)).ok_or_else(overflow)?;
+        }
+        Ok(Lane::Large(totals.into()))
+    };
+    (0..change.rows.lanes.len()).map(total).collect()
+}

@@ -1,0 +1,94 @@
+//! One worker thread: it obeys commands, steps its dataflows, and parks when there is nothing to do.
+
+use std::sync::Arc;
+use std::sync::mpsc::{Receiver, TryRecvError};
+
+use foldhash::HashMap;
+use snowmelt_types::Result;
+use timely::worker::Worker;
+use tokio::sync::{OwnedSemaphorePermit, oneshot};
+
+use crate::data::{Gauge, Rows, Run};
+use crate::health::Errors;
+use crate::plan::Plan;
+use crate::render::{Inlet, SavedShare, Share};
+
+pub type Reply = oneshot::Sender<Result<(Run, Errors)>>;
+
+/// Every worker must see the same `Install`s in the same order.
+pub enum Command {
+    Install {
+        plan: Arc<Plan>,
+        saved: SavedShare,
+        gauge: Gauge,
+    },
+    /// The permit is held until the rows have been handled, which slows the sender to our pace.
+    Feed {
+        batches: Vec<(Inlet, Rows)>,
+        permit: Option<OwnedSemaphorePermit>,
+    },
+    /// Closes the current time, and replies with its output once it has run its course.
+    Advance(Reply),
+    Save(oneshot::Sender<SavedShare>),
+    Drop,
+}
+
+/// A command for the dataflow of this id.
+pub type Message = (u64, Command);
+
+struct Installed {
+    index: usize,
+    share: Share,
+}
+
+/// Runs until the sender of `messages` is dropped.
+pub fn run(mut worker: Worker, messages: &Receiver<Message>) {
+    let mut dataflows = HashMap::<u64, Installed>::default();
+    let mut awaited = HashMap::<u64, Reply>::default();
+    loop {
+        let mut permits = Vec::new();
+        let mut was_commanded = false;
+        loop {
+            let (id, command) = match messages.try_recv() {
+                Ok(message) => message,
+                Err(TryRecvError::Empty) => break,
+                Err(TryRecvError::Disconnected) => return,
+            };
+            was_commanded = true;
+            match (command, dataflows.get_mut(&id)) {
+                (Command::Install { plan, saved, gauge }, _) => {
+                    let index = worker.next_dataflow_index();
+                    let share = worker.dataflow(|scope| Share::render(scope, &plan, saved, gauge));
+                    dataflows.insert(id, Installed { index, share });
+                }
+                (Command::Feed { batches, permit }, Some(Installed { share, .. })) => {
+                    batches.into_iter().for_each(|(inlet, rows)| share.feed(inlet, rows));
+                    permits.push(permit);
+                }
+                (Command::Advance(reply), Some(Installed { share, .. })) => {
+                    share.advance();
+                    awaited.insert(id, reply);
+                }
+                (Command::Save(reply), Some(Installed { share, .. })) => {
+                    drop(reply.send(share.save()))
+                }
+                (Command::Drop, Some(&mut Installed { index, .. })) => {
+                    dataflows.remove(&id);
+                    awaited.remove(&id);
+                    worker.drop_dataflow(index);
+                }
+                (_, None) => {}
+            }
+        }
+        if was_commanded {
+            worker.step()
+        } else {
+            worker.step_or_park(None)
+        };
+        drop(permits);
+        for (id, reply) in awaited.extract_if(|id, _| dataflows[id].share.has_caught_up()) {
+            // No one listens if the refresh was cancelled.
+            drop(reply.send(dataflows[&id].share.take_output()));
+        }
+    }
+}
