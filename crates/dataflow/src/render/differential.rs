@@ -34,6 +34,11 @@ impl Accountable for Rows {
     fn record_count(&self) -> i64 {
         (cost(self) * (JOIN_FUEL / STEP_ROWS)) as i64
     }
+
+    /// Timely would ask the count, which is never zero, and flush empty batches for ever.
+    fn is_empty(&self) -> bool {
+        self.len == 0
+    }
 }
 
 fn cost(rows: &Rows) -> usize {
