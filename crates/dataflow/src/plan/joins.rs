@@ -14,7 +14,9 @@ use snowmelt_types::Result;
 
 use super::builder::Builder;
 use super::lower::Lowering;
-use super::scalar::{by_position, column, columns_used, intern, narrow, place_among, substitute};
+use super::scalar::{
+    by_position, column, columns_used, intern, may_fail, narrow, place_among, substitute,
+};
 use super::{JoinColumn, NodeId, Operator};
 use crate::data::Layout;
 use crate::row_ids::is_derived_id;
@@ -40,7 +42,17 @@ pub fn is_inner_join(plan: &LogicalPlan) -> bool {
 #[derive(Default)]
 struct Region<'a> {
     inputs: Vec<(&'a LogicalPlan, Range<usize>)>,
-    conditions: Vec<Expr>,
+    conditions: Vec<Condition>,
+}
+
+struct Condition {
+    test: Expr,
+    /// The inputs that the query has joined where it tests this.
+    written_over: Range<usize>,
+}
+
+fn tests(conditions: &[Condition]) -> impl Iterator<Item = &Expr> {
+    conditions.iter().map(|condition| &condition.test)
 }
 
 impl<'a> Region<'a> {
@@ -52,7 +64,7 @@ impl<'a> Region<'a> {
             self.inputs.push((plan, columns.clone()));
             return Ok(columns.map(column).collect());
         }
-        let mut columns = Vec::new();
+        let (first_input, mut columns) = (self.inputs.len(), Vec::new());
         for input in plan.inputs() {
             columns.extend(self.gather(input)?);
         }
@@ -80,7 +92,10 @@ impl<'a> Region<'a> {
             _ => Vec::new(),
         };
         for condition in conditions {
-            self.conditions.extend(split_conjunction_owned(convert(&condition, plan)?));
+            for test in split_conjunction_owned(convert(&condition, plan)?) {
+                let written_over = first_input..self.inputs.len();
+                self.conditions.push(Condition { test, written_over });
+            }
         }
         Ok(columns)
     }
@@ -128,31 +143,35 @@ impl Lowering<'_> {
         let mut conditions = region.conditions;
 
         let mut waiting = Vec::new();
-        for (input, numbers) in region.inputs {
-            let used = columns_used(outputs.iter().chain(&conditions));
+        for (index, (input, numbers)) in region.inputs.into_iter().enumerate() {
+            let used = columns_used(outputs.iter().chain(tests(&conditions)));
             let read: Vec<_> = used.range(numbers.clone()).copied().collect();
-            let own = conditions.extract_if(.., |condition| is_within(condition, &read));
-            let own = own.map(|condition| narrow(&condition, &read)).collect();
+            let own = conditions.extract_if(.., |condition| is_within(&condition.test, &read));
+            let own = own.map(|condition| narrow(&condition.test, &read)).collect();
             let node =
                 self.lower(input, &read.iter().map(|at| at - numbers.start).collect::<Vec<_>>())?;
             let node = self.builder.filter(node, own, (0..read.len()).collect())?;
-            waiting.push((Side { node, columns: read }, self.estimate_rows(input)));
+            waiting.push((Side { node, columns: read }, self.estimate_rows(input), index));
         }
 
         // Small inputs first keeps the intermediate results, which are arranged too, small.
-        waiting.sort_by_key(|(_, rows)| *rows);
+        waiting.sort_by_key(|(_, rows, _)| *rows);
         let mut joined = waiting.remove(0).0;
         while !waiting.is_empty() {
-            let has_key = |(side, _): &(Side, u64)| {
-                conditions
-                    .iter()
-                    .any(|condition| as_key(condition, &joined.columns, &side.columns).is_some())
+            let has_key = |(side, ..): &(Side, u64, usize)| {
+                tests(&conditions)
+                    .any(|test| as_key(test, &joined.columns, &side.columns).is_some())
             };
             let next = waiting.remove(waiting.iter().position(has_key).unwrap_or(0)).0;
             let available = [joined.columns.as_slice(), &next.columns].concat();
-            let now: Vec<_> =
-                conditions.extract_if(.., |condition| is_within(condition, &available)).collect();
-            let later = columns_used(outputs.iter().chain(&conditions));
+            // A test that may fail must not meet pairs which the query as written has dropped.
+            let is_due = |Condition { test, written_over }: &mut Condition| {
+                let is_early = waiting.iter().any(|(.., index)| written_over.contains(index));
+                as_key(test, &joined.columns, &next.columns).is_some()
+                    || (is_within(test, &available) && !(is_early && may_fail(test)))
+            };
+            let now: Vec<_> = conditions.extract_if(.., is_due).map(|due| due.test).collect();
+            let later = columns_used(outputs.iter().chain(tests(&conditions)));
             let kept = available.into_iter().filter(|column| later.contains(column)).collect();
             joined = self.builder.join(&joined, &next, &now, kept)?;
         }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, AsArray, RecordBatch, RecordBatchOptions};
 use arrow::datatypes::{DataType, SchemaRef};
 use datafusion::logical_expr::Expr;
+use datafusion::logical_expr::utils::split_conjunction;
 use datafusion::physical_expr::PhysicalExpr;
 use snowmelt_functions::from_datafusion;
 use snowmelt_types::{ErrorKind, Result};
@@ -61,11 +62,42 @@ pub fn filter(
     outputs: Vec<usize>,
     input: &[DataType],
 ) -> Result<impl Fn(&Rows) -> Result<Rows> + use<>> {
-    let program = Program::new(std::slice::from_ref(predicate), input)?;
-    Ok(move |rows: &Rows| {
-        let columns = outputs.iter().map(|column| Arc::clone(&rows.columns[*column])).collect();
-        rows.with_columns(columns).filter(program.run(rows)?[0].as_boolean())
+    let compile = |condition| Program::new(std::slice::from_ref(condition), input);
+    let whole = compile(predicate)?;
+    let conditions = split_conjunction(predicate).into_iter().map(compile);
+    let conditions = conditions.collect::<Result<Vec<_>>>()?;
+    let outputs = move |rows: &Rows| {
+        rows.with_columns(outputs.iter().map(|column| Arc::clone(&rows.columns[*column])).collect())
+    };
+    Ok(move |rows: &Rows| match whole.run(rows) {
+        Ok(mask) => outputs(rows).filter(mask[0].as_boolean()),
+        Err(error) if conditions.len() == 1 => Err(error),
+        Err(_) => Ok(outputs(&filter_in_any_order(rows.clone(), &conditions)?)),
     })
+}
+
+/// Planning merges and reorders conditions, so one that fails on a row is an error only if no other
+/// rejects that row.
+fn filter_in_any_order(mut rows: Rows, conditions: &[Program]) -> Result<Rows> {
+    let mut untried: Vec<_> = conditions.iter().collect();
+    loop {
+        let (before, mut first_error) = (rows.len, None);
+        for condition in mem::take(&mut untried) {
+            match condition.run(&rows) {
+                Ok(mask) => rows = rows.filter(mask[0].as_boolean())?,
+                Err(error) if error.kind() == ErrorKind::Internal => return Err(error),
+                Err(error) => {
+                    first_error.get_or_insert(error);
+                    untried.push(condition);
+                }
+            }
+        }
+        match first_error.filter(|_| rows.len > 0) {
+            None => return Ok(rows),
+            Some(error) if rows.len == before => return Err(error),
+            Some(_) => {}
+        }
+    }
 }
 
 /// Applies `logic` to each batch. A row that it fails on becomes an error of the same weight.
