@@ -8,7 +8,9 @@ use snowmelt_types::{Error, Result, row_id};
 use crate::data::{Chunk, Rows, Run};
 
 /// A result's net change. A row id is deleted at most once and inserted at most once; both at once
-/// is an update.
+/// is an update, whose halves may come in neighbouring parts, in either order. Cloning copies no
+/// rows.
+#[derive(Clone)]
 pub struct Changes {
     chunks: VecDeque<Arc<Chunk>>,
     types: Vec<DataType>,

@@ -2,6 +2,7 @@ use std::mem;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
+use arrow::datatypes::DataType;
 use futures::future::try_join_all;
 use snowmelt_types::{Error, Result};
 use tokio::sync::{Semaphore, oneshot};
@@ -30,6 +31,8 @@ pub struct Dataflow {
     errors: Errors,
     /// Output that errors kept from being published.
     withheld: Vec<Run>,
+    /// Whether all that was fed has been reported.
+    is_settled: bool,
 }
 
 /// How a refresh ended.
@@ -43,12 +46,24 @@ pub enum Outcome {
 /// The contents of a dataflow's arrangements, which are all of its state.
 #[derive(Clone, serde::Serialize, serde::Deserialize)]
 pub struct SavedState {
-    plan: String,
+    plan: u128,
     workers: Vec<SavedShare>,
 }
 
 fn workers_lost<E>(_: E) -> Error {
     Error::internal("the dataflow's workers stopped")
+}
+
+/// Arrangements keep no types, so a decimal of another scale would come out as another number.
+fn check_types(rows: &Rows, expected: Option<&[DataType]>) -> Result<()> {
+    let found: Vec<_> = rows.columns.iter().map(|column| column.data_type().clone()).collect();
+    match expected {
+        Some(expected) if expected == found => Ok(()),
+        Some(expected) => {
+            Err(Error::internal(format!("a dataflow was fed {found:?} in place of {expected:?}")))
+        }
+        None => Err(Error::internal("a dataflow was fed a source that it does not read")),
+    }
 }
 
 impl Dataflow {
@@ -64,7 +79,7 @@ impl Dataflow {
     /// A dataflow that goes on where the saved one stood.
     pub async fn restore(pool: &Pool, plan: Arc<Plan>, saved: SavedState) -> Result<Self> {
         let crew = pool.crew()?;
-        if saved.plan != plan.to_string() || saved.workers.len() != crew.size {
+        if saved.plan != plan.fingerprint() || saved.workers.len() != crew.size {
             return Err(Error::invalid(
                 "The state was saved by another plan or number of workers.",
             ));
@@ -91,6 +106,7 @@ impl Dataflow {
             next_worker: 0,
             errors: Errors::default(),
             withheld: Vec::new(),
+            is_settled: true,
         };
         dataflow.advance().await?;
         Ok(dataflow)
@@ -112,18 +128,26 @@ impl Dataflow {
 
     /// Inserts (1) or deletes (-1) rows of the source that [`Plan::sources`] gives this number.
     pub async fn feed(&mut self, source: usize, rows: &RecordBatch, weight: i64) -> Result<()> {
-        self.push(Inlet::Input(source), Rows::new(rows, weight)).await
+        let rows = Rows::new(rows, weight);
+        check_types(&rows, self.plan.input_types(source))?;
+        if weight == 0 {
+            return Ok(());
+        }
+        self.push(Inlet::Input(source), rows).await
     }
 
     /// Says that these rows, with the row id last, are published already, so that a new dataflow
     /// reports only how its result differs from them.
     pub async fn already_published(&mut self, rows: &RecordBatch) -> Result<()> {
         let mut rows = Rows::new(rows, -1);
-        rows.columns.rotate_right(1);
+        let id = rows.columns.pop();
+        rows.columns.splice(..0, id);
+        check_types(&rows, Some(self.plan.output_types()))?;
         self.push(Inlet::Output, rows).await
     }
 
     async fn push(&mut self, inlet: Inlet, rows: Rows) -> Result<()> {
+        self.is_settled &= rows.len == 0;
         let bytes = rows.columns.iter().map(|column| column.to_data().get_slice_memory_size());
         let size = batch_size(bytes.sum::<Result<usize, _>>()?, rows.len) / 2 + 1;
         for start in (0..rows.len).step_by(size) {
@@ -149,6 +173,7 @@ impl Dataflow {
             self.push(Inlet::Output, chunk.to_rows(self.plan.output_types())?).await?;
         }
         let output = self.advance().await?;
+        self.is_settled = self.errors.first().is_none();
         Ok(match self.errors.first() {
             Some(error) => {
                 self.withheld = output;
@@ -183,8 +208,8 @@ impl Dataflow {
 
     /// The state after a refresh that ended in [`Outcome::Changed`]. It copies no rows.
     pub async fn save(&self) -> Result<SavedState> {
-        if self.errors.first().is_some() {
-            return Err(Error::invalid("A dataflow cannot be saved while its rows fail."));
+        if !self.is_settled {
+            return Err(Error::invalid("A dataflow can be saved only after a successful refresh."));
         }
         let replies = (0..self.crew.size).map(|worker| {
             let (reply, receiver) = oneshot::channel();
@@ -192,7 +217,8 @@ impl Dataflow {
             receiver
         });
         let workers = try_join_all(replies.collect::<Vec<_>>()).await.map_err(workers_lost)?;
-        Ok(SavedState { plan: self.plan.to_string(), workers })
+        let workers = workers.into_iter().collect::<Result<_>>()?;
+        Ok(SavedState { plan: self.plan.fingerprint(), workers })
     }
 }
 

@@ -55,8 +55,13 @@ impl Health {
         self.errors.borrow_mut().add(error, weight);
     }
 
+    /// Fails with the fault, if there has been one.
+    pub fn check(&self) -> Result<()> {
+        self.fault.get().cloned().map_or(Ok(()), Err)
+    }
+
     /// The errors since the last call, or the fault.
     pub fn take_errors(&self) -> Result<Errors> {
-        self.fault.get().cloned().map_or_else(|| Ok(self.errors.take()), Err)
+        self.check().map(|()| self.errors.take())
     }
 }

@@ -29,7 +29,7 @@ pub enum Command {
     },
     /// Closes the current time, and replies with its output once it has run its course.
     Advance(Reply),
-    Save(oneshot::Sender<SavedShare>),
+    Save(oneshot::Sender<Result<SavedShare>>),
     Drop,
 }
 

@@ -2,10 +2,10 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use datafusion::common::Column;
 use datafusion::logical_expr::Expr;
 
-use super::scalar::{as_column, substitute};
+use super::scalar::as_column;
+use super::sql::{is_operation, show};
 use super::{Input, JoinColumn, Node, Operator, Plan, Total};
 
 impl Display for Plan {
@@ -40,10 +40,6 @@ impl Display for Plan {
     }
 }
 
-fn show(expression: &Expr, names: &[String]) -> String {
-    substitute(expression, |at| Expr::Column(Column::new_unqualified(&names[at]))).to_string()
-}
-
 /// A name for a computed column: its text, while that is short.
 fn name(expression: &Expr, names: &[String]) -> String {
     const LONGEST: usize = 40;
@@ -51,6 +47,7 @@ fn name(expression: &Expr, names: &[String]) -> String {
         (None, text) if text.chars().count() > LONGEST => {
             text.chars().take(LONGEST).chain("...".chars()).collect()
         }
+        (None, text) if is_operation(expression) => format!("({text})"),
         (_, text) => text,
     }
 }

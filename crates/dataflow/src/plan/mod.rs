@@ -10,11 +10,13 @@ mod joins;
 mod lower;
 mod prepare;
 pub mod scalar;
+mod sql;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::DataType;
 use datafusion::logical_expr::{Expr, LogicalPlan, TableScan};
 use snowmelt_types::Result;
+use xxhash_rust::xxh3::Xxh3;
 
 pub use self::prepare::{not_maintained, refuse};
 use crate::data::Layout;
@@ -137,6 +139,24 @@ impl Plan {
 
     pub(crate) fn input_count(&self) -> usize {
         self.inputs.len()
+    }
+
+    pub(crate) fn input_types(&self, input: usize) -> Option<&[DataType]> {
+        let node = self.nodes.iter().find(|node| node.operator == Operator::Input(input))?;
+        Some(&node.types)
+    }
+
+    /// Tells apart plans that EXPLAIN prints alike, as it leaves out types and constant rows.
+    pub(crate) fn fingerprint(&self) -> u128 {
+        let mut hasher = Xxh3::new();
+        hasher.update(format!("{self:?}").as_bytes());
+        // Arrow prints only the ends of a long array.
+        for (_, rows) in self.constants() {
+            for row in 0..rows.num_rows() {
+                hasher.update(format!("{:?}", rows.slice(row, 1).columns()).as_bytes());
+            }
+        }
+        hasher.digest128()
     }
 
     /// The row id, and then the query's columns.

@@ -124,8 +124,10 @@ impl Share {
         Ok((self.output.take(), self.health.take_errors()?))
     }
 
-    pub fn save(&self) -> SavedShare {
-        self.arrangements.iter().map(Contents::runs).collect()
+    /// A merge may have failed since the last reply, and lost rows.
+    pub fn save(&self) -> Result<SavedShare> {
+        self.health.check()?;
+        Ok(self.arrangements.iter().map(Contents::runs).collect())
     }
 }
 

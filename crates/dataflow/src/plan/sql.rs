@@ -1,0 +1,161 @@
+//! Writes a plan's expressions as SQL, for people to read.
+
+use arrow::array::Array;
+use arrow::datatypes::DataType;
+use datafusion::common::{Column, ScalarValue};
+use datafusion::logical_expr::expr::{InList, ScalarFunction};
+use datafusion::logical_expr::{Between, BinaryExpr, Case, Expr, Like, Operator as Op};
+use snowmelt_functions::to_text;
+use snowmelt_types::ColumnType;
+
+use super::scalar::{as_column, substitute};
+
+/// How tightly an expression holds together.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+enum Strength {
+    Or,
+    And,
+    Comparison,
+    Sum,
+    Product,
+    Atom,
+}
+
+/// `names` are those of the input's columns.
+pub fn show(expression: &Expr, names: &[String]) -> String {
+    Writer { names }.text(expression)
+}
+
+/// Whether it needs parentheses to serve as an operand anywhere.
+pub fn is_operation(expression: &Expr) -> bool {
+    strength(expression) < Strength::Atom
+}
+
+fn strength(expression: &Expr) -> Strength {
+    match expression {
+        Expr::Column(_) | Expr::Literal(..) | Expr::Case(_) => Strength::Atom,
+        Expr::BinaryExpr(BinaryExpr { op: Op::Or, .. }) => Strength::Or,
+        Expr::BinaryExpr(BinaryExpr { op: Op::And, .. }) => Strength::And,
+        Expr::ScalarFunction(call) => match call.name() {
+            "+" | "-" => Strength::Sum,
+            "*" | "/" | "%" => Strength::Product,
+            _ => Strength::Atom,
+        },
+        _ => Strength::Comparison,
+    }
+}
+
+struct Writer<'a> {
+    names: &'a [String],
+}
+
+impl Writer<'_> {
+    fn text(&self, expression: &Expr) -> String {
+        if let Some(position) = as_column(expression) {
+            return self.names[position].clone();
+        }
+        let own = strength(expression);
+        let operand = |part: &Expr| self.enclosed(part, strength(part) <= own);
+        let infix = |left: &Expr, symbol: &str, right: &Expr| {
+            let chains = own != Strength::Comparison && strength(left) == own;
+            let left = if chains { self.text(left) } else { operand(left) };
+            format!("{left} {symbol} {}", operand(right))
+        };
+        let not = |negated: bool| if negated { "NOT " } else { "" };
+        match expression {
+            Expr::Literal(value, _) => literal(value),
+            Expr::BinaryExpr(BinaryExpr { left, op: Op::NotEq, right }) => infix(left, "<>", right),
+            Expr::BinaryExpr(BinaryExpr { left, op, right }) => infix(left, &op.to_string(), right),
+            Expr::ScalarFunction(call) => match call.args.as_slice() {
+                [left, right] if own < Strength::Atom => infix(left, call.name(), right),
+                _ => self.call(call),
+            },
+            Expr::Not(value) => format!("NOT {}", operand(value)),
+            Expr::IsNull(value) => format!("{} IS NULL", operand(value)),
+            Expr::IsNotNull(value) => format!("{} IS NOT NULL", operand(value)),
+            Expr::IsTrue(value) => format!("{} IS TRUE", operand(value)),
+            Expr::IsNotTrue(value) => format!("{} IS NOT TRUE", operand(value)),
+            Expr::IsFalse(value) => format!("{} IS FALSE", operand(value)),
+            Expr::IsNotFalse(value) => format!("{} IS NOT FALSE", operand(value)),
+            Expr::Like(Like { negated, expr, pattern, case_insensitive, .. }) => {
+                let verb = if *case_insensitive { "ILIKE" } else { "LIKE" };
+                infix(expr, &format!("{}{verb}", not(*negated)), pattern)
+            }
+            Expr::Between(Between { expr, negated, low, high }) => {
+                let (value, low, high) = (operand(expr), operand(low), operand(high));
+                format!("{value} {}BETWEEN {low} AND {high}", not(*negated))
+            }
+            Expr::InList(InList { expr, list, negated }) => {
+                format!("{} {}IN ({})", operand(expr), not(*negated), self.list(list))
+            }
+            Expr::Case(case) => self.case(case),
+            other => {
+                let named = |at: usize| Expr::Column(Column::new_unqualified(&self.names[at]));
+                substitute(other, named).to_string()
+            }
+        }
+    }
+
+    fn enclosed(&self, expression: &Expr, in_parentheses: bool) -> String {
+        let text = self.text(expression);
+        if in_parentheses { format!("({text})") } else { text }
+    }
+
+    fn list(&self, expressions: &[Expr]) -> String {
+        expressions.iter().map(|item| self.text(item)).collect::<Vec<_>>().join(", ")
+    }
+
+    fn call(&self, call: &ScalarFunction) -> String {
+        match (call.name(), call.args.as_slice()) {
+            (verb @ ("CAST" | "TRY_CAST"), [value]) => {
+                let target = call.func.return_type(&[]).unwrap_or(DataType::Null);
+                format!("{verb}({} AS {})", self.text(value), type_name(&target))
+            }
+            ("NEGATE", [value]) => {
+                format!("-{}", self.enclosed(value, as_column(value).is_none()))
+            }
+            // These only respell a value for the operator around them.
+            ("COMPARABLE" | "LIKE_PATTERN", [value]) => self.enclosed(value, is_operation(value)),
+            (name, args) => format!("{}({})", name.to_uppercase(), self.list(args)),
+        }
+    }
+
+    fn case(&self, Case { expr, when_then_expr, else_expr }: &Case) -> String {
+        let mut words = vec!["CASE".to_string()];
+        words.extend(expr.iter().map(|value| self.text(value)));
+        for (when, then) in when_then_expr {
+            words.push(format!("WHEN {} THEN {}", self.text(when), self.text(then)));
+        }
+        words.extend(else_expr.iter().map(|value| format!("ELSE {}", self.text(value))));
+        words.join(" ") + " END"
+    }
+}
+
+fn type_name(data_type: &DataType) -> String {
+    match ColumnType::from_arrow(data_type) {
+        Some(ColumnType::Int) => "INT".into(),
+        // Arrow's form has no precision for these.
+        Some(time) if data_type.is_temporal() || data_type.is_nested() => {
+            time.to_string().replace("(9)", "")
+        }
+        Some(column_type) => column_type.to_string(),
+        None => data_type.to_string(),
+    }
+}
+
+fn literal(value: &ScalarValue) -> String {
+    let text = match value.to_array().ok().map(|array| to_text(&array)) {
+        Some(Ok(texts)) if texts.is_null(0) => return "NULL".into(),
+        Some(Ok(texts)) => texts.value(0).to_string(),
+        _ => value.to_string(),
+    };
+    let quoted =
+        || format!("'{}'", text.replace('\\', r"\\").replace('\'', "''").replace('\n', r"\n"));
+    match value.data_type() {
+        DataType::Boolean => text.to_uppercase(),
+        DataType::Utf8 => quoted(),
+        DataType::Binary => format!("X{}", quoted()),
+        number if number.is_numeric() => text,
+        other => format!("{} {}", type_name(&other), quoted()),
+    }
+}
