@@ -38,7 +38,7 @@ impl Moment {
     /// The moment `value × 10^-scale` seconds after 1970, rounded down to a microsecond.
     pub fn from_seconds(value: i128, scale: u8) -> Option<Self> {
         let micros = match scale.checked_sub(6) {
-            Some(excess) => value.div_euclid(decimal::power(excess)),
+            Some(excess) => value.div_euclid(decimal::power(excess.min(decimal::MAX_PRECISION))),
             None => decimal::rescale(value, scale, 6)?,
         };
         i64::try_from(micros).ok().map(Self::utc)

@@ -31,5 +31,5 @@ pub use coerce::{common_type, comparable, condition, unify};
 pub use error::{from_datafusion, to_datafusion};
 pub use like::like;
 pub use operator::{Operator, binary};
-pub use scalar::{Context, add_interval, date_part_argument, is_scalar, scalar};
+pub use scalar::{Context, add_interval, choose, date_part_argument, is_scalar, scalar};
 pub use typed::{Typed, number_literal, text_literal};

@@ -4,12 +4,14 @@ mod array;
 mod display;
 mod foreign;
 mod parse_time;
+mod time_format;
 
 use snowmelt_types::{ColumnType, Error, Result};
 
 pub use self::array::cast_array;
 pub use self::display::to_text;
 pub(crate) use self::display::value_text;
+pub(crate) use self::time_format::TimeFormat;
 use crate::error::is_semi_structured;
 use crate::kernel::kernel;
 use crate::{Typed, calendar};

@@ -78,7 +78,7 @@ fn add(unit: Unit, value: Typed, count: Typed) -> Result<Typed> {
 }
 
 /// A date or timestamp, with its type.
-fn dated(call: &mut Call) -> Result<(Typed, ColumnType)> {
+pub fn dated(call: &mut Call) -> Result<(Typed, ColumnType)> {
     match call.moment()? {
         (_, time @ ColumnType::Time { .. }) => Err(invalid_types(call.name, &[Some(time)])),
         dated => Ok(dated),

@@ -1,7 +1,18 @@
 //! Scalar functions: a table for each topic, whose entries build a call from its arguments.
 
 mod call;
+mod conditional;
+mod context;
+mod conversion;
 mod date_math;
+mod date_parts;
+mod digest;
+mod numeric;
+mod pattern;
+mod random;
+mod regexp;
+mod rounding;
+mod search;
 mod text;
 mod unit;
 
@@ -11,6 +22,7 @@ use std::sync::LazyLock;
 use snowmelt_types::{Namespace, Result, Timestamp};
 
 use self::call::Call;
+pub use self::conditional::choose;
 pub(crate) use self::date_math::add_days;
 pub use self::date_math::add_interval;
 pub(crate) use self::text::concat;
@@ -27,8 +39,19 @@ pub struct Context {
 type Entry = Function<fn(Call) -> Result<Typed>>;
 
 /// Every function, under its heading in the manual.
-pub(crate) const TOPICS: &[(&str, &[Entry])] =
-    &[("Text", text::FUNCTIONS), ("Date arithmetic", date_math::FUNCTIONS)];
+pub(crate) const TOPICS: &[(&str, &[Entry])] = &[
+    ("Conditional", conditional::FUNCTIONS),
+    ("Numbers", numeric::FUNCTIONS),
+    ("Conversion", conversion::FUNCTIONS),
+    ("Text", text::FUNCTIONS),
+    ("Search", search::FUNCTIONS),
+    ("Regular expressions", regexp::FUNCTIONS),
+    ("Digests", digest::FUNCTIONS),
+    ("Date parts", date_parts::FUNCTIONS),
+    ("Date arithmetic", date_math::FUNCTIONS),
+    ("Context", context::FUNCTIONS),
+    ("Random", random::FUNCTIONS),
+];
 
 static BY_NAME: LazyLock<HashMap<&str, &Entry>> = LazyLock::new(|| {
     let entries = TOPICS.iter().flat_map(|(_, entries)| *entries);

@@ -71,7 +71,9 @@ impl<'c> Call<'c> {
                     self.nulls = Some(*nulls)
                 }
                 other => {
-                    return Err(Error::unsupported(format!("{other} among a function's arguments")));
+                    return Err(Error::unsupported(format!(
+                        "{other} among a function's arguments"
+                    )));
                 }
             }
         }

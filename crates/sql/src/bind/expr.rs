@@ -1,6 +1,6 @@
 //! Expressions: the dispatch, operators, casts and CASE.
 
-use datafusion::logical_expr::{Case, Expr};
+use datafusion::logical_expr::Expr;
 use snowmelt_functions::{self as functions, Operator, Typed};
 use snowmelt_types::{Error, Result};
 
@@ -174,7 +174,7 @@ impl Scope<'_> {
             results.push(self.expr(result)?);
         }
         results.extend(self.exprs(otherwise)?);
-        choose(conditions, results)
+        functions::choose(conditions, results)
     }
 
     /// Binds an expression of which up to `copies` copies will be made.
@@ -183,17 +183,6 @@ impl Scope<'_> {
         super::ledger::check_copies(&value.expr, copies)?;
         if copies > 1 { self.reusable(value) } else { Ok(value) }
     }
-}
-
-/// CASE. A result beyond the last condition is the ELSE.
-pub fn choose(conditions: Vec<Expr>, results: Vec<Typed>) -> Result<Typed> {
-    let results = functions::unify(results)?;
-    let Some(column_type) = results.first().and_then(|result| result.column_type) else {
-        return Ok(Typed::null());
-    };
-    let mut results = results.into_iter().map(|result| Box::new(result.expr));
-    let arms = conditions.into_iter().map(Box::new).zip(results.by_ref()).collect();
-    Ok(Typed::new(Expr::Case(Case::new(None, arms, results.next())), column_type))
 }
 
 /// The arithmetic and comparison operators.

@@ -13,7 +13,6 @@ use snowmelt_types::{ColumnType, Error, Result};
 use super::call::Call;
 use super::constant::{evaluate, integer, is_constant};
 use super::errors::{invalid, refuse_any};
-use super::expr::choose;
 use super::frame::Over;
 use super::ledger::Named;
 use super::plan::{self, Computed};
@@ -167,7 +166,7 @@ impl Scope<'_> {
         };
         // DataFusion takes only a constant default, so ask whether there is such a row at all.
         let probe = if ignores_nulls(call) { column } else { shifted(lit(true))? };
-        choose(vec![probe.is_not_null()], vec![found, default])
+        functions::choose(vec![probe.is_not_null()], vec![found, default])
     }
 
     /// Sets a call aside, and gives the column that will hold its result.

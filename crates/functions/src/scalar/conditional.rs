@@ -1,0 +1,117 @@
+//! Functions that choose among their arguments. One that is not chosen raises no error.
+
+use arrow::array::{Array, ArrayRef, BooleanArray};
+use arrow::compute::kernels::{cmp, zip::zip};
+use arrow::compute::{and, is_not_null, is_null, nullif, or, prep_null_mask_filter};
+use datafusion::logical_expr::{Case, Expr};
+use snowmelt_types::{ColumnType, Result};
+
+use super::Entry;
+use super::call::Call;
+use crate::batch::Batch;
+use crate::coerce::key;
+use crate::kernel::kernel;
+use crate::{Operator, Typed, binary, cast, condition, unify};
+
+pub const FUNCTIONS: &[Entry] = &[
+    Entry::new(&["COALESCE"], "value, other [, ...]", |mut call| coalesce(call.rest())),
+    Entry::new(&["DECODE"], "value, search, result [, ...]", decode),
+    Entry::new(&["EQUAL_NULL"], "value, other", |mut call| {
+        binary(Operator::IsNotDistinctFrom, call.any()?, call.any()?)
+    }),
+    Entry::new(&["GREATEST"], "value [, ...]", |call| extreme(call, true, false)),
+    Entry::new(&["GREATEST_IGNORE_NULLS"], "value [, ...]", |call| extreme(call, true, true)),
+    Entry::new(&["IFF"], "condition, then, otherwise", |mut call| {
+        choose(vec![condition(call.any()?)?], call.rest())
+    }),
+    Entry::new(&["LEAST"], "value [, ...]", |call| extreme(call, false, false)),
+    Entry::new(&["LEAST_IGNORE_NULLS"], "value [, ...]", |call| extreme(call, false, true)),
+    Entry::new(&["NULLIF"], "value, other", |mut call| null_if(call.any()?, call.any()?)),
+    Entry::new(&["NULLIFZERO"], "number", |mut call| null_if(call.number()?, Typed::int(0))),
+    Entry::new(&["NVL", "IFNULL"], "value, other", |mut call| coalesce(call.rest())),
+    Entry::new(&["NVL2"], "value, then, otherwise", |mut call| {
+        choose(vec![call.any()?.expr.is_not_null()], call.rest())
+    }),
+    Entry::new(&["ZEROIFNULL"], "number", |mut call| zero_if_null(call.number()?)),
+];
+
+/// CASE. A result beyond the last condition is the ELSE.
+pub fn choose(conditions: Vec<Expr>, results: Vec<Typed>) -> Result<Typed> {
+    let results = unify(results)?;
+    let Some(column_type) = results.first().and_then(|result| result.column_type) else {
+        return Ok(Typed::null());
+    };
+    let mut results = results.into_iter().map(|result| Box::new(result.expr));
+    let arms = conditions.into_iter().map(Box::new).zip(results.by_ref()).collect();
+    Ok(Typed::new(Expr::Case(Case::new(None, arms, results.next())), column_type))
+}
+
+pub fn zero_if_null(number: Typed) -> Result<Typed> {
+    coalesce(vec![number, Typed::int(0)])
+}
+
+fn coalesce(values: Vec<Typed>) -> Result<Typed> {
+    let values = unify(values)?;
+    let Some(result) = values[0].column_type else { return Ok(Typed::null()) };
+    let cannot_fail = |value: &Typed| matches!(value.expr, Expr::Column(_) | Expr::Literal(..));
+    if values[1..].iter().all(cannot_fail) {
+        return kernel("COALESCE", result, values).run(|batch| {
+            (1..batch.columns.len()).try_fold(batch.expanded(0)?, |found, next| {
+                Ok(zip(&is_not_null(&found)?, &found, &batch.expanded(next)?)?)
+            })
+        });
+    }
+    // Only CASE evaluates an argument for some rows alone, at the price of naming each twice.
+    let is_present = |value: &Typed| Ok(value.repeated("COALESCE")?.expr.is_not_null());
+    choose(values[..values.len() - 1].iter().map(is_present).collect::<Result<_>>()?, values)
+}
+
+/// Unlike in CASE, NULL matches NULL.
+fn decode(mut call: Call) -> Result<Typed> {
+    let value = call.any()?;
+    let (mut conditions, mut results) = (Vec::new(), Vec::new());
+    while call.args.len() >= 2 {
+        let is_only_use = conditions.is_empty() && call.args.len() < 4;
+        let value = if is_only_use { value.clone() } else { value.repeated(call.name)? };
+        conditions.push(binary(Operator::IsNotDistinctFrom, value, call.any()?)?.expr);
+        results.push(call.any()?);
+    }
+    results.extend(call.rest());
+    choose(conditions, results)
+}
+
+fn null_if(value: Typed, other: Typed) -> Result<Typed> {
+    let Some(result) = value.column_type else { return Ok(value) };
+    let is_equal = binary(Operator::Eq, value.repeated("NULLIF")?, other)?;
+    kernel("NULLIF", result, [value, is_equal]).run(|batch| {
+        let is_equal = BooleanArray::from(batch.expanded(1)?.to_data());
+        Ok(nullif(&batch.expanded(0)?, &is_equal)?)
+    })
+}
+
+fn extreme(mut call: Call, is_greatest: bool, skips_nulls: bool) -> Result<Typed> {
+    let values = unify(call.rest())?;
+    let Some(result) = values[0].column_type else { return Ok(Typed::null()) };
+    key(cast(Typed::null(), result)?)?;
+    kernel(call.name, result, values).run_with((is_greatest, skips_nulls), pick_extreme)
+}
+
+fn pick_extreme(batch: &Batch, &(is_greatest, skips_nulls): &(bool, bool)) -> Result<ArrayRef> {
+    let order = |values: &ArrayRef| match batch.result {
+        ColumnType::TimestampTz { .. } => crate::cast_array(values, ColumnType::TIMESTAMP_LTZ),
+        _ => Ok(values.clone()),
+    };
+    let beats = if is_greatest { cmp::gt } else { cmp::lt };
+    (1..batch.columns.len()).try_fold(batch.expanded(0)?, |best, next| {
+        let next = batch.expanded(next)?;
+        let mut wins = beats(&order(&next)?, &order(&best)?)?;
+        if wins.null_count() > 0 {
+            wins = prep_null_mask_filter(&wins);
+        }
+        let by_null = match skips_nulls {
+            true => and(&is_null(&best)?, &is_not_null(&next)?)?,
+            false => is_null(&next)?,
+        };
+        Ok(zip(&or(&wins, &by_null)?, &next, &best)?)
+    })
+}

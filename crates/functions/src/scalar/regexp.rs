@@ -1,0 +1,135 @@
+//! The functions that match regular expressions.
+
+use regex::Captures;
+use snowmelt_types::{ColumnType, Error, Result};
+
+use super::Entry;
+use super::call::Call;
+use super::pattern::Pattern;
+use super::text::byte_offset;
+use crate::Typed;
+use crate::batch::Writer;
+use crate::kernel::kernel;
+
+pub const FUNCTIONS: &[Entry] = &[
+    Entry::new(&["REGEXP_COUNT"], "text, pattern [, position [, parameters]]", count),
+    Entry::new(&["REGEXP_LIKE", "RLIKE"], "text, pattern [, parameters]", matches),
+    Entry::new(
+        &["REGEXP_REPLACE"],
+        "text, pattern [, replacement [, position [, occurrence [, parameters]]]]",
+        replace,
+    ),
+    Entry::new(
+        &["REGEXP_SUBSTR"],
+        "text, pattern [, position [, occurrence [, parameters [, group]]]]",
+        substring,
+    ),
+];
+
+impl Call<'_> {
+    fn regexp_parameters(&mut self) -> Result<String> {
+        if self.has_more() { self.constant_text("parameters") } else { Ok(String::new()) }
+    }
+}
+
+fn at_least(least: i64, value: i64, what: &str) -> Result<usize> {
+    if value < least {
+        let message =
+            format!("Invalid {what} {value} for a regular expression: the least is {least}");
+        return Err(Error::data(message).with_code("100050", "22023"));
+    }
+    Ok((value - least) as usize)
+}
+
+/// The text before the position, and the text that is searched.
+fn split(text: &str, position: i64) -> Result<(&str, &str)> {
+    Ok(text.split_at(byte_offset(text, at_least(1, position, "position")?)))
+}
+
+fn matches(mut call: Call) -> Result<Typed> {
+    let args = [call.text()?, call.text()?];
+    let pattern = Pattern::new(&args[1], &call.regexp_parameters()?, true)?;
+    kernel(call.name, ColumnType::Boolean, args).run_with(pattern, |batch, pattern| {
+        let (text, source, mut cache) = (batch.texts(0), batch.texts(1), pattern.cache());
+        batch.map_boolean(|row| Ok(Some(cache.get(source(row))?.is_match(text(row)))))
+    })
+}
+
+fn count(mut call: Call) -> Result<Typed> {
+    let args = [call.text()?, call.text()?, call.int_or(1)?];
+    let pattern = Pattern::new(&args[1], &call.regexp_parameters()?, false)?;
+    kernel(call.name, ColumnType::Int, args).run_with(pattern, |batch, pattern| {
+        let (text, source, position) = (batch.texts(0), batch.texts(1), batch.ints(2));
+        let mut cache = pattern.cache();
+        batch.map_int(|row| {
+            let (_, text) = split(text(row), position(row))?;
+            Ok(cache.get(source(row))?.find_iter(text).count() as i64)
+        })
+    })
+}
+
+/// The parameter `e` asks for the first group, if the pattern has one.
+fn substring(mut call: Call) -> Result<Typed> {
+    let mut args = vec![call.text()?, call.text()?, call.int_or(1)?, call.int_or(1)?];
+    let parameters = call.regexp_parameters()?;
+    let pattern = Pattern::new(&args[1], &parameters, false)?;
+    let group_is_optional = !call.has_more();
+    args.push(call.int_or(parameters.contains('e').into())?);
+    let settings = (pattern, group_is_optional);
+    kernel(call.name, ColumnType::TEXT, args).run_with(settings, |batch, (pattern, is_optional)| {
+        let (text, source, mut cache) = (batch.texts(0), batch.texts(1), pattern.cache());
+        let (position, occurrence, group) = (batch.ints(2), batch.ints(3), batch.ints(4));
+        batch.map_text_or_null(|row, out| {
+            let (regex, (_, text)) = (cache.get(source(row))?, split(text(row), position(row))?);
+            let skipped = at_least(1, occurrence(row), "occurrence")?;
+            let found = match at_least(0, group(row), "group")? {
+                group if group == 0 || (*is_optional && regex.captures_len() == 1) => {
+                    regex.find_iter(text).nth(skipped)
+                }
+                group => regex.captures_iter(text).nth(skipped).and_then(|all| all.get(group)),
+            };
+            found.map(|found| out.push(found.as_str())).transpose()
+        })
+    })
+}
+
+/// Occurrence 0 is all of them.
+fn replace(mut call: Call) -> Result<Typed> {
+    let args = [call.text()?, call.text()?, call.text_or("")?, call.int_or(1)?, call.int_or(0)?];
+    let pattern = Pattern::new(&args[1], &call.regexp_parameters()?, false)?;
+    kernel(call.name, ColumnType::TEXT, args).run_with(pattern, |batch, pattern| {
+        let (text, source, replacement) = (batch.texts(0), batch.texts(1), batch.texts(2));
+        let (position, occurrence, mut cache) = (batch.ints(3), batch.ints(4), pattern.cache());
+        batch.map_text(|row, out| {
+            let (head, text) = split(text(row), position(row))?;
+            let (skipped, wanted) = match at_least(0, occurrence(row), "occurrence")? {
+                0 => (0, usize::MAX),
+                only => (only - 1, 1),
+            };
+            out.push(head)?;
+            let mut copied = 0;
+            for groups in cache.get(source(row))?.captures_iter(text).skip(skipped).take(wanted) {
+                out.push(&text[copied..groups.get_match().start()])?;
+                expand(replacement(row), &groups, out)?;
+                copied = groups.get_match().end();
+            }
+            out.push(&text[copied..])
+        })
+    })
+}
+
+/// `\1` to `\9` are groups, `\0` is the whole match, and any other escaped character is itself.
+fn expand(replacement: &str, groups: &Captures, out: &mut Writer) -> Result<()> {
+    let mut chars = replacement.chars();
+    while let Some(next) = chars.next() {
+        let escaped = if next == '\\' { chars.next() } else { None };
+        match escaped.and_then(|one| one.to_digit(10)).map(|group| group as usize) {
+            Some(group) if group >= groups.len() => {
+                return Err(Error::data(format!("The pattern has no group {group} to refer to")));
+            }
+            Some(group) => out.push(groups.get(group).map_or("", |found| found.as_str()))?,
+            None => out.push_chars([escaped.unwrap_or(next)])?,
+        }
+    }
+    Ok(())
+}

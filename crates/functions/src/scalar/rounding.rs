@@ -1,0 +1,130 @@
+//! ROUND, CEIL, FLOOR and TRUNC.
+
+use std::cmp::Ordering;
+
+use arrow::array::ArrayRef;
+use datafusion::common::ScalarValue;
+use snowmelt_types::{ColumnType, Error, Result};
+
+use super::call::Call;
+use super::date_math;
+use crate::Typed;
+use crate::batch::Batch;
+use crate::cast::{Family, value_text};
+use crate::decimal::{self, Digits, MAX_PRECISION};
+use crate::error::overflow;
+use crate::kernel::kernel;
+
+#[derive(Clone, Copy, Debug)]
+pub enum Rounding {
+    Up,
+    Down,
+    TowardsZero,
+    HalfAwayFromZero,
+    HalfToEven,
+}
+
+impl Rounding {
+    /// `value / 10^digits`, rounded.
+    fn drop_digits(self, value: i128, digits: u64) -> i128 {
+        let size = value.unsigned_abs();
+        let unit = u8::try_from(digits).ok().filter(|&digits| digits <= MAX_PRECISION);
+        let unit = unit.map_or(u128::MAX, |digits| decimal::power(digits).unsigned_abs());
+        let (kept, dropped) = (size / unit, size % unit);
+        let grows = match (self, dropped.cmp(&(unit - dropped))) {
+            (Self::Up, _) => dropped > 0 && value > 0,
+            (Self::Down, _) => dropped > 0 && value < 0,
+            (Self::TowardsZero, _) => false,
+            (Self::HalfToEven, Ordering::Equal) => kept % 2 == 1,
+            (Self::HalfToEven | Self::HalfAwayFromZero, half) => half.is_ge(),
+        };
+        (kept as i128 + i128::from(grows)) * value.signum()
+    }
+
+    /// Rounds the digits that the float prints as, as a cast does, so FLOOR(0.29, 2) is 0.29.
+    fn float(self, value: f64, scale: i64) -> Option<f64> {
+        const DIGITS: u8 = 17;
+        match (self, scale) {
+            _ if !value.is_finite() => return Some(value),
+            (Self::Up, 0) => return Some(value.ceil()),
+            (Self::Down, 0) => return Some(value.floor()),
+            (Self::TowardsZero, 0) => return Some(value.trunc()),
+            (Self::HalfAwayFromZero, 0) => return Some(value.round()),
+            _ => {}
+        }
+        let (digits, own_scale) = decimal::with_text(format_args!("{value:e}"), |text| {
+            let (digits, exponent) = text.split_once('e')?;
+            let own_scale = i64::from(DIGITS) - exponent.parse::<i64>().ok()?;
+            Some((Digits::parse(digits)?.at_scale(DIGITS)?, own_scale))
+        })?;
+        if scale >= own_scale {
+            return Some(value);
+        }
+        let kept = self.drop_digits(digits, own_scale.abs_diff(scale));
+        let parse = |text: &str| text.parse().ok().filter(|value: &f64| value.is_finite());
+        decimal::with_text(format_args!("{kept}e{}", scale.saturating_neg()), parse)
+    }
+}
+
+/// TRUNC of a date is DATE_TRUNC with its arguments the other way round.
+pub fn truncate(mut call: Call) -> Result<Typed> {
+    let family = call.args.front().and_then(|value| value.column_type).map(Family::of);
+    if call.args.len() == 2
+        && matches!(family, Some(Family::Date | Family::Time | Family::Timestamp))
+    {
+        let value = call.any()?;
+        return date_math::truncate(call.unit()?, value);
+    }
+    round(call, Rounding::TowardsZero)
+}
+
+pub fn round(mut call: Call, usual: Rounding) -> Result<Typed> {
+    let (value, scale) = (call.number()?, call.int_or(0)?);
+    let rounding = if call.has_more() { mode(&call.constant_text("mode")?)? } else { usual };
+    let result = match value.column_type {
+        Some(ColumnType::Number { precision, scale: own }) => {
+            // A scale that varies by row leaves the type's as it is.
+            let kept = match scale.literal() {
+                Some(&ScalarValue::Int64(Some(scale))) => scale.clamp(0, own.into()) as u8,
+                _ => own,
+            };
+            let is_left_of_point = !matches!(scale.literal(), Some(ScalarValue::Int64(Some(0..))));
+            let leading = if is_left_of_point { MAX_PRECISION } else { precision - own + 1 };
+            decimal::number(leading, kept)
+        }
+        other => other.unwrap_or(ColumnType::Int),
+    };
+    kernel(call.name, result, [value, scale]).run_with(rounding, |batch, &rounding| {
+        batch.require_all(apply(batch, rounding)?, |row| {
+            overflow(format_args!("{} when rounded", value_text(batch, 0, row)), batch.result)
+        })
+    })
+}
+
+fn mode(name: &str) -> Result<Rounding> {
+    match name.to_ascii_uppercase().as_str() {
+        "HALF_AWAY_FROM_ZERO" => Ok(Rounding::HalfAwayFromZero),
+        "HALF_TO_EVEN" => Ok(Rounding::HalfToEven),
+        _ => Err(Error::invalid(format!("Rounding mode '{name}' is not recognized"))
+            .with_hint("Use 'HALF_AWAY_FROM_ZERO' or 'HALF_TO_EVEN'.")),
+    }
+}
+
+fn apply(batch: &Batch, rounding: Rounding) -> Result<ArrayRef> {
+    let scale = batch.ints(1);
+    if batch.result == ColumnType::Float {
+        let value = batch.floats(0);
+        return batch.map_or_null::<arrow::datatypes::Float64Type>(|row| {
+            Ok(rounding.float(value(row), scale(row)).map(crate::canonical_float))
+        });
+    }
+    let (value, from) = (batch.fixed(0), i64::from(batch.scale(0)));
+    let to = i64::from(decimal::scale_of(batch.result));
+    batch.map_fixed(|row| {
+        let scale = scale(row).min(from);
+        match rounding.drop_digits(value(row), from.abs_diff(scale)) {
+            0 => Some(0),
+            kept => kept.checked_mul(10_i128.checked_pow(to.abs_diff(scale).try_into().ok()?)?),
+        }
+    })
+}
