@@ -282,6 +282,18 @@ impl Batch {
     }
 }
 
+/// Checks that a value may lie at these offsets in its column.
+pub fn check_size(start: usize, end: usize) -> Result<()> {
+    if end - start > MAX_VALUE_BYTES {
+        let message = format!("A result is longer than the limit of {MAX_VALUE_BYTES} bytes");
+        return Err(Error::data(message).with_code("100078", "22000"));
+    }
+    if end > i32::MAX as usize {
+        return Err(ArrowError::OffsetOverflowError(end).into());
+    }
+    Ok(())
+}
+
 /// Appends to the value in hand, refusing before one grows without bound.
 #[derive(Default)]
 pub struct Writer {
@@ -292,15 +304,7 @@ pub struct Writer {
 impl Writer {
     /// Checks that `extra` more bytes are allowed.
     pub fn allow(&self, extra: usize) -> Result<()> {
-        let end = self.bytes.len().saturating_add(extra);
-        if end - self.start > MAX_VALUE_BYTES {
-            let message = format!("A result is longer than the limit of {MAX_VALUE_BYTES} bytes");
-            return Err(Error::data(message).with_code("100078", "22000"));
-        }
-        if end > i32::MAX as usize {
-            return Err(ArrowError::OffsetOverflowError(end).into());
-        }
-        Ok(())
+        check_size(self.start, self.bytes.len().saturating_add(extra))
     }
 
     pub fn push(&mut self, piece: impl AsRef<[u8]>) -> Result<()> {

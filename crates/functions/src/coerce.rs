@@ -63,7 +63,9 @@ fn meet(left: ColumnType, right: ColumnType) -> Result<ColumnType> {
             Ok(calendar::with_precision(high, precision.unwrap_or(9)))
         }
         (SemiStructured, SemiStructured) => Ok(ColumnType::Variant),
-        (_, SemiStructured) => Err(Error::unsupported(format_args!("mixing {high} with {low}"))),
+        // Text does not coerce to VARIANT. The other scalars do, and so lose nothing.
+        (Text, SemiStructured) if high == ColumnType::Variant => Ok(ColumnType::TEXT),
+        (_, SemiStructured) if high == ColumnType::Variant => Ok(high),
         _ => Err(Error::invalid(format!("Incompatible types: {left} and {right}"))
             .with_code("001790", "42601")),
     }
@@ -104,7 +106,8 @@ pub(crate) fn key(value: Typed) -> Result<Typed> {
             cast(value, ColumnType::TimestampLtz { precision })
         }
         Some(one) if is_semi_structured(one) => {
-            Err(Error::unsupported(format_args!("comparing, grouping or ordering {one} values")))
+            Err(Error::unsupported(format_args!("comparing, grouping or ordering {one} values"))
+                .with_hint("Cast the value to a scalar type, as in v:name::STRING."))
         }
         _ => Ok(value),
     }
@@ -116,7 +119,7 @@ pub(crate) fn numeric(function: &str, value: Typed) -> Result<Typed> {
     match value.column_type.map(Family::of) {
         None => Typed::null_of(ColumnType::Int),
         Some(Family::Fixed | Family::Float) => Ok(value),
-        Some(Family::Text) => cast(value, ColumnType::Float),
+        _ if value.is_untyped() => cast(value, ColumnType::Float),
         Some(_) => Err(invalid_types(function, &[value.column_type])),
     }
 }
@@ -143,15 +146,26 @@ pub(crate) fn comparison_keys(left: Typed, right: Typed) -> Result<(Typed, Typed
     Ok((widened(left, common)?, widened(right, common)?))
 }
 
-/// Text that is compared with a fixed-point number keeps far more digits than a FLOAT would.
+/// A VARIANT takes the type of the scalar that it is compared with. Beside a fixed-point number,
+/// it and text keep far more digits than a FLOAT would.
 fn beside(value: Typed, other: &Typed) -> Result<Typed> {
     const TEXT_SCALE: u8 = 18;
-    if !value.is_text() || other.digits().is_none() {
-        return Ok(value);
+    if other.digits().is_some() {
+        return match read_number(value) {
+            it if it.is_untyped() => cast(it, decimal::number(MAX_PRECISION, TEXT_SCALE)),
+            typed => Ok(typed),
+        };
     }
-    match read_number(value) {
-        text if text.is_text() => cast(text, decimal::number(MAX_PRECISION, TEXT_SCALE)),
-        number => Ok(number),
+    match (value.column_type, other.column_type) {
+        (Some(ColumnType::Variant), Some(scalar)) if !is_semi_structured(scalar) => {
+            cast(value, ColumnType::from_arrow(&scalar.arrow()).unwrap_or(scalar))
+        }
+        (Some(one), None) if is_semi_structured(one) => {
+            // Beside a bare NULL, all that matters is whether the value is NULL too.
+            kernel("PRESENT", ColumnType::Boolean, [value])
+                .run(|batch| batch.map_boolean(|_| Ok(Some(true))))
+        }
+        _ => Ok(value),
     }
 }
 

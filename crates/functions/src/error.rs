@@ -57,9 +57,6 @@ pub(crate) fn overflow(value: impl Display, result: ColumnType) -> Error {
 }
 
 pub(crate) fn invalid_types(function: &str, types: &[Option<ColumnType>]) -> Error {
-    if let Some(&variant) = types.iter().flatten().find(|&&one| is_semi_structured(one)) {
-        return Error::unsupported(format_args!("{variant} as an argument of '{function}'"));
-    }
     let name = |one: &Option<ColumnType>| one.map_or("NULL".into(), |one| one.to_string());
     let names = types.iter().map(name).collect::<Vec<_>>().join(", ");
     Error::invalid(format!("Invalid argument types for function '{function}': ({names})"))

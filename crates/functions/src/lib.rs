@@ -23,6 +23,7 @@ mod operator;
 mod scalar;
 mod signature;
 mod typed;
+mod variant;
 
 pub use aggregate::{Aggregate, ExactSum, aggregate, finish_avg, finish_sum, is_aggregate};
 pub use arithmetic::{canonical_float, negate};
@@ -31,5 +32,6 @@ pub use coerce::{common_type, comparable, condition, unify};
 pub use error::{from_datafusion, to_datafusion};
 pub use like::like;
 pub use operator::{Operator, binary};
-pub use scalar::{Context, add_interval, choose, date_part_argument, is_scalar, scalar};
+pub use scalar::{Context, add_interval, choose, date_part_argument, get, is_scalar, scalar};
 pub use typed::{Typed, number_literal, text_literal};
+pub use variant::parse_json;

@@ -48,6 +48,11 @@ impl Typed {
         matches!(self.column_type, Some(ColumnType::Varchar { .. }))
     }
 
+    /// Text and VARIANT, whose values convert to whichever scalar is needed.
+    pub(crate) fn is_untyped(&self) -> bool {
+        self.is_text() || self.column_type == Some(ColumnType::Variant)
+    }
+
     /// The digits before and after the point of a fixed-point value. An integer literal counts
     /// only those that it has, so that `price + 1` does not widen to 38.
     pub(crate) fn digits(&self) -> Option<(u8, u8)> {

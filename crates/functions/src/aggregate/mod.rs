@@ -26,7 +26,7 @@ use self::statistic::{Statistic, Summary};
 use crate::arithmetic::quotient_scale;
 use crate::coerce::{key, numeric};
 use crate::decimal::{self, MAX_PRECISION, MAX_SCALE};
-use crate::error::{invalid_types, is_semi_structured};
+use crate::error::is_semi_structured;
 use crate::kernel::kernel;
 use crate::signature::{Function, unknown_function};
 use crate::{Typed, cast, condition, text_literal};
@@ -168,7 +168,7 @@ fn total(mut call: Call, is_average: bool) -> Result<Aggregate> {
 fn extreme(mut call: Call, udaf: Arc<AggregateUDF>) -> Result<Aggregate> {
     let (value, column_type) = call.value()?;
     if is_semi_structured(column_type) {
-        return Err(invalid_types(call.name, &[value.column_type]));
+        return Err(Error::unsupported(format_args!("{} of {column_type}", call.name)));
     }
     Ok(Aggregate { udaf, args: vec![value.expr], column_type })
 }
@@ -202,9 +202,9 @@ fn mode(mut call: Call) -> Result<Aggregate> {
 }
 
 fn list(mut call: Call) -> Result<Aggregate> {
-    let (value, column_type) = call.value()?;
+    let (mut value, column_type) = call.value()?;
     if is_semi_structured(column_type) {
-        return Err(invalid_types(call.name, &[value.column_type]));
+        value = cast(value, ColumnType::TEXT)?;
     }
     let argument = call.args.pop().unwrap_or_else(|| text_literal(""));
     let Some(separator) = argument.as_text_literal().map(String::from) else {

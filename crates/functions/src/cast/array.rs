@@ -10,21 +10,22 @@ use snowmelt_types::{ColumnType, Error, Result};
 
 use super::display::{to_text, value_text};
 use super::{Family, check, foreign, parse_time};
-use crate::batch::Batch;
+use crate::batch::{Batch, Writer};
 use crate::calendar::Moment;
-use crate::canonical_float;
 use crate::decimal::{self, Digits};
 use crate::error::{is_semi_structured, overflow};
+use crate::{canonical_float, variant};
 
 /// Casts any Arrow column as Snowflake would. The values are checked even if the type is right.
+/// Text that is bound for a semi-structured type is read as JSON, as in a load.
 pub fn cast_array(array: &ArrayRef, target: ColumnType) -> Result<ArrayRef> {
     if array.logical_null_count() == array.len() {
         return Ok(new_null_array(&target.arrow(), array.len()));
     }
-    if is_semi_structured(target) && *array.data_type() == target.arrow() {
-        return Ok(array.clone());
+    let mut array = foreign::adopt(array)?;
+    if let Some(texts) = array.as_string_opt().filter(|_| is_semi_structured(target)) {
+        array = variant::parse_json(texts)?;
     }
-    let array = foreign::adopt(array)?;
     check(type_of(&array)?, target)?;
     let rows = array.len();
     convert_strictly(&Batch::new(vec![array], rows, target))
@@ -36,6 +37,9 @@ pub fn type_of(array: &ArrayRef) -> Result<ColumnType> {
 }
 
 pub fn convert_strictly(batch: &Batch) -> Result<ArrayRef> {
+    if type_of(&batch.columns[0])? == ColumnType::Variant && batch.result != ColumnType::Variant {
+        return variant::from_variant(batch);
+    }
     batch.require_all(convert(batch)?, |row| failure(batch, row))
 }
 
@@ -49,7 +53,7 @@ pub fn convert(batch: &Batch) -> Result<ArrayRef> {
         Family::Binary if source == Family::Text => within_length(from_hex(batch)?, batch),
         Family::Binary => within_length(batch.columns[0].clone(), batch),
         Family::Date | Family::Time | Family::Timestamp => to_moment(batch, source),
-        Family::SemiStructured => Err(Error::unsupported(format!("a cast to {}", batch.result))),
+        Family::SemiStructured => variant::to_variant(batch, type_of(&batch.columns[0])?),
     }
 }
 
@@ -71,7 +75,7 @@ fn to_boolean(batch: &Batch, source: Family) -> Result<ArrayRef> {
     }
 }
 
-fn parse_boolean(text: &str) -> Option<bool> {
+pub fn parse_boolean(text: &str) -> Option<bool> {
     let is_one_of =
         |words: [&str; 6]| words.iter().any(|word| text.trim_ascii().eq_ignore_ascii_case(word));
     if is_one_of(["true", "t", "yes", "y", "on", "1"]) {
@@ -129,7 +133,7 @@ fn to_float(batch: &Batch, source: Family) -> Result<ArrayRef> {
     }
 }
 
-fn parse_float(text: &str) -> Option<f64> {
+pub fn parse_float(text: &str) -> Option<f64> {
     let value: f64 = text.trim_ascii().parse().ok()?;
     let overflowed = value.is_infinite() && text.contains(|one: char| one.is_ascii_digit());
     (!overflowed).then(|| canonical_float(value))
@@ -158,19 +162,22 @@ fn to_moment(batch: &Batch, source: Family) -> Result<ArrayRef> {
 
 fn from_hex(batch: &Batch) -> Result<ArrayRef> {
     let text = batch.bytes(0);
+    batch.map_text_or_null(|row, out| write_unhexed(out, text(row)))
+}
+
+/// Writes the bytes that hex digits spell, or gives `None` if they spell none.
+pub fn write_unhexed(out: &mut Writer, digits: &[u8]) -> Result<Option<()>> {
     let digit = |byte: u8| char::from(byte).to_digit(16).map(|digit| digit as u8);
-    batch.map_text_or_null(|row, out| {
-        let (pairs, []) = text(row).as_chunks::<2>() else { return Ok(None) };
-        for &[high, low] in pairs {
-            let Some((high, low)) = digit(high).zip(digit(low)) else { return Ok(None) };
-            out.push([high << 4 | low])?;
-        }
-        Ok(Some(()))
-    })
+    let (pairs, []) = digits.as_chunks::<2>() else { return Ok(None) };
+    for &[high, low] in pairs {
+        let Some((high, low)) = digit(high).zip(digit(low)) else { return Ok(None) };
+        out.push([high << 4 | low])?;
+    }
+    Ok(Some(()))
 }
 
 /// Turns the values that are too long for the result into NULL.
-fn within_length(array: ArrayRef, batch: &Batch) -> Result<ArrayRef> {
+pub fn within_length(array: ArrayRef, batch: &Batch) -> Result<ArrayRef> {
     let too_long: Vec<bool> = match batch.result {
         ColumnType::Varchar { max_length: Some(limit) } => {
             let limit = limit as usize;

@@ -1,4 +1,4 @@
-//! Values as text: what a user sees, and what a cast to VARCHAR gives.
+//! Values as text: what a user sees, and what a cast of a scalar to VARCHAR gives.
 
 use arrow::array::{Array, ArrayRef, AsArray, StringArray};
 use chrono::Datelike;
@@ -9,6 +9,7 @@ use super::{Family, foreign};
 use crate::batch::{Batch, Writer};
 use crate::calendar::{HOUR, MINUTE, Moment, SECOND};
 use crate::decimal;
+use crate::variant::{Layout, print};
 
 /// Each value as a user sees it.
 pub fn to_text(array: &ArrayRef) -> Result<StringArray> {
@@ -40,7 +41,10 @@ pub fn to_text(array: &ArrayRef) -> Result<StringArray> {
             let value = batch.moments(0);
             batch.map_text(|row, out| write_moment(out, value(row), source))?
         }
-        Family::SemiStructured => return Err(Error::unsupported("VARIANT values as text")),
+        Family::SemiStructured => {
+            let value = batch.decoded(0);
+            batch.map_text(|row, out| print(&value(row), Layout::Indented(0), out))?
+        }
     };
     Ok(text.as_string().clone())
 }
@@ -57,7 +61,7 @@ pub fn value_text(batch: &Batch, column: usize, row: usize) -> String {
     }
 }
 
-fn write_fixed(out: &mut Writer, value: i128, scale: u8) -> Result<()> {
+pub fn write_fixed(out: &mut Writer, value: i128, scale: u8) -> Result<()> {
     if scale == 0 {
         return write!(out, "{value}");
     }
@@ -67,7 +71,7 @@ fn write_fixed(out: &mut Writer, value: i128, scale: u8) -> Result<()> {
 }
 
 /// The fewest digits that read back as the same float.
-fn write_float(out: &mut Writer, value: f64) -> Result<()> {
+pub fn write_float(out: &mut Writer, value: f64) -> Result<()> {
     if !value.is_finite() || value == 0.0 || (1e-4..1e15).contains(&value.abs()) {
         return write!(out, "{value}");
     }
@@ -78,7 +82,7 @@ fn write_float(out: &mut Writer, value: f64) -> Result<()> {
     .unwrap_or_else(|| Err(Error::internal("a float without an exponent")))
 }
 
-fn write_moment(out: &mut Writer, moment: Moment, source: ColumnType) -> Result<()> {
+pub fn write_moment(out: &mut Writer, moment: Moment, source: ColumnType) -> Result<()> {
     let time = moment.time_of_day();
     let (hour, minute, second) = (time / HOUR, time % HOUR / MINUTE, time % MINUTE / SECOND);
     if Family::of(source) == Family::Time {

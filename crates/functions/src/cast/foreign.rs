@@ -8,6 +8,7 @@ use arrow::datatypes::{DataType, Int64Type, TimeUnit, TimestampMicrosecondType};
 use snowmelt_types::{ColumnType, Error, Result};
 
 use crate::decimal::MAX_PRECISION;
+use crate::variant;
 
 /// The same values in the nearest of our forms. A type that has none is returned as it is.
 pub fn adopt(array: &ArrayRef) -> Result<ArrayRef> {
@@ -36,6 +37,7 @@ pub fn adopt(array: &ArrayRef) -> Result<ArrayRef> {
         T::Timestamp(unit, Some(_)) => return timestamps(array, *unit, ColumnType::TIMESTAMP_LTZ),
         T::Dictionary(_, values) => return adopt(&exactly(array, values)?),
         T::RunEndEncoded(_, values) => return adopt(&exactly(array, values.data_type())?),
+        other if *other == ColumnType::Variant.arrow() => return variant::canonical(array),
         _ => return Ok(array.clone()),
     };
     exactly(array, &form)

@@ -3,14 +3,15 @@
 mod array;
 mod display;
 mod foreign;
-mod parse_time;
+pub(crate) mod parse_time;
 mod time_format;
 
-use snowmelt_types::{ColumnType, Error, Result};
+use snowmelt_types::{ColumnType, Error, ErrorKind, Result};
 
 pub use self::array::cast_array;
+pub(crate) use self::array::{parse_boolean, parse_float, within_length, write_unhexed};
 pub use self::display::to_text;
-pub(crate) use self::display::value_text;
+pub(crate) use self::display::{value_text, write_fixed, write_float, write_moment};
 pub(crate) use self::time_format::TimeFormat;
 use crate::error::is_semi_structured;
 use crate::kernel::kernel;
@@ -78,15 +79,17 @@ pub fn try_cast(value: Typed, target: ColumnType) -> Result<Typed> {
 
 /// The implicit cast of a value that is written to a column.
 pub fn assign(value: Typed, column: ColumnType) -> Result<Typed> {
-    match value.column_type {
-        Some(source) if !is_semi_structured(source) && check(source, column).is_err() => {
-            Err(Error::invalid(format!(
-                "Expression type does not match column data type, expecting {column} but got {source}"
-            ))
-            .with_code("002023", "22000"))
-        }
-        _ => cast(value, column),
-    }
+    let Some(source) = value.column_type else { return cast(value, column) };
+    let hint = match check(source, column) {
+        // Whether the text is a string or a document is for the user to say.
+        _ if value.is_text() && is_semi_structured(column) => Some("Use PARSE_JSON or TO_VARIANT."),
+        Err(error) if error.kind() == ErrorKind::Invalid => None,
+        _ => return cast(value, column),
+    };
+    let error = Error::invalid(format!(
+        "Expression type does not match column data type, expecting {column} but got {source}"
+    ));
+    Err(hint.into_iter().fold(error.with_code("002023", "22000"), Error::with_hint))
 }
 
 /// Whether each value of `source` is, bit for bit, one of `target`.
@@ -109,8 +112,16 @@ fn changes_nothing(source: ColumnType, target: ColumnType) -> bool {
 fn check(source: ColumnType, target: ColumnType) -> Result<()> {
     use Family::{Boolean, Date, Fixed, Float, SemiStructured, Text, Time, Timestamp};
     match (Family::of(source), Family::of(target)) {
-        (SemiStructured, _) | (_, SemiStructured) => {
-            Err(Error::unsupported(format_args!("a cast from {source} to {target}")))
+        (_, SemiStructured) if matches!(source, ColumnType::TimestampTz { .. }) => {
+            Err(Error::unsupported("TIMESTAMP_TZ inside a VARIANT")
+                .with_hint("Cast it to TIMESTAMP_LTZ, or to VARCHAR to keep its offset."))
+        }
+        _ if [source, target].contains(&ColumnType::Variant) => Ok(()),
+        (Text, SemiStructured) => {
+            Err(inconvertible(source, target).with_hint("Read the text with PARSE_JSON first."))
+        }
+        (SemiStructured, SemiStructured) if source != target && target == ColumnType::Object => {
+            Err(inconvertible(source, target))
         }
         (Text, _)
         | (_, Text)
@@ -118,7 +129,11 @@ fn check(source: ColumnType, target: ColumnType) -> Result<()> {
         | (Fixed | Date, Timestamp)
         | (Timestamp, Date | Time) => Ok(()),
         (from, to) if from == to => Ok(()),
-        _ => Err(Error::invalid(format!("Cannot convert a value of type {source} to {target}"))
-            .with_code("001007", "22023")),
+        _ => Err(inconvertible(source, target)),
     }
+}
+
+fn inconvertible(source: ColumnType, target: ColumnType) -> Error {
+    Error::invalid(format!("Cannot convert a value of type {source} to {target}"))
+        .with_code("001007", "22023")
 }

@@ -42,7 +42,7 @@ impl Call<'_> {
 
     pub fn int(&mut self) -> Result<Typed> {
         let value = self.any()?;
-        cast(if value.is_text() { value } else { numeric(self.name, value)? }, ColumnType::Int)
+        cast(if value.is_untyped() { value } else { numeric(self.name, value)? }, ColumnType::Int)
     }
 
     pub fn int_or(&mut self, default: i64) -> Result<Typed> {
@@ -96,12 +96,14 @@ pub fn text(function: &str, value: Typed) -> Result<Typed> {
     }
 }
 
-/// Text is read as a TIMESTAMP_NTZ.
+/// Text and VARIANT are read as a TIMESTAMP_NTZ.
 pub fn moment(function: &str, value: Typed) -> Result<(Typed, ColumnType)> {
     let source = value.column_type.unwrap_or(ColumnType::TEXT);
     match Family::of(source) {
         Family::Date | Family::Time | Family::Timestamp => Ok((value, source)),
-        Family::Text => Ok((cast(value, ColumnType::TIMESTAMP_NTZ)?, ColumnType::TIMESTAMP_NTZ)),
+        _ if value.is_untyped() || value.column_type.is_none() => {
+            Ok((cast(value, ColumnType::TIMESTAMP_NTZ)?, ColumnType::TIMESTAMP_NTZ))
+        }
         _ => Err(invalid_types(function, &[value.column_type])),
     }
 }

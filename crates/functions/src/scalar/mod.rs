@@ -8,11 +8,13 @@ mod date_math;
 mod date_parts;
 mod digest;
 mod numeric;
+mod path;
 mod pattern;
 mod random;
 mod regexp;
 mod rounding;
 mod search;
+mod semi_structured;
 mod text;
 mod unit;
 
@@ -25,6 +27,7 @@ use self::call::Call;
 pub use self::conditional::choose;
 pub(crate) use self::date_math::add_days;
 pub use self::date_math::add_interval;
+pub use self::path::get;
 pub(crate) use self::text::concat;
 use crate::Typed;
 use crate::signature::{Function, unknown_function};
@@ -49,6 +52,7 @@ pub(crate) const TOPICS: &[(&str, &[Entry])] = &[
     ("Digests", digest::FUNCTIONS),
     ("Date parts", date_parts::FUNCTIONS),
     ("Date arithmetic", date_math::FUNCTIONS),
+    ("Semi-structured data", semi_structured::FUNCTIONS),
     ("Context", context::FUNCTIONS),
     ("Random", random::FUNCTIONS),
 ];

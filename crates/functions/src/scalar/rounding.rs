@@ -3,6 +3,7 @@
 use std::cmp::Ordering;
 
 use arrow::array::ArrayRef;
+use arrow::datatypes::Float64Type;
 use datafusion::common::ScalarValue;
 use snowmelt_types::{ColumnType, Error, Result};
 
@@ -114,7 +115,7 @@ fn apply(batch: &Batch, rounding: Rounding) -> Result<ArrayRef> {
     let scale = batch.ints(1);
     if batch.result == ColumnType::Float {
         let value = batch.floats(0);
-        return batch.map_or_null::<arrow::datatypes::Float64Type>(|row| {
+        return batch.map_or_null::<Float64Type>(|row| {
             Ok(rounding.float(value(row), scale(row)).map(crate::canonical_float))
         });
     }

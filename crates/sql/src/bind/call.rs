@@ -157,7 +157,7 @@ impl Scope<'_> {
         Ok(values)
     }
 
-    /// `COUNT(*)` counts rows. Any other `*` stands for its columns.
+    /// `COUNT(*)` counts rows. Any other `*` stands for its columns, in an object with their names.
     fn star_argument(&mut self, call: &Call<'_>, star: &FunctionArgExpr) -> Result<Vec<Typed>> {
         let plain = ast::WildcardAdditionalOptions::default();
         let items = match star {
@@ -170,7 +170,11 @@ impl Scope<'_> {
             FunctionArgExpr::WildcardWithOptions(options) => self.star(None, options)?,
             _ => self.star(None, &plain)?,
         };
-        Ok(items.into_iter().map(|item| item.value).collect())
+        let is_keyed = call.name.starts_with("OBJECT_CONSTRUCT");
+        let values = items.into_iter().flat_map(|item| {
+            is_keyed.then(|| text_literal(&item.name)).into_iter().chain([item.value])
+        });
+        Ok(values.collect())
     }
 
     pub fn scalar_call(&self, name: &str, args: Vec<Typed>) -> Result<Typed> {

@@ -51,6 +51,7 @@ impl Scope<'_> {
                 self.case(operand.as_deref(), conditions, else_result.as_deref())
             }
             E::Function(function) => self.call(function),
+            E::JsonAccess { .. } | E::Array(_) | E::Dictionary(_) => self.semi_structured(node),
             E::Subquery(query) => self.scalar_subquery(query),
             E::Extract { .. }
             | E::Ceil { .. }
@@ -228,9 +229,7 @@ pub fn unnested(mut expr: &ast::Expr) -> &ast::Expr {
 pub fn unsupported_expr(expr: &ast::Expr) -> Error {
     use ast::Expr as E;
     Error::unsupported(match expr {
-        E::JsonAccess { .. } | E::CompoundFieldAccess { .. } => "VARIANT paths",
-        E::Dictionary(_) | E::Map(_) | E::Struct { .. } => "OBJECT constants",
-        E::Array(_) => "ARRAY constants",
+        E::Map(_) | E::Struct { .. } => "MAP and STRUCT constants",
         E::Interval(_) => "an INTERVAL that is not added to or subtracted from a date or a time",
         E::Collate { .. } => "COLLATE",
         E::OuterJoin(_) => "(+) outer joins",

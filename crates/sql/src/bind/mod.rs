@@ -39,6 +39,7 @@ mod recursion;
 mod scope;
 mod select;
 mod select_list;
+mod semi_structured;
 mod set_operation;
 mod state;
 mod subquery;

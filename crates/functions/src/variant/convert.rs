@@ -1,0 +1,154 @@
+//! Casts to and from the semi-structured types.
+
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray};
+use arrow::compute::nullif;
+use arrow::datatypes::Float64Type;
+use parquet_variant::Variant;
+use snowmelt_types::{ColumnType, Error, Result};
+
+use super::{Layout, Value, print};
+use crate::batch::{Batch, Writer};
+use crate::calendar::Moment;
+use crate::cast::{self, Family, parse_time, value_text, write_float, write_moment};
+use crate::decimal::{self, Digits};
+
+/// Checks a column that someone else encoded, and writes it as we would have.
+pub fn canonical(array: &ArrayRef) -> Result<ArrayRef> {
+    let [metadata, value] = [0, 1].map(|part| array.as_struct().column(part).as_binary::<i32>());
+    Batch::new(vec![array.clone()], array.len(), ColumnType::Variant).map_variant(|row| {
+        let variant = Variant::try_new(metadata.value(row), value.value(row));
+        variant.map(Value::decode).map_err(|error| Error::data(format!("Invalid VARIANT: {error}")))
+    })
+}
+
+pub fn to_variant(batch: &Batch, source: ColumnType) -> Result<ArrayRef> {
+    match Family::of(source) {
+        Family::Boolean => {
+            let value = batch.booleans(0);
+            batch.map_variant(|row| Ok(Value::Boolean(value(row))))
+        }
+        Family::Fixed => {
+            let (value, scale) = (batch.fixed(0), batch.scale(0));
+            batch.map_variant(|row| Ok(Value::Fixed(value(row), scale)))
+        }
+        Family::Float => {
+            let value = batch.floats(0);
+            batch.map_variant(|row| Ok(Value::Float(value(row))))
+        }
+        Family::Text => {
+            let value = batch.texts(0);
+            batch.map_variant(|row| Ok(Value::Text(value(row).into())))
+        }
+        Family::Binary => {
+            let value = batch.bytes(0);
+            batch.map_variant(|row| Ok(Value::Binary(value(row))))
+        }
+        Family::Date | Family::Time | Family::Timestamp => {
+            let value = batch.moments(0);
+            batch.map_variant(|row| match value(row).truncated(1) {
+                Some(moment) => Ok(Value::Moment(moment, source)),
+                None => Err(Error::data("A date is out of range")),
+            })
+        }
+        Family::SemiStructured => Ok(batch.columns[0].clone()),
+    }
+}
+
+/// JSON's null becomes SQL NULL, and any other value that does not convert is an error.
+pub fn from_variant(batch: &Batch) -> Result<ArrayRef> {
+    let variant = batch.variants(0);
+    let is_null = batch.map_boolean(|row| Ok(Some(matches!(variant(row), Variant::Null))))?;
+    let values = nullif(&batch.columns[0], &BooleanArray::from(is_null.to_data()))?;
+    let batch = &Batch::new(vec![values], batch.rows, batch.result);
+    batch.require_all(convert(batch)?, |row| {
+        let (value, target) = (value_text(batch, 0, row), batch.result);
+        Error::data(format!("Failed to cast variant value {value} to {target}"))
+            .with_code("100071", "22000")
+    })
+}
+
+fn convert(batch: &Batch) -> Result<ArrayRef> {
+    let value = batch.decoded(0);
+    match Family::of(batch.result) {
+        Family::Boolean => batch.map_boolean(|row| Ok(to_boolean(value(row)))),
+        Family::Fixed => {
+            let scale = decimal::scale_of(batch.result);
+            batch.map_fixed(|row| to_fixed(value(row), scale))
+        }
+        Family::Float => batch.map_or_null::<Float64Type>(|row| Ok(to_float(value(row)))),
+        Family::Text => {
+            cast::within_length(batch.map_text(|row, out| to_text(value(row), out))?, batch)
+        }
+        Family::Binary => {
+            let bytes = batch.map_text_or_null(|row, out| match value(row) {
+                Value::Binary(bytes) => out.push(bytes).map(Some),
+                Value::Text(text) => cast::write_unhexed(out, text.as_bytes()),
+                _ => Ok(None),
+            });
+            cast::within_length(bytes?, batch)
+        }
+        target @ (Family::Date | Family::Time | Family::Timestamp) => {
+            batch.map_moment(|row| to_moment(value(row), target))
+        }
+        Family::SemiStructured => batch.map_variant(|row| {
+            Ok(match (value(row), batch.result) {
+                (array @ Value::Array(_), ColumnType::Array) => array,
+                (other, ColumnType::Array) => Value::Array(vec![other]),
+                (object @ Value::Object(_), _) => object,
+                _ => Value::Undefined,
+            })
+        }),
+    }
+}
+
+fn to_boolean(value: Value) -> Option<bool> {
+    match value {
+        Value::Boolean(value) => Some(value),
+        Value::Text(text) => cast::parse_boolean(&text),
+        number => to_float(number).filter(|float| float.is_finite()).map(|float| float != 0.0),
+    }
+}
+
+fn to_fixed(value: Value, scale: u8) -> Option<i128> {
+    match value {
+        Value::Boolean(value) => decimal::rescale(value.into(), 0, scale),
+        Value::Fixed(units, from) => decimal::rescale(units, from, scale),
+        Value::Float(float) => decimal::from_float(float, scale),
+        Value::Text(text) => Digits::parse(&text)?.at_scale(scale),
+        _ => None,
+    }
+}
+
+fn to_float(value: Value) -> Option<f64> {
+    match value {
+        Value::Boolean(value) => Some(value.into()),
+        Value::Fixed(units, scale) => Some(decimal::to_float(units, scale)),
+        Value::Float(float) => Some(float),
+        Value::Text(text) => cast::parse_float(&text),
+        _ => None,
+    }
+}
+
+/// A scalar as its own type would give it, without quotes.
+fn to_text(value: Value, out: &mut Writer) -> Result<()> {
+    match value {
+        Value::Text(text) => out.push(&*text),
+        Value::Float(float) => write_float(out, float),
+        Value::Binary(bytes) => out.push_hex(bytes, true),
+        Value::Moment(moment, source) => write_moment(out, moment, source),
+        other => print(&other, Layout::Compact, out),
+    }
+}
+
+fn to_moment(value: Value, target: Family) -> Option<Moment> {
+    match (value, target) {
+        (Value::Text(text), Family::Time) => parse_time::time(&text),
+        (Value::Text(text), _) => parse_time::timestamp(&text),
+        (Value::Fixed(seconds, scale), Family::Timestamp) => Moment::from_seconds(seconds, scale),
+        (Value::Moment(moment, source), _) => match (Family::of(source), target) {
+            (Family::Time, Family::Date | Family::Timestamp) | (Family::Date, Family::Time) => None,
+            _ => Some(moment),
+        },
+        _ => None,
+    }
+}

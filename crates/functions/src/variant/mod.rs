@@ -1,0 +1,77 @@
+//! VARIANT, OBJECT and ARRAY values, stored in Parquet's variant encoding.
+//!
+//! Every value is written by `encode`, so equal values have equal bytes, however they were built.
+
+mod convert;
+mod encode;
+mod parse;
+mod print;
+mod value;
+
+use arrow::array::{Array, ArrayRef, AsArray, StringArray};
+use parquet_variant::Variant;
+use snowmelt_types::{ColumnType, Error, Result};
+
+pub use self::convert::{canonical, from_variant, to_variant};
+pub use self::print::{Layout, print};
+pub use self::value::Value;
+use crate::batch::Batch;
+
+/// How many arrays and objects may enclose a value. It bounds every recursion over one.
+const MAX_DEPTH: usize = 100;
+
+fn too_deep() -> Error {
+    Error::data(format!("A value is nested more than {MAX_DEPTH} levels deep"))
+}
+
+/// Reads each text as PARSE_JSON does.
+pub fn parse_json(texts: &StringArray) -> Result<ArrayRef> {
+    let column: ArrayRef = std::sync::Arc::new(texts.clone());
+    parse_column(&Batch::new(vec![column], texts.len(), ColumnType::Variant), false)
+}
+
+pub fn parse_column(batch: &Batch, is_try: bool) -> Result<ArrayRef> {
+    let text = batch.texts(0);
+    batch.map_variant(|row| match parse::parse(text(row)) {
+        Err(_) if is_try => Ok(Value::Undefined),
+        parsed => parsed,
+    })
+}
+
+impl Batch {
+    /// Reads VARIANT, OBJECT or ARRAY, without decoding what lies inside.
+    pub fn variants<'a>(&'a self, column: usize) -> impl Fn(usize) -> Variant<'a, 'a> {
+        let (parts, mask) = (self.columns[column].as_struct(), self.mask(column));
+        let [metadata, value] = [0, 1].map(|part| parts.column(part).as_binary::<i32>());
+        move |row| Variant::new(metadata.value(row & mask), value.value(row & mask))
+    }
+
+    /// Reads and decodes VARIANT, OBJECT or ARRAY. SQL NULL is `Value::Undefined`.
+    pub fn decoded<'a>(&'a self, column: usize) -> impl Fn(usize) -> Value<'a> {
+        let (variant, mask) = (self.variants(column), self.mask(column));
+        move |row| match self.columns[column].is_null(row & mask) {
+            true => Value::Undefined,
+            false => Value::decode(variant(row)),
+        }
+    }
+
+    /// Writes VARIANT, OBJECT or ARRAY. `Value::Undefined` is SQL NULL.
+    pub fn map_variant<'a>(
+        &self,
+        mut compute: impl FnMut(usize) -> Result<Value<'a>>,
+    ) -> Result<ArrayRef> {
+        let nulls = self.nulls();
+        encode::column(self.rows, |row| match &nulls {
+            Some(nulls) if nulls.is_null(row) => Ok(Value::Undefined),
+            _ => compute(row),
+        })
+    }
+
+    /// As `map_variant`, but for rows with NULL arguments too.
+    pub fn map_every_variant<'a>(
+        &self,
+        compute: impl FnMut(usize) -> Result<Value<'a>>,
+    ) -> Result<ArrayRef> {
+        encode::column(self.rows, compute)
+    }
+}

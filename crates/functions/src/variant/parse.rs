@@ -1,0 +1,170 @@
+//! Reads JSON as leniently as Snowflake does: bare keys, single quotes, words in any case, NaN and
+//! Infinity, a comma after an object's last field, and holes in arrays.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::fmt::Display;
+
+use snowmelt_types::{Error, Result};
+
+use super::{MAX_DEPTH, Value, too_deep};
+use crate::decimal::{Digits, MAX_SCALE};
+
+/// Blank text is `Value::Undefined`.
+pub fn parse(text: &str) -> Result<Value<'_>> {
+    let mut parser = Parser { text, rest: text };
+    if parser.peek().is_none() {
+        return Ok(Value::Undefined);
+    }
+    let value = parser.value(0)?;
+    parser.peek().map_or(Ok(value), |_| Err(parser.error("more text after the value")))
+}
+
+struct Parser<'a> {
+    text: &'a str,
+    rest: &'a str,
+}
+
+impl<'a> Parser<'a> {
+    fn value(&mut self, depth: usize) -> Result<Value<'a>> {
+        match self.peek() {
+            Some(b'[' | b'{') if depth == MAX_DEPTH => Err(too_deep()),
+            Some(b'[') => self.array(depth + 1),
+            Some(b'{') => self.object(depth + 1),
+            Some(quote @ (b'"' | b'\'')) => self.string(quote).map(Value::Text),
+            _ => self.scalar(),
+        }
+    }
+
+    fn array(&mut self, depth: usize) -> Result<Value<'a>> {
+        self.take(1);
+        let mut items = Vec::new();
+        while !(items.is_empty() && self.eat(b']')) {
+            items.push(match self.peek() {
+                Some(b',' | b']') => Value::Undefined,
+                _ => self.value(depth)?,
+            });
+            if self.eat(b']') {
+                break;
+            }
+            self.expect(b',')?;
+        }
+        Ok(Value::Array(items))
+    }
+
+    fn object(&mut self, depth: usize) -> Result<Value<'a>> {
+        self.take(1);
+        let mut fields = BTreeMap::new();
+        while !self.eat(b'}') {
+            let key = match self.peek() {
+                Some(quote @ (b'"' | b'\'')) => self.string(quote)?,
+                _ => self.word("a key")?.into(),
+            };
+            if fields.contains_key(&key) {
+                return Err(self.error(format_args!("duplicate object attribute \"{key}\"")));
+            }
+            self.expect(b':')?;
+            fields.insert(key, self.value(depth)?);
+            if self.peek() != Some(b'}') {
+                self.expect(b',')?;
+            }
+        }
+        fields.retain(|_, field| !matches!(field, Value::Undefined));
+        Ok(Value::Object(fields))
+    }
+
+    fn scalar(&mut self) -> Result<Value<'a>> {
+        let word = self.word("a value")?;
+        let words = [
+            ("null", Value::Null),
+            ("true", Value::Boolean(true)),
+            ("false", Value::Boolean(false)),
+            ("undefined", Value::Undefined),
+        ];
+        let known = words.into_iter().find(|(known, _)| word.eq_ignore_ascii_case(known));
+        let value = known.map(|(_, value)| value).or_else(|| number(word));
+        value.ok_or_else(|| self.error(format_args!("'{word:.40}' is not a value")))
+    }
+
+    fn string(&mut self, quote: u8) -> Result<Cow<'a, str>> {
+        self.take(1);
+        let mut text = Cow::Borrowed("");
+        loop {
+            let end = self.rest.bytes().position(|byte| byte == quote || byte == b'\\');
+            text += self.take(end.ok_or_else(|| self.error("unterminated string"))?);
+            if self.take(1) != "\\" {
+                return Ok(text);
+            }
+            text.to_mut().push(self.escape().ok_or_else(|| self.error("invalid escape"))?);
+        }
+    }
+
+    fn escape(&mut self) -> Option<char> {
+        let letter = self.rest.chars().next()?;
+        self.take(letter.len_utf8());
+        Some(match letter {
+            'b' => '\x08',
+            'f' => '\x0c',
+            'n' => '\n',
+            'r' => '\r',
+            't' => '\t',
+            'u' => match self.code_unit()? {
+                high @ 0xd800..0xdc00 => {
+                    self.rest = self.rest.strip_prefix("\\u")?;
+                    char::decode_utf16([high, self.code_unit()?]).next()?.ok()?
+                }
+                unit => char::from_u32(unit.into())?,
+            },
+            other => other,
+        })
+    }
+
+    fn code_unit(&mut self) -> Option<u16> {
+        self.rest.get(..4).filter(|digits| digits.bytes().all(|byte| byte.is_ascii_hexdigit()))?;
+        u16::from_str_radix(self.take(4), 16).ok()
+    }
+
+    fn word(&mut self, what: &str) -> Result<&'a str> {
+        let is_end = |one: char| !one.is_alphanumeric() && !"_$+-.".contains(one);
+        match self.rest.find(is_end).unwrap_or(self.rest.len()) {
+            0 => Err(self.error(format_args!("expected {what}"))),
+            length => Ok(self.take(length)),
+        }
+    }
+
+    /// The next byte that is not white space.
+    fn peek(&mut self) -> Option<u8> {
+        self.rest = self.rest.trim_ascii_start();
+        self.rest.bytes().next()
+    }
+
+    fn take(&mut self, length: usize) -> &'a str {
+        let (taken, rest) = self.rest.split_at(length);
+        self.rest = rest;
+        taken
+    }
+
+    fn eat(&mut self, byte: u8) -> bool {
+        (self.peek() == Some(byte)).then(|| self.take(1)).is_some()
+    }
+
+    fn expect(&mut self, byte: u8) -> Result<()> {
+        let found = self.eat(byte).then_some(());
+        found.ok_or_else(|| self.error(format_args!("expected '{}'", char::from(byte))))
+    }
+
+    fn error(&self, problem: impl Display) -> Error {
+        let position = self.text[..self.text.len() - self.rest.len()].chars().count() + 1;
+        Error::data(format!("Error parsing JSON: {problem}, pos {position}"))
+            .with_code("100069", "22P02")
+    }
+}
+
+/// Fixed-point if it has no exponent and 38 digits hold it.
+fn number(word: &str) -> Option<Value<'static>> {
+    let exact = Digits::parse(word).filter(|_| !word.contains(['e', 'E'])).and_then(|digits| {
+        let scale = u8::try_from(digits.scale()).ok().filter(|&scale| scale <= MAX_SCALE)?;
+        Some(Value::Fixed(digits.at_scale(scale)?, scale))
+    });
+    exact.or_else(|| crate::cast::parse_float(word).map(Value::Float))
+}

@@ -1,0 +1,88 @@
+//! A semi-structured value, decoded. Scalars borrow their bytes, and allocate nothing.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+use chrono::NaiveDate;
+use parquet_variant::Variant;
+use snowmelt_types::ColumnType;
+
+use crate::calendar::Moment;
+
+#[derive(Debug)]
+pub enum Value<'a> {
+    /// SQL NULL, which only an array can hold. The encoding has no such value and we have no UUID
+    /// type, so the nil UUID stands for it.
+    Undefined,
+    /// JSON's null.
+    Null,
+    Boolean(bool),
+    /// A count of units, and its scale.
+    Fixed(i128, u8),
+    Float(f64),
+    Text(Cow<'a, str>),
+    Binary(&'a [u8]),
+    /// A DATE, TIME, TIMESTAMP_NTZ or TIMESTAMP_LTZ.
+    Moment(Moment, ColumnType),
+    Array(Vec<Value<'a>>),
+    Object(BTreeMap<Cow<'a, str>, Value<'a>>),
+}
+
+impl<'a> Value<'a> {
+    pub fn decode(variant: Variant<'a, 'a>) -> Self {
+        let moment = |micros, column_type| Self::Moment(Moment::utc(micros), column_type);
+        match variant {
+            Variant::Null => Self::Null,
+            Variant::BooleanTrue => Self::Boolean(true),
+            Variant::BooleanFalse => Self::Boolean(false),
+            Variant::Int8(int) => Self::Fixed(int.into(), 0),
+            Variant::Int16(int) => Self::Fixed(int.into(), 0),
+            Variant::Int32(int) => Self::Fixed(int.into(), 0),
+            Variant::Int64(int) => Self::Fixed(int.into(), 0),
+            Variant::Decimal4(number) => Self::Fixed(number.integer().into(), number.scale()),
+            Variant::Decimal8(number) => Self::Fixed(number.integer().into(), number.scale()),
+            Variant::Decimal16(number) => Self::Fixed(number.integer(), number.scale()),
+            Variant::Float(float) => Self::Float(float.into()),
+            Variant::Double(float) => Self::Float(float),
+            Variant::String(text) => Self::Text(text.into()),
+            Variant::ShortString(text) => Self::Text(text.as_str().into()),
+            Variant::Binary(bytes) => Self::Binary(bytes),
+            Variant::Uuid(uuid) if uuid.is_nil() => Self::Undefined,
+            Variant::Uuid(uuid) => Self::Text(uuid.to_string().into()),
+            Variant::Date(date) => Self::Moment(Moment::midnight(date), ColumnType::Date),
+            Variant::Time(time) => {
+                let micros = NaiveDate::default().and_time(time).and_utc().timestamp_micros();
+                moment(micros, ColumnType::Time { precision: 9 })
+            }
+            Variant::TimestampMicros(at) | Variant::TimestampNanos(at) => {
+                moment(at.timestamp_micros(), ColumnType::TIMESTAMP_LTZ)
+            }
+            Variant::TimestampNtzMicros(at) | Variant::TimestampNtzNanos(at) => {
+                moment(at.and_utc().timestamp_micros(), ColumnType::TIMESTAMP_NTZ)
+            }
+            Variant::List(items) => Self::Array(items.iter().map(Self::decode).collect()),
+            Variant::Object(fields) => Self::Object(
+                fields.iter().map(|(key, value)| (key.into(), Self::decode(value))).collect(),
+            ),
+        }
+    }
+
+    /// What TYPEOF says of a stored value.
+    pub fn type_name(&self) -> &'static str {
+        match self {
+            Self::Undefined | Self::Null => "NULL_VALUE",
+            Self::Boolean(_) => "BOOLEAN",
+            Self::Fixed(_, 0) => "INTEGER",
+            Self::Fixed(..) => "DECIMAL",
+            Self::Float(_) => "DOUBLE",
+            Self::Text(_) => "VARCHAR",
+            Self::Binary(_) => "BINARY",
+            Self::Moment(_, ColumnType::Date) => "DATE",
+            Self::Moment(_, ColumnType::Time { .. }) => "TIME",
+            Self::Moment(_, ColumnType::TimestampNtz { .. }) => "TIMESTAMP_NTZ",
+            Self::Moment(..) => "TIMESTAMP_LTZ",
+            Self::Array(_) => "ARRAY",
+            Self::Object(_) => "OBJECT",
+        }
+    }
+}
