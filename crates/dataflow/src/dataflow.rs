@@ -50,10 +50,6 @@ pub struct SavedState {
     workers: Vec<SavedShare>,
 }
 
-fn workers_lost<E>(_: E) -> Error {
-    Error::internal("the dataflow's workers stopped")
-}
-
 /// Arrangements keep no types, so a decimal of another scale would come out as another number.
 fn check_types(rows: &Rows, expected: Option<&[DataType]>) -> Result<()> {
     let found: Vec<_> = rows.columns.iter().map(|column| column.data_type().clone()).collect();
@@ -158,7 +154,7 @@ impl Dataflow {
                 let worker = self.next_worker;
                 self.next_worker = (worker + 1) % self.crew.size;
                 let permit = Arc::clone(&self.room[worker]).acquire_owned().await;
-                let permit = Some(permit.map_err(workers_lost)?);
+                let permit = Some(permit.map_err(|_| self.crew.lost())?);
                 let batches = mem::take(&mut self.waiting);
                 self.waiting_rows = 0;
                 self.crew.send(worker, self.id, Command::Feed { batches, permit });
@@ -198,7 +194,9 @@ impl Dataflow {
             receiver
         });
         let mut output = Vec::new();
-        for reply in try_join_all(replies.collect::<Vec<_>>()).await.map_err(workers_lost)? {
+        for reply in
+            try_join_all(replies.collect::<Vec<_>>()).await.map_err(|_| self.crew.lost())?
+        {
             let (run, errors) = reply?;
             output.push(run);
             self.errors.absorb(errors);
@@ -216,7 +214,8 @@ impl Dataflow {
             self.crew.send(worker, self.id, Command::Save(reply));
             receiver
         });
-        let workers = try_join_all(replies.collect::<Vec<_>>()).await.map_err(workers_lost)?;
+        let workers =
+            try_join_all(replies.collect::<Vec<_>>()).await.map_err(|_| self.crew.lost())?;
         let workers = workers.into_iter().collect::<Result<_>>()?;
         Ok(SavedState { plan: self.plan.fingerprint(), workers })
     }

@@ -117,6 +117,12 @@ impl Crew {
         !self.roster.lock().members.is_empty()
     }
 
+    /// For whoever finds a reply dropped, which can be before the dying worker has told the others.
+    pub fn lost(&self) -> Error {
+        self.dismiss();
+        Error::internal("the dataflow's workers stopped")
+    }
+
     fn dismiss(&self) -> Vec<JoinHandle<()>> {
         let members = std::mem::take(&mut self.roster.lock().members);
         let threads: Vec<_> = members.into_iter().map(|(_, thread)| thread).collect();

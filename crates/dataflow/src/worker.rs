@@ -1,5 +1,6 @@
 //! One worker thread: it obeys commands, steps its dataflows, and parks when there is nothing to do.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, TryRecvError};
 
@@ -41,9 +42,23 @@ struct Installed {
     share: Share,
 }
 
-/// Runs until the sender of `messages` is dropped.
+/// Runs until the sender of `messages` is dropped, or a panic escapes.
 pub fn run(mut worker: Worker, messages: &Receiver<Message>) {
-    let mut dataflows = HashMap::<u64, Installed>::default();
+    let mut dataflows = HashMap::default();
+    if catch_unwind(AssertUnwindSafe(|| serve(&mut worker, &mut dataflows, messages))).is_err() {
+        // Dropping a half-changed trace may panic again, which during unwinding would abort.
+        for Installed { index, share } in dataflows.into_values() {
+            drop(catch_unwind(AssertUnwindSafe(|| drop(share))));
+            drop(catch_unwind(AssertUnwindSafe(|| worker.drop_dataflow(index))));
+        }
+    }
+}
+
+fn serve(
+    worker: &mut Worker,
+    dataflows: &mut HashMap<u64, Installed>,
+    messages: &Receiver<Message>,
+) {
     let mut awaited = HashMap::<u64, Reply>::default();
     loop {
         let mut permits = Vec::new();
