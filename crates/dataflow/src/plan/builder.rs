@@ -56,8 +56,12 @@ impl Builder {
             return Ok(input);
         }
         let Node { operator, inputs, types } = &self.nodes[input];
+        // Two maps become one if that computes nothing twice.
+        let mut positions: Vec<_> = expressions.iter().map(as_column).collect();
+        positions.sort_unstable();
+        let only_reorders = positions.into_iter().eq((0..types.len()).map(Some));
         if let Operator::Map(inner) = operator
-            && inner.iter().all(|expression| as_column(expression).is_some())
+            && (only_reorders || inner.iter().all(|expression| as_column(expression).is_some()))
         {
             let fuse = |outer| scalar::substitute(outer, |position| inner[position].clone());
             return self.map(inputs[0], expressions.iter().map(fuse).collect());

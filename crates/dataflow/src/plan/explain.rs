@@ -1,12 +1,14 @@
 //! Prints a plan as a tree, with the result on top. A node with several readers is printed once.
 
 use std::fmt::{self, Display, Formatter};
+use std::iter;
 
 use datafusion::logical_expr::Expr;
 
 use super::scalar::as_column;
-use super::sql::{is_operation, show};
-use super::{Input, JoinColumn, Node, Operator, Plan, Total};
+use super::sql::show;
+use super::{Input, JoinColumn, Node, Operator, Plan, Source, Total};
+use crate::data::Layout;
 
 impl Display for Plan {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
@@ -47,12 +49,31 @@ fn name(expression: &Expr, names: &[String]) -> String {
         (None, text) if text.chars().count() > LONGEST => {
             text.chars().take(LONGEST).chain("...".chars()).collect()
         }
-        (None, text) if is_operation(expression) => format!("({text})"),
         (_, text) => text,
     }
 }
 
+/// A table joined with itself gives each name twice: the second `A` becomes `A#2`.
+fn told_apart(names: impl Iterator<Item = String>) -> Vec<String> {
+    let mut distinct = Vec::new();
+    for name in names {
+        let numbered = (2..).map(|number| format!("{name}#{number}"));
+        let free = iter::once(name.clone()).chain(numbered).find(|name| !distinct.contains(name));
+        distinct.extend(free);
+    }
+    distinct
+}
+
 impl Plan {
+    /// With the table's name, if there are several tables.
+    fn column_names(&self, source: &Source) -> Vec<String> {
+        if self.sources().all(|(_, other)| other.table == source.table) {
+            return source.column_names.clone();
+        }
+        let table = source.name.rsplit('.').next().unwrap_or_default();
+        source.column_names.iter().map(|column| format!("{table}.{column}")).collect()
+    }
+
     /// The node's line, and its columns' names.
     fn describe(&self, node: &Node, inputs: &[&[String]]) -> (String, Vec<String>) {
         let input = inputs.first().copied().unwrap_or_default();
@@ -61,7 +82,7 @@ impl Plan {
                 Input::Source(source) => {
                     let line =
                         format!("Changes of {} ({})", source.name, source.column_names.join(", "));
-                    (line, source.column_names.clone())
+                    (line, self.column_names(source))
                 }
                 Input::Constant(rows) => {
                     let names = (1..=rows.num_columns()).map(|at| format!("COLUMN{at}")).collect();
@@ -97,7 +118,7 @@ impl Plan {
                     JoinColumn::Left(at) => inputs[0][at].clone(),
                     JoinColumn::Right(at) => inputs[1][at].clone(),
                 });
-                let names: Vec<_> = names.collect();
+                let names = told_apart(names);
                 (format!("Join giving ({})", names.join(", ")), names)
             }
             // The arguments are no longer columns, but their names are passed on for the totals.
@@ -118,7 +139,16 @@ impl Plan {
                 let results: Vec<_> = results.collect();
                 (format!("Totals ({})", results.join(", ")), [key, &results].concat())
             }
-            Operator::TopK { limit } => (format!("First {limit} of each key"), input.to_vec()),
+            Operator::TopK { limit } => {
+                let mut names = input.to_vec();
+                if let Operator::Arrange(Layout { keys, sort: Some(sort) }) =
+                    &self.nodes[node.inputs[0]].operator
+                    && let (1, [order], [value]) = (limit, &sort[..], &mut names[*keys..])
+                {
+                    *value = format!("{}({value})", if order.descending { "MAX" } else { "MIN" });
+                }
+                (format!("First {limit} of each key"), names)
+            }
         }
     }
 }

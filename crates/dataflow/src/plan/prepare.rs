@@ -35,7 +35,13 @@ pub fn refuse(plan: &LogicalPlan) -> Error {
 }
 
 pub fn prepare(query: &LogicalPlan) -> Result<LogicalPlan> {
-    // First, since it is the reason that no rewording of the query can remove.
+    // A recursion counts its rounds with a volatile function, which the user never wrote.
+    let recursion = query.apply_with_subqueries(|node| match node {
+        LogicalPlan::RecursiveQuery(_) => Err(to_datafusion(refuse(node))),
+        _ => Ok(TreeNodeRecursion::Continue),
+    });
+    recursion.map_err(from_datafusion)?;
+    // Before the rest, since it is the reason that no rewording of the query can remove.
     check_expressions(query, unrepeatable)?;
     check_expressions(query, unsupported)?;
     // Columns are pruned and joins ordered while lowering.

@@ -26,9 +26,13 @@ pub fn show(expression: &Expr, names: &[String]) -> String {
     Writer { names }.text(expression)
 }
 
-/// Whether it needs parentheses to serve as an operand anywhere.
-pub fn is_operation(expression: &Expr) -> bool {
-    strength(expression) < Strength::Atom
+/// Whether a column's name, which for a computed one is its text, has a space outside parentheses.
+fn is_phrase(name: &str) -> bool {
+    let mut depth = 0;
+    name.chars().any(|c| {
+        depth += i32::from(c == '(') - i32::from(c == ')');
+        c == ' ' && depth == 0
+    })
 }
 
 fn strength(expression: &Expr) -> Strength {
@@ -98,7 +102,8 @@ impl Writer<'_> {
 
     fn enclosed(&self, expression: &Expr, in_parentheses: bool) -> String {
         let text = self.text(expression);
-        if in_parentheses { format!("({text})") } else { text }
+        let is_phrase = as_column(expression).is_some() && is_phrase(&text);
+        if in_parentheses || is_phrase { format!("({text})") } else { text }
     }
 
     fn list(&self, expressions: &[Expr]) -> String {
@@ -115,7 +120,9 @@ impl Writer<'_> {
                 format!("-{}", self.enclosed(value, as_column(value).is_none()))
             }
             // These only respell a value for the operator around them.
-            ("COMPARABLE" | "LIKE_PATTERN", [value]) => self.enclosed(value, is_operation(value)),
+            ("COMPARABLE" | "LIKE_PATTERN", [value]) => {
+                self.enclosed(value, strength(value) < Strength::Atom)
+            }
             (name, args) => format!("{}({})", name.to_uppercase(), self.list(args)),
         }
     }
