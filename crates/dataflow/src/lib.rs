@@ -17,6 +17,8 @@ mod plan;
 mod pool;
 mod render;
 mod row_ids;
+#[cfg(test)]
+mod tests;
 mod worker;
 
 pub use changes::{Change, Changes, IdentifiedRows};

@@ -197,7 +197,15 @@ mod tests {
     fn ids_never_change() {
         let origins = [Origin::Group, Origin::Join, Origin::Union, Origin::Values];
         let ids = origins.map(|origin| format!("{:032x}", id(origin, &[int(Some(1)), int(None)])));
-        assert_eq!(ids, ["", "", "", ""]);
+        assert_eq!(
+            ids,
+            [
+                "528c8d366740ab5e0d4899c7b5908298",
+                "4042a726f2a4e9583bc764426bae5c4d",
+                "1b43a6adc992b49e884cb4b355176d24",
+                "2f5db0a5de00d6e6937c324856902158"
+            ]
+        );
     }
 
     #[test]

@@ -1,0 +1,138 @@
+//! What is planned, as EXPLAIN prints it, and why a query is refused.
+
+use snowmelt_types::ErrorKind;
+
+use super::database::{Database, plan};
+
+#[track_caller]
+fn assert_plan(sql: &str, expected: &str) {
+    let text = Database::default().plan(sql).to_string();
+    assert!(text.trim() == expected.trim(), "{sql} is planned as\n{text}");
+}
+
+#[test]
+fn only_the_columns_in_use_are_read_and_kept() {
+    assert_plan(
+        "SELECT s, total FROM (SELECT s, SUM(d * 2) total, MAX(f) FROM t WHERE b GROUP BY s)",
+        "
+Map (GROUP_ID(S), S, SUM(D * 2))
+  Totals (SUM(D * 2))
+    Arrange by (S) keeping (D * 2)
+      Add up (D * 2)
+        Map (S, D * 2)
+          Filter B
+            Changes of DB.S.T (D, S, B)",
+    );
+}
+
+#[test]
+fn small_tables_are_joined_first_and_filtered_before() {
+    assert_plan(
+        "SELECT t.a FROM t, u, v WHERE t.k = u.k AND u.s = v.s AND v.f > 1 AND t.d < u.d",
+        "
+Map (JOIN_ID(JOIN_ID(T.METADATA$ROW_ID, U.METADATA$ROW_ID), V.METADATA$ROW_ID), T.A)
+  Filter T.D < U.D
+    Join giving (T.A, T.D, T.METADATA$ROW_ID, U.D, U.METADATA$ROW_ID, V.METADATA$ROW_ID)
+      Arrange by (U.K) keeping (U.D, U.METADATA$ROW_ID, V.METADATA$ROW_ID)
+        Filter U.K IS NOT NULL
+          Join giving (U.K, U.D, U.METADATA$ROW_ID, V.METADATA$ROW_ID)
+            Arrange by (V.S) keeping (V.METADATA$ROW_ID)
+              Filter V.S IS NOT NULL
+                Filter V.F > 1
+                  Changes of DB.S.V (F, S, METADATA$ROW_ID)
+            Arrange by (U.S) keeping (U.K, U.D, U.METADATA$ROW_ID)
+              Filter U.S IS NOT NULL
+                Map (U.S, U.K, U.D, U.METADATA$ROW_ID)
+                  Changes of DB.S.U (K, D, S, METADATA$ROW_ID)
+      Arrange by (T.K) keeping (T.A, T.D, T.METADATA$ROW_ID)
+        Filter T.K IS NOT NULL
+          Changes of DB.S.T (K, A, D, METADATA$ROW_ID)",
+    );
+}
+
+#[test]
+fn equal_arrangements_are_shared() {
+    assert_plan(
+        "SELECT x.a, y.a FROM t x JOIN t y ON x.k = y.k",
+        "
+Map (JOIN_ID(METADATA$ROW_ID, METADATA$ROW_ID#2), A, A#2)
+  Join giving (A, METADATA$ROW_ID, A#2, METADATA$ROW_ID#2)
+    [1] Arrange by (K) keeping (A, METADATA$ROW_ID)
+      Filter K IS NOT NULL
+        Changes of DB.S.T (K, A, METADATA$ROW_ID)
+    Shared [1]",
+    );
+}
+
+#[test]
+fn aggregates_that_need_their_own_state_are_joined() {
+    assert_plan(
+        "SELECT k, COUNT(DISTINCT s), MAX(a) FROM t GROUP BY k",
+        "
+Map (GROUP_ID(K), K, COUNT(S), MAX(A))
+  Join giving (K, COUNT(S), MAX(A))
+    Arrange by (K) keeping (COUNT(S))
+      Totals (COUNT(S))
+        Arrange by (K) keeping (S)
+          Add up (S)
+            Distinct
+              Arrange by (K, S)
+                Map (K, S)
+                  [1] Changes of DB.S.T (K, A, S)
+    Arrange by (K) keeping (MAX(A))
+      First 1 of each key
+        Arrange by (K) sorted by (A DESC)
+          Map (K, A)
+            Shared [1]",
+    );
+}
+
+#[test]
+fn expressions_read_as_sql() {
+    for expression in [
+        "(K + 1) * A - (A - K) - 2",
+        "CAST(S AS INT) % 2",
+        "TRY_CAST(S AS TIMESTAMP_NTZ)",
+        "D * 1.5",
+        "B AND (K <> 1 OR S IS NULL)",
+        "S NOT LIKE 'it''s%'",
+        "K IN (1, 2, 3, 4)",
+        "CASE WHEN K >= 1 THEN UPPER(S) ELSE 'none' END",
+        "CAST(S AS DATE) < DATE '2024-02-29'",
+        "(K < A) IS DISTINCT FROM B",
+        "TRUE",
+        "-D",
+    ] {
+        let text = Database::default().plan(&format!("SELECT {expression} FROM t")).to_string();
+        assert!(text.lines().any(|line| line.ends_with(&format!("{expression})"))), "{text}");
+    }
+}
+
+#[test]
+fn a_refusal_gives_its_reason() {
+    for (sql, reason) in [
+        ("SELECT t.k FROM t LEFT JOIN u USING (k)", "uses an outer join"),
+        ("SELECT COUNT(*) FROM t FULL JOIN u ON t.k = u.k", "uses an outer join"),
+        ("SELECT ROW_NUMBER() OVER (ORDER BY k) FROM t", "uses a window function"),
+        ("SELECT k FROM t ORDER BY k LIMIT 3", "uses LIMIT"),
+        ("SELECT SUM(k) FROM (SELECT k FROM t LIMIT 3)", "uses LIMIT"),
+        ("SELECT k FROM t WHERE k IN (SELECT k FROM u)", "uses a subquery"),
+        ("SELECT (SELECT MAX(k) FROM u) FROM t", "uses a subquery"),
+        ("SELECT k, MEDIAN(a) FROM t GROUP BY k", "uses the aggregate MEDIAN"),
+        ("SELECT k, COUNT(*) FROM t GROUP BY ROLLUP (k)", "uses ROLLUP"),
+        (
+            "WITH RECURSIVE r (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM r WHERE n < 3) SELECT n FROM r",
+            "uses WITH RECURSIVE",
+        ),
+        ("SELECT k, RANDOM() FROM t LIMIT 1", "calls the non-deterministic function RANDOM"),
+        ("SELECT CURRENT_TIMESTAMP() FROM t", "function CURRENT_TIMESTAMP"),
+    ] {
+        let error = plan(&Database::default().bind(sql)).expect_err(sql);
+        assert_eq!(
+            (error.kind(), error.code()),
+            (ErrorKind::Unsupported, "002711"),
+            "{sql}: {error}"
+        );
+        assert!(error.message().contains(reason), "{sql}: {error}");
+    }
+}

@@ -1,0 +1,89 @@
+//! A dataflow, and the rows that it has reported.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use snowmelt_types::{Result, row_id};
+
+use super::database::{Database, batch, lines, recompute};
+use crate::{Change, Dataflow, IdentifiedRows, Outcome, Plan, Pool};
+
+pub struct View {
+    pub dataflow: Dataflow,
+    pub rows: BTreeMap<u128, String>,
+    /// How much of the database's log has been fed.
+    pub fed: usize,
+}
+
+/// A refresh's deleted and inserted rows.
+#[derive(Debug, Default, PartialEq)]
+pub struct Difference {
+    pub deleted: BTreeMap<u128, String>,
+    pub inserted: BTreeMap<u128, String>,
+}
+
+fn gather(into: &mut BTreeMap<u128, String>, rows: &IdentifiedRows) {
+    for (id, line) in row_id::values(&rows.ids).zip(lines(&rows.columns)) {
+        assert_eq!(into.insert(id, line), None, "a change has an id twice");
+    }
+}
+
+impl View {
+    pub async fn start(pool: &Pool, plan: Arc<Plan>) -> Self {
+        Self { dataflow: Dataflow::start(pool, plan).await.unwrap(), rows: BTreeMap::new(), fed: 0 }
+    }
+
+    /// Feeds the log as it is, with the changes that cancel.
+    pub async fn feed(&mut self, database: &Database) -> Result<()> {
+        let edits = &database.log[self.fed..];
+        self.fed = database.log.len();
+        for (number, source) in Arc::clone(self.dataflow.plan()).sources() {
+            for weight in [-1, 1] {
+                let rows: Vec<_> = (edits.iter())
+                    .filter(|edit| edit.table as u64 == source.table && edit.weight == weight)
+                    .map(|edit| (&edit.row.0, &edit.row.1))
+                    .collect();
+                let rows = batch(&rows).project(&source.columns).unwrap();
+                self.dataflow.feed(number, &rows, weight).await?;
+            }
+        }
+        Ok(())
+    }
+
+    pub async fn refresh(&mut self, database: &Database) -> Result<Difference> {
+        self.feed(database).await?;
+        let changes = match self.dataflow.finish().await? {
+            Outcome::Changed(changes) => changes,
+            Outcome::Failed(error) => return Err(error),
+        };
+        let mut difference = Difference::default();
+        for change in changes {
+            let Change { deleted, inserted } = change?;
+            gather(&mut difference.deleted, &deleted);
+            gather(&mut difference.inserted, &inserted);
+        }
+        for (id, line) in &difference.deleted {
+            assert_eq!(self.rows.remove(id).as_ref(), Some(line), "an absent row was deleted");
+            assert_ne!(difference.inserted.get(id), Some(line), "an update changes nothing");
+        }
+        for (id, line) in &difference.inserted {
+            assert_eq!(self.rows.insert(*id, line.clone()), None, "two rows have one id");
+        }
+        Ok(difference)
+    }
+
+    pub fn lines(&self) -> Vec<String> {
+        sorted(self.rows.values().cloned())
+    }
+}
+
+pub fn sorted(lines: impl IntoIterator<Item = String>) -> Vec<String> {
+    let mut lines = Vec::from_iter(lines);
+    lines.sort();
+    lines
+}
+
+/// The sorted rows of the query, by DataFusion.
+pub async fn expected(database: &Database, sql: &str) -> Vec<String> {
+    sorted(recompute(&database.bind(sql)).await.iter().flat_map(|rows| lines(rows.columns())))
+}
