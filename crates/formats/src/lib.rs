@@ -9,6 +9,8 @@ mod csv;
 mod format;
 mod matching;
 mod parquet;
+#[cfg(test)]
+mod tests;
 
 use std::fs::File;
 use std::io;

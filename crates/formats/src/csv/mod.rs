@@ -15,6 +15,8 @@ use arrow::array::{Array, ArrayRef, AsArray, BinaryBuilder, StringArray};
 use snowmelt_types::{ColumnMatch, Error, Result};
 
 use self::input::Input;
+#[cfg(test)]
+pub use self::input::READ_BYTES;
 use self::records::Records;
 use self::scanner::{Field, Scanner};
 use crate::convert::{BadValue, convert_batch, excerpt, to_target};

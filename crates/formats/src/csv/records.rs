@@ -66,8 +66,9 @@ impl Records {
         if let Some(fault) = scan.fault {
             return Err(self.explain(fault, column(self.fields.len())));
         }
+        let line_end = if self.text().ends_with(b"\r") { b'\r' } else { b'\n' };
         for &field in self.fields.iter().filter(|field| field.is_enclosed || field.has_escapes) {
-            self.next_line += memchr_iter(b'\n', self.raw(field)).count() as u64;
+            self.next_line += memchr_iter(line_end, self.raw(field)).count() as u64;
         }
         Ok(true)
     }

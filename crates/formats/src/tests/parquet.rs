@@ -1,0 +1,196 @@
+use std::sync::Arc;
+
+use arrow::array::{
+    ArrayRef, BinaryArray, BooleanArray, Date32Array, Decimal128Array, DictionaryArray,
+    FixedSizeBinaryArray, Float32Array, Float64Array, Int8Array, Int64Array, LargeStringArray,
+    ListArray, NullArray, RecordBatch, StringArray, Time32MillisecondArray, Time64NanosecondArray,
+    TimestampMillisecondArray, TimestampNanosecondArray, UInt64Array,
+};
+use arrow::datatypes::{Int32Type, Int64Type};
+use parquet::arrow::ArrowWriter;
+use parquet::basic::Compression;
+use parquet::data_type::{Int96, Int96Type};
+use parquet::file::properties::WriterProperties;
+use parquet::file::writer::SerializedFileWriter;
+use parquet::schema::parser::parse_message_type;
+use snowmelt_types::{ColumnType, ErrorKind};
+
+use super::{INT, Load, TEXT};
+use crate::{BATCH_ROWS, ColumnMatch};
+
+const BINARY: ColumnType = ColumnType::Binary { max_length: None };
+const TIME: ColumnType = ColumnType::Time { precision: 9 };
+
+fn load(types: &[ColumnType]) -> Load {
+    Load::new(&[("TYPE", "PARQUET")], types)
+}
+
+fn number(precision: u8, scale: u8) -> ColumnType {
+    ColumnType::Number { precision, scale }
+}
+
+fn file_with(compression: Compression, columns: &[(&str, ArrayRef)]) -> Vec<u8> {
+    let columns = columns.iter().map(|(name, array)| (name, array.clone(), true));
+    let batch = RecordBatch::try_from_iter_with_nullable(columns).unwrap();
+    let properties = WriterProperties::builder().set_compression(compression);
+    let properties = properties.set_max_row_group_row_count(Some(10_000)).build();
+    let mut writer = ArrowWriter::try_new(Vec::new(), batch.schema(), Some(properties)).unwrap();
+    writer.write(&batch).unwrap();
+    writer.into_inner().unwrap()
+}
+
+fn file(columns: &[(&str, ArrayRef)]) -> Vec<u8> {
+    file_with(Compression::UNCOMPRESSED, columns)
+}
+
+fn ints(values: impl IntoIterator<Item = i64>) -> ArrayRef {
+    Arc::new(Int64Array::from_iter_values(values))
+}
+
+fn texts<'a>(values: impl IntoIterator<Item = Option<&'a str>>) -> ArrayRef {
+    Arc::new(StringArray::from_iter(values))
+}
+
+fn decimals(values: Vec<i128>, precision: u8, scale: i8) -> ArrayRef {
+    Arc::new(Decimal128Array::from(values).with_precision_and_scale(precision, scale).unwrap())
+}
+
+#[test]
+fn each_type_is_converted() {
+    const YEAR_9999: i64 = 253_402_214_400_000;
+    let (ntz, ltz) = (ColumnType::TIMESTAMP_NTZ, ColumnType::TIMESTAMP_LTZ);
+    let cases: Vec<(ArrayRef, ColumnType, &str)> = vec![
+        (Arc::new(Int8Array::from(vec![-8])), INT, "-8"),
+        (Arc::new(UInt64Array::from(vec![u64::MAX])), number(38, 0), "18446744073709551615"),
+        (Arc::new(Float32Array::from(vec![1.5])), ColumnType::Float, "1.5"),
+        (Arc::new(Float64Array::from(vec![-0.0])), ColumnType::Float, "0"),
+        (Arc::new(Float64Array::from(vec![2.5])), INT, "3"),
+        (Arc::new(BooleanArray::from(vec![true])), ColumnType::Boolean, "true"),
+        (decimals(vec![-12345], 7, 3), number(5, 2), "-12.35"),
+        (decimals(vec![5], 38, 1), TEXT, "0.5"),
+        (texts([Some("12")]), INT, "12"),
+        (texts([Some("")]), TEXT, ""),
+        (texts([None]), ColumnType::Date, "∅"),
+        (Arc::new(NullArray::new(1)), INT, "∅"),
+        (Arc::new(LargeStringArray::from(vec!["é"])), TEXT, "é"),
+        (Arc::new(DictionaryArray::<Int32Type>::from_iter(["a"])), TEXT, "a"),
+        (Arc::new(BinaryArray::from_vec(vec![b"\xC0\xFE"])), BINARY, "C0FE"),
+        (Arc::new(FixedSizeBinaryArray::new(1, vec![7u8].into(), None)), BINARY, "07"),
+        (Arc::new(Date32Array::from(vec![-1])), ColumnType::Date, "1969-12-31"),
+        (Arc::new(Time32MillisecondArray::from(vec![61_000])), TIME, "00:01:01"),
+        (Arc::new(Time64NanosecondArray::from(vec![2_000_000_000])), TIME, "00:00:02"),
+        (Arc::new(TimestampMillisecondArray::from(vec![YEAR_9999])), ntz, "9999-12-31 00:00:00"),
+        (Arc::new(TimestampNanosecondArray::from(vec![-1])), ntz, "1969-12-31 23:59:59.999"),
+        (
+            Arc::new(TimestampMillisecondArray::from(vec![0]).with_timezone("Asia/Tokyo")),
+            ltz,
+            "1970-01-01 00:00:00",
+        ),
+    ];
+    for (array, target, start) in cases {
+        let rows = load(&[target]).rows(file(&[("A", array.clone())]));
+        let is_right = |row: &str| row == start || (start.contains(':') && row.starts_with(start));
+        assert!(rows.len() == 1 && is_right(&rows[0]), "{array:?} as {target} is {rows:?}");
+    }
+}
+
+#[test]
+fn sparks_timestamps_do_not_wrap() {
+    const JULIAN_DAY_OF_9999_12_31: u32 = 5_373_484;
+    let schema = Arc::new(parse_message_type("message m { required int96 a; }").unwrap());
+    let mut writer = SerializedFileWriter::new(Vec::new(), schema, Arc::default()).unwrap();
+    let mut group = writer.next_row_group().unwrap();
+    let mut column = group.next_column().unwrap().unwrap();
+    let value = Int96::from(vec![0, 0, JULIAN_DAY_OF_9999_12_31]);
+    column.typed::<Int96Type>().write_batch(&[value], None, None).unwrap();
+    column.close().unwrap();
+    group.close().unwrap();
+    assert_eq!(load(&[ColumnType::Date]).rows(writer.into_inner().unwrap()), ["9999-12-31"]);
+}
+
+#[test]
+fn a_value_that_does_not_fit_names_its_row_and_column() {
+    let list = ListArray::from_iter_primitive::<Int64Type, _, _>([Some([Some(1)])]);
+    let cases: Vec<(ArrayRef, ColumnType, &str)> = vec![
+        (texts([Some("1"), None, Some("x")]), INT, "row 3, column A, value 'x'"),
+        (Arc::new(UInt64Array::from(vec![1, u64::MAX])), INT, "row 2, column A"),
+        (ints([1, 1000]), number(3, 0), "row 2, column A, value '1000'"),
+        (Arc::new(Float64Array::from(vec![f64::NAN])), INT, "row 1, column A"),
+        (Arc::new(Date32Array::from(vec![0, i32::MAX])), ColumnType::Date, "row 2, column A"),
+        (
+            Arc::new(TimestampMillisecondArray::from(vec![0, i64::MAX])),
+            ColumnType::TIMESTAMP_NTZ,
+            "row 2, column A",
+        ),
+        (Arc::new(Time32MillisecondArray::from(vec![-1])), TIME, "row 1, column A"),
+        (Arc::new(BooleanArray::from(vec![true])), ColumnType::Date, "column A"),
+        (Arc::new(list), TEXT, "column A"),
+    ];
+    for (array, target, place) in cases {
+        let error = load(&[target]).fails(file(&[("A", array)]), &[place]);
+        assert_ne!(error.kind(), ErrorKind::Internal, "{error}");
+    }
+    let with_null = file(&[("A", texts([Some("a"), None]))]);
+    load(&[TEXT]).not_null(0).fails(with_null, &["row 2, column A", "NOT NULL"]);
+}
+
+#[test]
+fn columns_match_by_position_or_by_name() {
+    let contents = file(&[("b", texts([Some("x")])), ("extra", ints([9])), ("A", ints([1]))]);
+    let by_name = |matching| load(&[INT, TEXT, INT]).matching(matching);
+    assert_eq!(by_name(ColumnMatch::CaseInsensitive).rows(&contents), ["1|x|∅"]);
+    assert_eq!(by_name(ColumnMatch::CaseSensitive).rows(&contents), ["1|∅|∅"]);
+    load(&[TEXT, INT, INT]).fails(&contents, &["'b' would go into A", "MATCH_BY_COLUMN_NAME"]);
+    load(&[TEXT, INT]).fails(&contents, &["3 columns, not 2"]);
+    load(&[ColumnType::Variant]).fails(&contents, &["one VARIANT column"]);
+    assert_eq!(load(&[INT, INT]).rows(file(&[("x", ints([1])), ("y", ints([2]))])), ["1|2"]);
+    assert!(load(&[INT]).rows(file(&[("A", ints([]))])).is_empty());
+}
+
+#[test]
+fn common_compressions_are_read() {
+    let (gzip, zstd) = (Compression::GZIP(<_>::default()), Compression::ZSTD(<_>::default()));
+    for compression in [Compression::SNAPPY, Compression::LZ4_RAW, gzip, zstd] {
+        assert_eq!(load(&[INT]).rows(file_with(compression, &[("A", ints([1, 2]))])), ["1", "2"]);
+    }
+}
+
+#[test]
+fn a_long_file_comes_in_batches_and_counts_its_rows() {
+    let count = BATCH_ROWS + 5;
+    let contents = file(&[("A", ints((0..count).map(|row| i64::from(row == count - 2) * 10)))]);
+    let (mut reader, _directory) = load(&[INT]).open(&contents).unwrap();
+    let size = contents.len() as u64;
+    assert_eq!(reader.progress(), (0, size));
+    let lengths: Vec<_> = reader.by_ref().map(|batch| batch.unwrap()[0].len()).collect();
+    assert_eq!((lengths, reader.progress()), (vec![BATCH_ROWS, 5], (size, size)));
+    load(&[number(1, 0)]).fails(contents, &[&format!("row {}, column A", count - 1)]);
+}
+
+#[test]
+fn a_damaged_file_is_an_error_and_never_a_panic() {
+    let dates: ArrayRef = Arc::new(Date32Array::from(vec![1, 2, 3]));
+    let words = texts([Some("a"), None, Some("ccc")]);
+    let whole = file(&[("A", decimals(vec![1, 2, 3], 4, 1)), ("B", words), ("C", dates)]);
+    let load = load(&[number(4, 1), TEXT, ColumnType::Date]);
+    load.fails("a,b,c\n1,2,3\n", &["not a Parquet file"]);
+    for length in (0..whole.len()).step_by(37) {
+        load.fails(&whole[..length], &["not a Parquet file, or is damaged"]);
+    }
+    // Without checksums a changed value cannot be noticed, but a lost row can.
+    let mut noticed = 0;
+    for (at, flip) in (0..whole.len()).flat_map(|at| [(at, 0x02), (at, 0xFF)]) {
+        let mut damaged = whole.clone();
+        damaged[at] ^= flip;
+        match load.batches(&damaged) {
+            Ok(batches) => {
+                assert_eq!(batches.iter().map(|b| b[0].len()).sum::<usize>(), 3, "byte {at}")
+            }
+            Err(error) => {
+                assert_ne!(error.kind(), ErrorKind::Internal, "byte {at}: {error}");
+                noticed += 1;
+            }
+        }
+    }
+    assert!(noticed > 100);
+}
