@@ -18,6 +18,8 @@ mod session;
 mod show;
 mod stream;
 mod table;
+#[cfg(test)]
+mod tests;
 mod tokens;
 mod unsupported;
 

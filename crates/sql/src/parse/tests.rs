@@ -1,0 +1,220 @@
+use std::thread;
+
+use snowmelt_types::ErrorKind::{Invalid, Syntax, Unsupported};
+use snowmelt_types::{Position, Result};
+
+use super::depth::MAX_DEPTH;
+use super::{Parsed, parse, parse_expression, parse_name};
+use crate::statement::Statement;
+use crate::{Source, ast};
+
+fn parsed(sql: &str) -> Result<Parsed> {
+    parse(&Source::new(sql))
+}
+
+/// Each statement, and parts of its `Debug` form, in order, without the quotes of strings.
+#[rustfmt::skip]
+const ACCEPTED: &[(&str, &[&str])] = &[
+    ("(select 1) union all select 2;", &["Query(", "Union"]),
+    ("insert overwrite into d.s.\"t\" (a, \"b\") values (1, 2)",
+     &["overwrite: true", "Some(D), schema: Some(S), name: t }", "columns: [A, b]", "Values"]),
+    ("insert into t (select 1)", &["overwrite: false", "columns: []", "Select"]),
+    ("insert first when a then into t into u (x) values (a) else into v select 1 a",
+     &["first: true", "name: T", "name: U }, columns: [X]", "otherwise: [InsertTarget", "name: V"]),
+    ("update t x set a = 1 from u where b", &["Update(", "alias: Some", "from: [Table", "selection: Some"]),
+    ("delete from t", &["Delete(", "from: [], selection: None"]),
+    ("truncate table if exists t", &["Truncate(", "if_exists: true"]),
+    ("merge into t using u on a when matched and b then delete when not matched then insert (c) values (1)",
+     &["condition: Some", "action: Delete", "condition: None, action: Insert { columns: [C]"]),
+    ("copy into t from 'file:///x.csv' file_format = (type = csv, skip_header = 1 null_if = ('NA', '')) \
+      match_by_column_name = case_insensitive",
+     &["path: /x.csv", "(TYPE, Text(CSV)), (SKIP_HEADER, Number(1)), (NULL_IF, List([Text(NA), Text()]))",
+       "CaseInsensitive"]),
+    ("create database if not exists d comment = 'c'", &["IfNotExists", "name: D", "comment: Some(c)"]),
+    ("create or replace transient schema d.s", &["OrReplace, transient: true", "Some(D), name: S"]),
+    ("create table t (a int not null, b number(5, 2) comment 'c', c timestamp(3) with local time zone)",
+     &["A, column_type: Int, not_null: true", "precision: 5, scale: 2 }, not_null: false, comment: Some(c)",
+       "TimestampLtz { precision: 3 }"]),
+    ("create table t (a, b text) as select 1, 2", &["A, column_type: None", "B, column_type: Some(Varchar"]),
+    ("create table t clone u before (offset => -1)", &["Clone", "name: U", "before: true, anchor: Offset"]),
+    ("alter table if exists t drop column a, b", &["if_exists: true", "DropColumns { columns: [A, B]"]),
+    ("alter table t rename column a to b", &["RenameColumn { from: A, to: B }"]),
+    ("create view v (x) as\n select /* é */ 1  -- end\n;", &["name: X", "text: select /* é */ 1 }"]),
+    ("create dynamic table d target_lag = '2 minutes' warehouse = w refresh_mode = incremental \
+      initialize = on_schedule as select a from t",
+     &["duration: 120s", "warehouse: Some(W)", "Incremental, initialize: OnSchedule", "text: select a from t }"]),
+    ("create dynamic table d scheduler = disable as select 1", &["target_lag: None, scheduler: Some(Disable)"]),
+    ("alter dynamic table d set target_lag = downstream", &["Set(", "Some(Downstream)"]),
+    ("alter dynamic table d suspend", &["action: Suspend"]),
+    ("alter dynamic table a, b refresh", &["Refresh(", "name: A", "name: B"]),
+    ("create stream s on table t append_only = true", &["source_kind: Table", "append_only: true"]),
+    ("drop dynamic table if exists d", &["InSchema(DynamicTable", "if_exists: true"]),
+    ("show terse dynamic tables like 'a%' in schema s limit 2",
+     &["Objects(DynamicTable), terse: true, like: Some(a%)", "name: S", "limit: Some(2)"]),
+    ("desc view v", &["Describe { kind: View"]),
+    ("explain dynamic table d", &["Explain(DynamicTable("]),
+    ("use d.s", &["Use(Schema(SchemaName { database: Some(D), name: S }))"]),
+    ("begin transaction name x", &["Begin { name: Some(X) }"]),
+    ("rollback work", &["Rollback"]),
+    ("alter account set a = '1 second'", &["AlterAccount(Set([(A, Text(1 second))]))"]),
+    ("call system$wait(2, 'minutes')", &["duration: 120s, text: 2 minutes"]),
+    ("select system$wait(3)", &["Wait { duration: 3s"]),
+];
+
+#[test]
+fn statements_parse_to_what_they_say() {
+    for (sql, parts) in ACCEPTED {
+        let Parsed { statement, .. } = parsed(sql).unwrap_or_else(|error| panic!("{sql}: {error}"));
+        let shown = format!("{statement:?}").replace('"', "");
+        parts.iter().fold(shown.as_str(), |rest, part| match rest.split_once(part) {
+            Some((_, rest)) => rest,
+            None => panic!("{sql}: no {part} in {shown}"),
+        });
+    }
+}
+
+#[test]
+fn nothing_after_a_statement_is_dropped() {
+    for (sql, _) in ACCEPTED {
+        let sql = format!("{} )", sql.trim_end_matches(';'));
+        assert!(parsed(&sql).is_err(), "{sql}");
+    }
+}
+
+#[test]
+fn a_statement_cut_anywhere_is_accepted_or_has_a_position() {
+    for (sql, _) in ACCEPTED {
+        for (end, _) in sql.char_indices() {
+            let error = parsed(&sql[..end]).err();
+            assert!(error.is_none_or(|error| error.position().is_some()), "{}", &sql[..end]);
+        }
+    }
+}
+
+#[test]
+fn errors_say_what_and_where() {
+    // The error is at the `^`.
+    #[rustfmt::skip]
+    let refused = [
+        ("^grant select on t to role r", Unsupported, "GRANT"),
+        ("create ^materialized view v as select 1", Unsupported, "CREATE MATERIALIZED VIEW"),
+        ("create ^temporary table t (a int)", Unsupported, "CREATE TEMPORARY"),
+        ("create table t (a int ^default 1)", Unsupported, "DEFAULT"),
+        ("create table t (a int, ^primary key (a))", Unsupported, "PRIMARY KEY"),
+        ("create table t (a int) ^copy grants", Unsupported, "COPY GRANTS"),
+        ("insert into t values (1, ^default)", Unsupported, "DEFAULT"),
+        ("copy into t from ^@stage", Unsupported, "stages"),
+        ("copy into t from ^'s3://bucket/x'", Unsupported, "s3:// URLs"),
+        ("copy into t from 'x' ^purge = true", Unsupported, "PURGE"),
+        ("explain ^delete from t", Unsupported, "EXPLAIN of anything but"),
+        ("select system$wait(1)^, 2", Unsupported, "SYSTEM$WAIT"),
+        ("create table t (a int, ^A int)", Invalid, "Duplicate column name 'A'"),
+        ("create table t (a ^number(39, 0))", Invalid, "38"),
+        ("create ^or replace table if not exists t (a int)", Invalid, "cannot be combined"),
+        ("create dynamic table d ^as select 1", Invalid, "needs a TARGET_LAG"),
+        ("create view v as ^select ?", Invalid, "cannot have parameters"),
+        ("^select ?, :2", Invalid, "both ? and numbered"),
+        ("merge into t using u on a when matched then delete ^when matched then delete", Invalid, "unreachable"),
+        ("^selec 1", Syntax, "expected a statement"),
+        ("select 1 +^", Syntax, "the end of the statement"),
+        ("select 'é', (1\n  + ^)", Syntax, "found ')'"),
+        ("select * from t where a in (select b from u where ^)", Syntax, "found ')'"),
+        ("select case when a then 1 else 2 ^from t", Syntax, "END"),
+        ("select ^'open", Syntax, "Unterminated"),
+        ("select 1 ^# comment", Syntax, "'#'"),
+        ("select ^'\\xZ'", Syntax, "escape"),
+        ("drop table t ^u", Syntax, "found 'u'"),
+        ("delete ^t", Syntax, "expected FROM"),
+    ];
+    let mut wrong = Vec::new();
+    for (marked, kind, message) in refused {
+        let before = &marked[..marked.find('^').unwrap()];
+        let lines = before.matches('\n').count() as u64;
+        let column = before.rsplit('\n').next().unwrap().chars().count() as u64;
+        // As if the statement began in the middle of a script.
+        let source = Source { text: marked.replace('^', ""), start: Position::new(7, 5) };
+        let position = Position::new(7 + lines, column + if lines == 0 { 5 } else { 1 });
+        let error = parse(&source).expect_err(marked);
+        if (error.kind(), error.position()) != (kind, Some(position))
+            || !error.message().contains(message)
+        {
+            wrong.push(format!("{marked}: {:?} {error}, not at {position}", error.kind()));
+        }
+    }
+    assert!(wrong.is_empty(), "{wrong:#?}");
+}
+
+#[test]
+fn strings_names_and_parameters_have_snowflakes_meaning() {
+    for (sql, value) in [
+        (r"'it''s \'\t\\'", "it's '\t\\"),
+        (r"'\x41\101\u00e9\ud83d\ude00\q'", "AAé😀q"),
+        (r"$$a\n'$$", r"a\n'"),
+    ] {
+        let ast::Expr::Value(literal) = parse_expression(sql).unwrap() else { panic!("{sql}") };
+        assert_eq!(literal.value, ast::Value::SingleQuotedString(value.into()));
+    }
+    let name = parse_name(r#"select."a.""b""#).unwrap();
+    assert_eq!((name.schema.as_deref(), name.name.as_str()), (Some("SELECT"), "a.\"b"));
+    for (sql, count) in [("select '?'", 0), ("update t set a = ? where b = ?", 2), ("select :3", 3)]
+    {
+        assert_eq!(parsed(sql).unwrap().parameters, count, "{sql}");
+    }
+}
+
+/// Parses, and drops the result, on a stack as small as that of tokio's threads.
+fn on_small_stack(sql: String) -> Result<bool> {
+    let work = move || parsed(&sql).map(|parsed| matches!(parsed.statement, Statement::Query(_)));
+    thread::Builder::new().stack_size(2 << 20).spawn(work).unwrap().join().unwrap()
+}
+
+#[test]
+fn deep_statements_are_refused_without_overflowing_the_stack() {
+    // What comes first, what is repeated before and after the middle, and the middle.
+    for (start, open, middle, close) in [
+        ("select ", "(", "1", ")"),
+        ("select ", "abs(", "1", ")"),
+        ("select ", "- ", "1", ""),
+        ("select ", "not ", "a", ""),
+        ("select ", "case when a then ", "1", " end"),
+        ("select ", "(select ", "1", ")"),
+        ("select ", "[", "1", "]"),
+        ("select ", "", "1", " + 1"),
+        ("select ", "", "a", " or a"),
+        ("select ", "", "a", "::int"),
+        ("select ", "", "a", " is null"),
+        ("select a::", "array(", "int", ")"),
+        ("", "(", "select 1", ")"),
+        ("", "", "select 1", " union all select 1"),
+        ("", "with c as (", "select 1", ") select 1"),
+        ("", "select * from (", "select 1", ")"),
+        ("select * from ", "(", "t", ")"),
+        ("select * from t", " join t", "", " on a"),
+        ("", "explain ", "select 1", ""),
+        ("update t set a = ", "", "1", " + 1"),
+    ] {
+        for (depth, ending) in [(200, " + )"), (MAX_DEPTH + 1, ""), (20_000, " + )")] {
+            let sql = [start, &open.repeat(depth), middle, &close.repeat(depth), ending].concat();
+            let shape = format!("{start}{open}{middle}{close}, {depth} deep");
+            let error = on_small_stack(sql).expect_err(&shape);
+            // At its limit sqlparser takes NOT for a name, and so finds a syntax error.
+            let has_other_fault =
+                !ending.is_empty() || ["explain ", "array(", "not "].contains(&open);
+            assert!(has_other_fault || error.message().contains("too deeply"), "{shape}: {error}");
+        }
+    }
+}
+
+#[test]
+fn long_statements_within_the_limits_are_accepted() {
+    for sql in [
+        format!("select {}1{}", "(".repeat(100), ")".repeat(100)),
+        format!("{}select 1{}", "select * from (".repeat(50), ")".repeat(50)),
+        format!("select 1{}", " + 1".repeat(MAX_DEPTH - 10)),
+        format!("select 1{}", " union all select 1".repeat(MAX_DEPTH - 10)),
+        format!("select a in (0{})", ", 1".repeat(20_000)),
+        format!("values (0){}", ", (1)".repeat(20_000)),
+    ] {
+        assert_eq!(on_small_stack(sql.clone()), Ok(true), "{}", &sql[..40]);
+    }
+}
