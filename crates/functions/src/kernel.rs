@@ -6,7 +6,7 @@
 use std::fmt::{self, Debug};
 use std::hash::{Hash, Hasher};
 
-use arrow::array::{ArrayRef, new_empty_array};
+use arrow::array::{ArrayRef, new_empty_array, new_null_array};
 use arrow::datatypes::DataType;
 use datafusion::common::{Result as DataFusionResult, ScalarValue};
 use datafusion::logical_expr::{
@@ -22,7 +22,7 @@ use crate::{Typed, from_datafusion, to_datafusion};
 pub struct Kernel {
     name: &'static str,
     result: ColumnType,
-    args: Vec<Expr>,
+    args: Vec<Typed>,
     volatility: Volatility,
 }
 
@@ -31,8 +31,7 @@ pub fn kernel(
     result: ColumnType,
     args: impl IntoIterator<Item = Typed>,
 ) -> Kernel {
-    let args = args.into_iter().map(|arg| arg.expr).collect();
-    Kernel { name, result, args, volatility: Volatility::Immutable }
+    Kernel { name, result, args: args.into_iter().collect(), volatility: Volatility::Immutable }
 }
 
 impl Kernel {
@@ -63,7 +62,8 @@ impl Kernel {
             count => TypeSignature::Any(count),
         };
         let signature = Signature::new(arity, volatility);
-        let function = Function { name, result, parameters, signature, body };
+        let (args, types) = args.into_iter().map(|arg| (arg.expr, arg.column_type)).unzip();
+        let function = Function { name, types, result, parameters, signature, body };
         Ok(Typed::new(ScalarUDF::new_from_impl(function).call(args), result))
     }
 
@@ -73,7 +73,7 @@ impl Kernel {
         if self.volatility != Volatility::Immutable {
             return None;
         }
-        let columns = self.args.iter().map(|arg| arg.as_literal()?.to_array().ok());
+        let columns = self.args.iter().map(|arg| arg.literal()?.to_array().ok());
         let batch = Batch::new(columns.collect::<Option<_>>()?, 1, self.result);
         ScalarValue::try_from_array(&body(&batch).ok()?, 0).ok()
     }
@@ -83,6 +83,8 @@ type Body = Box<dyn Fn(&Batch) -> Result<ArrayRef> + Send + Sync>;
 
 struct Function {
     name: &'static str,
+    /// Those of the arguments.
+    types: Vec<Option<ColumnType>>,
     result: ColumnType,
     parameters: String,
     signature: Signature,
@@ -97,7 +99,12 @@ impl Function {
     fn evaluate(&self, args: Vec<ColumnarValue>, rows: usize) -> Result<ColumnarValue> {
         let is_constant = self.signature.volatility != Volatility::Volatile
             && args.iter().all(|arg| matches!(arg, ColumnarValue::Scalar(_)));
-        let columns = args.into_iter().map(|arg| arg.into_array(1).map_err(from_datafusion));
+        let columns = args.into_iter().zip(&self.types).map(|(arg, expected)| {
+            let array = arg.into_array(1).map_err(from_datafusion)?;
+            // The optimiser tries expressions out with untyped NULLs in place of their columns.
+            let retyped = expected.filter(|_| array.data_type().is_null());
+            Ok(retyped.map_or_else(|| array.clone(), |it| new_null_array(&it.arrow(), array.len())))
+        });
         let length = if is_constant { 1 } else { rows };
         match (self.body)(&Batch::new(columns.collect::<Result<_>>()?, length, self.result)) {
             Ok(array) if is_constant => ScalarValue::try_from_array(&array, 0)
