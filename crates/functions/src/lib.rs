@@ -19,6 +19,8 @@ mod decimal;
 mod error;
 mod kernel;
 mod like;
+#[cfg(test)]
+mod manual;
 mod operator;
 mod scalar;
 mod signature;
@@ -32,6 +34,9 @@ pub use coerce::{common_type, comparable, condition, unify};
 pub use error::{from_datafusion, to_datafusion};
 pub use like::like;
 pub use operator::{Operator, binary};
-pub use scalar::{Context, add_interval, choose, date_part_argument, get, is_scalar, scalar};
+pub use scalar::{
+    Context, add_interval, choose, date_part_argument, get, is_scalar, repeats_first_argument,
+    scalar,
+};
 pub use typed::{Typed, number_literal, text_literal};
 pub use variant::parse_json;

@@ -35,6 +35,12 @@ pub const FUNCTIONS: &[Entry] = &[
     Entry::new(&["ZEROIFNULL"], "number", |mut call| zero_if_null(call.number()?)),
 ];
 
+/// Whether the function names its first argument more than once, so that a random value there has
+/// to be drawn beforehand.
+pub fn repeats_first_argument(name: &str) -> bool {
+    matches!(name, "DECODE" | "NULLIF" | "NULLIFZERO")
+}
+
 /// CASE. A result beyond the last condition is the ELSE.
 pub fn choose(conditions: Vec<Expr>, results: Vec<Typed>) -> Result<Typed> {
     let results = unify(results)?;
@@ -71,8 +77,7 @@ fn decode(mut call: Call) -> Result<Typed> {
     let value = call.any()?;
     let (mut conditions, mut results) = (Vec::new(), Vec::new());
     while call.args.len() >= 2 {
-        let is_only_use = conditions.is_empty() && call.args.len() < 4;
-        let value = if is_only_use { value.clone() } else { value.repeated(call.name)? };
+        let value = value.repeated(call.name)?;
         conditions.push(binary(Operator::IsNotDistinctFrom, value, call.any()?)?.expr);
         results.push(call.any()?);
     }

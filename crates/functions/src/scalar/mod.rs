@@ -24,7 +24,7 @@ use std::sync::LazyLock;
 use snowmelt_types::{Namespace, Result, Timestamp};
 
 use self::call::Call;
-pub use self::conditional::choose;
+pub use self::conditional::{choose, repeats_first_argument};
 pub(crate) use self::date_math::add_days;
 pub use self::date_math::add_interval;
 pub use self::path::get;

@@ -118,6 +118,9 @@ impl Scope<'_> {
         let name = call.name.as_str();
         let is_aggregate = functions::is_aggregate(name);
         match call.over {
+            _ if matches!(name, "ARRAY_AGG" | "ARRAYAGG" | "OBJECT_AGG") => {
+                Err(Error::unsupported(name))
+            }
             Some(over) if is_aggregate || window::is_window_function(name) => {
                 self.window_call(&call, over)
             }
@@ -128,7 +131,12 @@ impl Scope<'_> {
             None if name == "GROUPING" || name == "GROUPING_ID" => self.grouping_call(&call),
             _ => {
                 call.allow_only(&[])?;
-                let args = self.arguments(&call)?;
+                let mut args = self.arguments(&call)?;
+                if let Some(first) =
+                    args.first_mut().filter(|_| functions::repeats_first_argument(name))
+                {
+                    *first = self.reusable(first.clone())?;
+                }
                 self.scalar_call(name, args)
             }
         }

@@ -231,7 +231,6 @@ pub fn unsupported_expr(expr: &ast::Expr) -> Error {
     Error::unsupported(match expr {
         E::Map(_) | E::Struct { .. } => "MAP and STRUCT constants",
         E::Interval(_) => "an INTERVAL that is not added to or subtracted from a date or a time",
-        E::Collate { .. } => "COLLATE",
         E::OuterJoin(_) => "(+) outer joins",
         E::AtTimeZone { .. } => "AT TIME ZONE",
         E::SimilarTo { .. } => "SIMILAR TO",

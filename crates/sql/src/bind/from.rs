@@ -53,7 +53,7 @@ impl<'t> TableName<'t> {
             (!with_hints.is_empty() || !index_hints.is_empty(), "table hints"),
             (*with_ordinality, "WITH ORDINALITY"),
             (!partitions.is_empty(), "PARTITION after a table"),
-            (json_path.is_some(), "VARIANT paths"),
+            (json_path.is_some(), "a path after a table's name"),
         ])
         .located(name_start(name))?;
         Ok(Some(Self {
@@ -105,7 +105,9 @@ impl Planner<'_> {
         let name = object_name(table.name)?;
         let (name, reading) = match (table.args, table.version) {
             (None, None) => (name, None),
-            (None, Some(version)) => (name, Some(Reading::Version(self.version(version)?))),
+            (None, Some(version)) => {
+                (name, Some(Reading::Version(Box::new(self.version(version)?))))
+            }
             (Some(args), None) if name.schema.is_none() && name.name == BOUNDARY => {
                 (boundary_argument(args)?, Some(Reading::Boundary))
             }
@@ -143,7 +145,7 @@ impl Planner<'_> {
         let catalog = self.binder.catalog;
         let relation = match &reading {
             Reading::Current => catalog.relation(name, None),
-            Reading::Version(version) => catalog.relation(name, Some(version.clone())),
+            Reading::Version(version) => catalog.relation(name, Some(TableVersion::clone(version))),
             Reading::Boundary => catalog.boundary(name),
         };
         self.relation(relation?, reference(name), reading)
@@ -171,7 +173,7 @@ impl Planner<'_> {
         namespace: &Namespace,
         reading: Reading,
     ) -> Result<Rows> {
-        if matches!(reading, Reading::Version(TableVersion { changes: Some(_), .. })) {
+        if matches!(reading, Reading::Version(ref version) if version.changes.is_some()) {
             return Err(Error::unsupported("CHANGES on a view"));
         }
         if self.views.contains(&name) {

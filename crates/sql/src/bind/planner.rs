@@ -31,7 +31,7 @@ pub struct Planner<'a> {
 #[derive(Clone)]
 pub enum Reading {
     Current,
-    Version(TableVersion),
+    Version(Box<TableVersion>),
     Boundary,
 }
 

@@ -24,6 +24,8 @@ pub fn session_state(partitions: usize, runtime: Arc<RuntimeEnv>) -> SessionStat
     let mut config = SessionConfig::new()
         .with_target_partitions(partitions.max(1))
         .with_create_default_catalog_and_schema(false);
+    // The logical and the physical planner differ on whether a CASE can be NULL.
+    config.options_mut().execution.skip_physical_aggregate_schema_check = true;
     let options = &mut config.options_mut().optimizer;
     // A dynamic filter outlives one iteration of a recursion, and our scans make no use of one.
     options.enable_dynamic_filter_pushdown = false;

@@ -44,6 +44,9 @@ impl Scope<'_> {
             _ => std::slice::from_ref(left),
         };
         let (values, _, subquery) = self.compare_with_rows(parts, Operator::Eq, query)?;
+        if values.iter().any(contains_correlated) {
+            return Err(unsupported_subquery("a correlated subquery before IN and a subquery"));
+        }
         let value = match <[_; 1]>::try_from(values) {
             Ok([only]) => only,
             Err(several) => r#struct().call(several),
@@ -169,4 +172,9 @@ pub fn subquery_of(expr: &Expr) -> Option<&Subquery> {
 
 pub fn contains_subquery(expr: &Expr) -> bool {
     expr.exists(|part| Ok(subquery_of(part).is_some())).unwrap_or(true)
+}
+
+fn contains_correlated(expr: &Expr) -> bool {
+    let is_correlated = |subquery: &Subquery| !subquery.outer_ref_columns.is_empty();
+    expr.exists(|part| Ok(subquery_of(part).is_some_and(is_correlated))).unwrap_or(true)
 }

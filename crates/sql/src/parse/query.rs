@@ -3,7 +3,9 @@
 //! Each tree is inspected before it is handed on. The inspection bounds its depth, counts its
 //! parameters, and refuses what sqlparser lets through but Snowflake does not.
 
+use std::collections::HashSet;
 use std::ops::ControlFlow;
+use std::ptr;
 
 use datafusion::sql::sqlparser::dialect::SnowflakeDialect;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
@@ -117,6 +119,8 @@ struct Inspection {
     depth: usize,
     /// What each query around this place added to `depth`.
     query_depths: Vec<usize>,
+    /// The keys of OBJECT constants, which sqlparser holds as names although they are strings.
+    keys: HashSet<*const ast::Ident>,
     placeholders: usize,
     highest_placeholder: usize,
 }
@@ -157,7 +161,14 @@ impl Visitor for Inspection {
         self.ascend(1)
     }
 
-    fn pre_visit_expr(&mut self, _: &ast::Expr) -> ControlFlow<Error> {
+    fn pre_visit_expr(&mut self, expr: &ast::Expr) -> ControlFlow<Error> {
+        match expr {
+            ast::Expr::Collate { .. } => return ControlFlow::Break(Error::unsupported("COLLATE")),
+            ast::Expr::Dictionary(fields) => {
+                self.keys.extend(fields.iter().map(|field| ptr::from_ref(&field.key)));
+            }
+            _ => {}
+        }
         self.descend(1)
     }
 
@@ -167,11 +178,16 @@ impl Visitor for Inspection {
 
     /// Otherwise `SELECT 'a' 'b'`, with its comma forgotten, would be one column.
     fn pre_visit_ident(&mut self, ident: &ast::Ident) -> ControlFlow<Error> {
-        if ident.quote_style != Some('\'') {
-            return GO_ON;
+        match (ident.quote_style == Some('\''), self.keys.remove(&ptr::from_ref(ident))) {
+            (true, false) => ControlFlow::Break(
+                syntax_error(format_args!("expected a name, found the string {ident}"))
+                    .with_hint("Quote names with \"."),
+            ),
+            (false, true) => ControlFlow::Break(syntax_error(format_args!(
+                "expected a string as an object's key, found {ident}"
+            ))),
+            _ => GO_ON,
         }
-        let error = syntax_error(format_args!("expected a name, found the string {ident}"));
-        ControlFlow::Break(error.with_hint("Quote names with \"."))
     }
 
     fn pre_visit_value(&mut self, literal: &ast::ValueWithSpan) -> ControlFlow<Error> {
