@@ -32,6 +32,7 @@ pub(crate) enum Note {
     RemoveRecord { key: String },
     AppendLog { log: String, subject: u64, at: Timestamp, body: String },
     TrimLog { log: String, subject: Option<u64>, before: Timestamp },
+    CapLog { log: String, subject: u64, count: u64 },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -85,6 +86,11 @@ impl Commit {
     /// Removes the entries whose `at` is before `before`, of one subject or of all.
     pub fn trim_log(&mut self, log: impl Into<String>, subject: Option<u64>, before: Timestamp) {
         self.notes.push(Note::TrimLog { log: log.into(), subject, before });
+    }
+
+    /// Removes a subject's entries that are older than its newest `count`.
+    pub fn cap_log(&mut self, log: impl Into<String>, subject: u64, count: u64) {
+        self.notes.push(Note::CapLog { log: log.into(), subject, count });
     }
 
     /// Makes the commit durable, then visible. Blocks, and the caller holds the turn.

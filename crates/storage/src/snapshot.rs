@@ -94,6 +94,19 @@ impl Table {
         self.history.find(at).map_or(0, |number| self.history.version(number).rows)
     }
 
+    /// How many rows were inserted and deleted after `from`, before any netting. If that is not
+    /// known, every row counts as inserted.
+    pub fn rows_written_since(&self, from: Option<Timestamp>) -> (u64, u64) {
+        let History { last, .. } = *self.history;
+        let rows = |number| self.history.version(number).rows;
+        let Some(from) = from.and_then(|from| self.history.find(from)) else {
+            return (rows(last), 0);
+        };
+        let inserted: u64 =
+            self.history.steps(from + 1..=last).map(|step| slice::count(&step.inserts)).sum();
+        (inserted, rows(from) + inserted - rows(last))
+    }
+
     /// About how much disk the newest version takes. History does not count.
     pub fn stored_bytes(&self) -> u64 {
         self.history.stored_bytes()

@@ -161,6 +161,19 @@ impl Store {
         self.shared.blocking(read).await
     }
 
+    /// The `at` of the log's oldest entry.
+    pub async fn log_start(&self, log: &'static str) -> Result<Option<Timestamp>> {
+        let read = move |shared: &Shared| {
+            shared.parts.disk.query(|connection| database::log_start(connection, log))
+        };
+        self.shared.blocking(read).await
+    }
+
+    /// Waits until the parts that nothing refers to any longer are off the disk.
+    pub async fn swept(&self) {
+        self.shared.swept().await;
+    }
+
     /// The table need not exist until the commit.
     pub fn writer(&self, table: TableId, columns: Vec<StoredColumn>) -> TableWriter {
         TableWriter::new(self.shared.clone(), table, columns)

@@ -248,6 +248,11 @@ impl StagedWrite {
         slice::count(&self.0.step.deletes)
     }
 
+    /// How many parts hold its rows.
+    pub fn parts(&self) -> u64 {
+        self.0.step.slices().count() as u64
+    }
+
     pub fn truncates(&self) -> bool {
         self.0.step.truncates
     }

@@ -24,7 +24,7 @@ pub enum ErrorKind {
     Data,
     /// The work was cancelled, or the engine is closed.
     Cancelled,
-    /// Another process holds the database.
+    /// Another process holds the database, or another transaction a table or a stream.
     Locked,
     /// The database could not be read or written, or memory ran out.
     Storage,

@@ -116,6 +116,12 @@ impl Edit<'_> {
                 "INSERT INTO logs VALUES (NULL, ?, ?, ?, ?, ?)",
                 params![log, *subject as i64, at.0, committed.0, body],
             ),
+            Note::CapLog { log, subject, count } => self.execute(
+                "DELETE FROM logs WHERE log = ?1 AND subject = ?2 AND at <= (
+                     SELECT at FROM logs WHERE log = ?1 AND subject = ?2
+                     ORDER BY at DESC LIMIT 1 OFFSET ?3)",
+                params![log, *subject as i64, *count as i64],
+            ),
             Note::TrimLog { log, subject, before } => {
                 let condition = subject_condition(*subject);
                 self.execute(

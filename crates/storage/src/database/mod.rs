@@ -98,3 +98,8 @@ pub(crate) fn log(
     });
     entries?.collect()
 }
+
+pub(crate) fn log_start(connection: &Connection, log: &str) -> Result<Option<Timestamp>> {
+    let mut select = connection.prepare_cached("SELECT min(at) FROM logs WHERE log = ?")?;
+    select.query_row([log], |row| Ok(row.get::<_, Option<i64>>(0)?.map(Timestamp)))
+}
