@@ -29,7 +29,7 @@ mod variant;
 
 pub use aggregate::{Aggregate, ExactSum, aggregate, finish_avg, finish_sum, is_aggregate};
 pub use arithmetic::{canonical_float, negate};
-pub use cast::{assign, cast, cast_array, to_text, try_cast};
+pub use cast::{assign, cast, cast_array, cast_value, to_text, try_cast};
 pub use coerce::{common_type, comparable, condition, unify};
 pub use error::{from_datafusion, to_datafusion};
 pub use like::like;

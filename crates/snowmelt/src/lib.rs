@@ -1,1 +1,53 @@
+//! Dynamic tables as a library: write a SELECT and a target lag, and Snowmelt keeps the result
+//! current at the cost of what changed.
+//!
+//! An [`Engine`] is an open database. A [`Session`] runs SQL in Snowflake's dialect, appends Arrow
+//! batches, and refreshes dynamic tables. Everything is asynchronous and needs a tokio runtime.
+//!
+//! ```
+//! # #[tokio::main]
+//! # async fn main() -> snowmelt::Result<()> {
+//! let engine = snowmelt::Engine::builder().open().await?;
+//! let mut session = engine.session();
+//! session
+//!     .execute(
+//!         "CREATE TABLE sales (shop STRING, cents INT);
+//!          INSERT INTO sales VALUES ('north', 250), ('south', 100);
+//!          CREATE DYNAMIC TABLE takings TARGET_LAG = '1 hour' AS
+//!              SELECT shop, SUM(cents) AS cents FROM sales GROUP BY shop;
+//!          INSERT INTO sales VALUES ('north', 50);",
+//!     )
+//!     .await?;
+//!
+//! let report = session.refresh(&["takings"]).await?;
+//! assert_eq!(report.tables[0].rows_read, 1);
+//!
+//! let answer = session.execute("SELECT cents FROM takings WHERE shop = 'north'").await?;
+//! assert_eq!(answer.to_text()?, [[Some("300".to_owned())]]);
+//! engine.close().await
+//! # }
+//! ```
+//!
+//! Snowmelt is not affiliated with Snowflake.
+#![warn(missing_docs)]
 
+mod api;
+mod catalog;
+mod changes;
+mod clock;
+mod database;
+mod dynamic;
+mod execute;
+mod locks;
+mod maintenance;
+mod output;
+mod read;
+
+pub use api::engine::{Engine, EngineBuilder};
+pub use api::error::{Error, Result};
+pub use api::report::{Progress, RefreshAction, RefreshReport, TableRefresh};
+pub use api::rows::{Answer, Column, Rows, to_text};
+pub use api::session::Session;
+pub use api::statement::{Parameter, Script, Statement};
+pub use arrow;
+pub use snowmelt_types::{ErrorKind, Position};

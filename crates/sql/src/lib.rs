@@ -16,5 +16,5 @@ pub use column_type::column_type;
 pub use datafusion::sql::sqlparser::ast;
 use datafusion::sql::sqlparser::tokenizer;
 pub use duration::parse_duration;
-pub use parse::{Parsed, parse, parse_expression, parse_name, parse_query};
+pub use parse::{Parsed, parse, parse_expression, parse_name, parse_query, write_identifier};
 pub use split::{Source, Splitter};

@@ -6,11 +6,9 @@ use std::collections::BTreeSet;
 use arrow::array::{RecordBatch, RecordBatchOptions, new_empty_array};
 use arrow::compute::concat;
 use datafusion::common::DFSchema;
-use datafusion::logical_expr::{
-    Distinct, Expr, LogicalPlan, TableProviderFilterPushDown, TableScan,
-};
+use datafusion::logical_expr::{Distinct, Expr, LogicalPlan, TableScan};
 use snowmelt_functions::from_datafusion;
-use snowmelt_types::{Error, Result};
+use snowmelt_types::Result;
 
 use super::builder::Builder;
 use super::scalar::{self, by_position, columns_used, narrow, place_among};
@@ -92,11 +90,6 @@ impl Lowering<'_> {
     fn scan(&mut self, scan: &TableScan, columns: &[usize]) -> Result<NodeId> {
         let name = scan.table_name.to_string();
         let table = (self.identify)(scan).ok_or_else(|| not_maintained(format!("reads {name}")))?;
-        // We are fed every row, so a table may take a filter as a hint only.
-        let offers = scan.source.supports_filters_pushdown(&Vec::from_iter(&scan.filters));
-        if offers.map_err(from_datafusion)?.contains(&TableProviderFilterPushDown::Exact) {
-            return Err(Error::internal(format!("the scan of {name} has taken over a filter")));
-        }
         let read = Vec::from_iter(BTreeSet::from_iter(columns.iter().copied()));
         let fields = || read.iter().map(|column| scan.projected_schema.field(*column));
         let types = fields().map(|field| field.data_type().clone()).collect();

@@ -3,8 +3,11 @@
 use std::fmt::Display;
 use std::sync::Arc;
 
-use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
-use datafusion::logical_expr::{Expr, JoinType, LogicalPlan, Volatility};
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::logical_expr::utils::conjunction;
+use datafusion::logical_expr::{
+    Expr, Filter, JoinType, LogicalPlan, TableProviderFilterPushDown, Volatility,
+};
 use datafusion::optimizer::push_down_filter::PushDownFilter;
 use datafusion::optimizer::simplify_expressions::SimplifyExpressions;
 use datafusion::optimizer::{Optimizer, OptimizerContext};
@@ -50,7 +53,24 @@ pub fn prepare(query: &LogicalPlan) -> Result<LogicalPlan> {
         Arc::new(PushDownFilter::new()),
     ]);
     let context = OptimizerContext::new().without_query_execution_start_time();
-    optimizer.optimize(with_row_ids(query)?, &context, |_, _| {}).map_err(from_datafusion)
+    let optimized = optimizer.optimize(with_row_ids(query)?, &context, |_, _| {});
+    Ok(optimized.and_then(|plan| plan.transform_up(lift_filters)).map_err(from_datafusion)?.data)
+}
+
+/// A dataflow is fed every row, so the filters that a table took over go back above its scan.
+fn lift_filters(node: LogicalPlan) -> datafusion::error::Result<Transformed<LogicalPlan>> {
+    let LogicalPlan::TableScan(mut scan) = node else { return Ok(Transformed::no(node)) };
+    let filters = std::mem::take(&mut scan.filters);
+    let offers = scan.source.supports_filters_pushdown(&Vec::from_iter(&filters))?;
+    let taken = filters
+        .into_iter()
+        .zip(offers)
+        .filter(|(_, offer)| *offer == TableProviderFilterPushDown::Exact);
+    let scan = LogicalPlan::TableScan(scan);
+    Ok(Transformed::yes(match conjunction(taken.map(|(filter, _)| filter)) {
+        Some(condition) => LogicalPlan::Filter(Filter::try_new(condition, Arc::new(scan))?),
+        None => scan,
+    }))
 }
 
 fn check_expressions(query: &LogicalPlan, objection: fn(&Expr) -> Option<Error>) -> Result<()> {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, new_null_array};
 use arrow::compute::nullif;
 use arrow::datatypes::Float64Type;
+use datafusion::common::ScalarValue;
 use snowmelt_types::{ColumnType, Error, Result};
 
 use super::display::{to_text, value_text};
@@ -13,7 +14,7 @@ use super::{Family, check, foreign, parse_time};
 use crate::batch::{Batch, Writer};
 use crate::calendar::Moment;
 use crate::decimal::{self, Digits};
-use crate::error::{is_semi_structured, overflow};
+use crate::error::{from_datafusion, is_semi_structured, overflow};
 use crate::{canonical_float, variant};
 
 /// Casts any Arrow column as Snowflake would. The values are checked even if the type is right.
@@ -29,6 +30,12 @@ pub fn cast_array(array: &ArrayRef, target: ColumnType) -> Result<ArrayRef> {
     check(type_of(&array)?, target)?;
     let rows = array.len();
     convert_strictly(&Batch::new(vec![array], rows, target))
+}
+
+/// As [`cast_array`], for one value.
+pub fn cast_value(value: &ScalarValue, target: ColumnType) -> Result<ScalarValue> {
+    let array = cast_array(&value.to_array().map_err(from_datafusion)?, target)?;
+    ScalarValue::try_from_array(&array, 0).map_err(from_datafusion)
 }
 
 pub fn type_of(array: &ArrayRef) -> Result<ColumnType> {

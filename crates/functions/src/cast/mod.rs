@@ -8,7 +8,7 @@ mod time_format;
 
 use snowmelt_types::{ColumnType, Error, ErrorKind, Result};
 
-pub use self::array::cast_array;
+pub use self::array::{cast_array, cast_value};
 pub(crate) use self::array::{parse_boolean, parse_float, within_length, write_unhexed};
 pub use self::display::to_text;
 pub(crate) use self::display::{value_text, write_fixed, write_float, write_moment};

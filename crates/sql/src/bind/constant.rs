@@ -7,7 +7,7 @@ use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::logical_expr::execution_props::ExecutionProps;
 use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext;
 use datafusion::logical_expr::{ColumnarValue, Expr};
-use datafusion::physical_expr::create_physical_expr;
+use datafusion::physical_expr::{PhysicalExpr, create_physical_expr};
 use snowmelt_functions::from_datafusion;
 use snowmelt_types::{Error, Result};
 
@@ -36,8 +36,8 @@ pub fn is_constant(expr: &Expr) -> bool {
     reads_nothing(expr) && !expr.is_volatile()
 }
 
+/// The value of a bound expression that reads no row.
 pub fn evaluate(expr: Expr) -> Result<ScalarValue> {
-    static PROPERTIES: LazyLock<ExecutionProps> = LazyLock::new(ExecutionProps::new);
     static SCHEMA: LazyLock<DFSchema> = LazyLock::new(DFSchema::empty);
     if let Expr::Literal(value, _) = expr {
         return Ok(value);
@@ -50,11 +50,17 @@ pub fn evaluate(expr: Expr) -> Result<ScalarValue> {
     }
     let one_row = RecordBatchOptions::new().with_row_count(Some(1));
     let batch = RecordBatch::try_new_with_options(Arc::clone(SCHEMA.inner()), vec![], &one_row)?;
-    create_physical_expr(&expr, &SCHEMA, &PROPERTIES, &PhysicalPlanningContext::default())
-        .and_then(|physical| match physical.evaluate(&batch)? {
-            ColumnarValue::Scalar(value) => Ok(value),
-            ColumnarValue::Array(array) => ScalarValue::try_from_array(&array, 0),
-        })
+    let value = compile(&expr, &SCHEMA)?.evaluate(&batch).and_then(|value| match value {
+        ColumnarValue::Scalar(value) => Ok(value),
+        ColumnarValue::Array(array) => ScalarValue::try_from_array(&array, 0),
+    });
+    value.map_err(from_datafusion)
+}
+
+/// Readies a bound expression that has no subquery for evaluation.
+pub fn compile(expr: &Expr, schema: &DFSchema) -> Result<Arc<dyn PhysicalExpr>> {
+    static PROPERTIES: LazyLock<ExecutionProps> = LazyLock::new(ExecutionProps::new);
+    create_physical_expr(expr, schema, &PROPERTIES, &PhysicalPlanningContext::default())
         .map_err(from_datafusion)
 }
 

@@ -173,9 +173,6 @@ impl Planner<'_> {
         namespace: &Namespace,
         reading: Reading,
     ) -> Result<Rows> {
-        if matches!(reading, Reading::Version(ref version) if version.changes.is_some()) {
-            return Err(Error::unsupported("CHANGES on a view"));
-        }
         if self.views.contains(&name) {
             return Err(Error::invalid(format!("View '{name}' is defined in terms of itself.")));
         }

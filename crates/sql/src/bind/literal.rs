@@ -2,7 +2,7 @@
 
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::lit;
-use snowmelt_functions::{self as functions, Typed, from_datafusion};
+use snowmelt_functions::{self as functions, Typed};
 use snowmelt_types::{ColumnType, Error, Result};
 
 use super::errors::refuse_any;
@@ -49,10 +49,7 @@ impl Scope<'_> {
             return Ok(Typed::null());
         }
         let column_type = nearest_type(value)?;
-        let array =
-            functions::cast_array(&value.to_array().map_err(from_datafusion)?, column_type)?;
-        let value = ScalarValue::try_from_array(&array, 0).map_err(from_datafusion)?;
-        Ok(Typed::new(lit(value), column_type))
+        Ok(Typed::new(lit(functions::cast_value(value, column_type)?), column_type))
     }
 }
 

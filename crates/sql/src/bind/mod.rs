@@ -56,6 +56,7 @@ use snowmelt_functions::from_datafusion;
 use snowmelt_types::{Column, ColumnType, Namespace, Result, Timestamp};
 
 pub use self::catalog::{Argument, Catalog, Changes, Point, Relation, TableVersion};
+pub use self::constant::{compile, evaluate};
 use self::ledger::Ledger;
 use self::planner::{Field, Planner};
 use self::scope::Scope;

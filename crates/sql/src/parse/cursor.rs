@@ -25,6 +25,12 @@ const RESERVED: &[&str] = &[
     "UPDATE", "VALUES", "WHERE", "WITH",
 ];
 
+/// Writes one part of a name for a statement, in which a reserved word needs quotes.
+pub fn write_identifier(part: &str) -> String {
+    let is_reserved = RESERVED.contains(&part) || part == "CONSTRAINT";
+    if is_reserved { format!("\"{part}\"") } else { snowmelt_types::quote_identifier(part).into() }
+}
+
 pub struct Cursor<'a> {
     pub source: &'a Source,
     pub parser: Parser<'static>,

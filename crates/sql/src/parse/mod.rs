@@ -26,6 +26,7 @@ mod unsupported;
 use snowmelt_types::{ObjectName, Result};
 
 use self::cursor::Cursor;
+pub use self::cursor::write_identifier;
 use crate::statement::{Explain, Statement};
 use crate::tokenizer::Token;
 use crate::{Source, ast};

@@ -1,0 +1,129 @@
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use tokio_util::sync::DropGuard;
+
+use super::error::{Error, Result};
+use super::session::Session;
+use crate::database::{Database, Options};
+use crate::{dynamic, maintenance};
+
+/// An open database. Clones share it.
+///
+/// Call [`close`](Self::close) when done. Without that, the database closes in the background once
+/// the last engine and session are dropped. Nothing that was acknowledged is lost either way.
+#[derive(Clone)]
+pub struct Engine {
+    pub(crate) database: Arc<Database>,
+    _stop_when_unused: Arc<DropGuard>,
+}
+
+impl Engine {
+    /// The settings for opening a database.
+    pub fn builder() -> EngineBuilder {
+        EngineBuilder(Options::default())
+    }
+
+    /// A new session, in `SNOWMELT.PUBLIC`. Sessions run side by side.
+    pub fn session(&self) -> Session {
+        Session::new(self.clone())
+    }
+
+    /// Compacts every table now, and deletes the history that has expired. That also happens in
+    /// the background whenever it is worth its cost.
+    pub async fn compact(&self) -> Result<()> {
+        maintenance::compact_all(&self.database).await.map_err(Error)
+    }
+
+    /// Cancels the work under way, and releases the directory. Later calls on any session fail.
+    pub async fn close(&self) -> Result<()> {
+        self.database.close().await.map_err(Error)
+    }
+}
+
+impl fmt::Debug for Engine {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Engine").finish_non_exhaustive()
+    }
+}
+
+/// The settings for opening a database.
+///
+/// A simulated clock tests a week of a pipeline in a moment:
+///
+/// ```
+/// # #[tokio::main]
+/// # async fn main() -> snowmelt::Result<()> {
+/// let start = std::time::SystemTime::UNIX_EPOCH;
+/// let engine = snowmelt::Engine::builder().simulated_clock(start).open().await?;
+/// let script = "CALL SYSTEM$WAIT(7, 'DAYS'); SELECT CURRENT_DATE()";
+/// let answer = engine.session().execute(script).await?;
+/// assert_eq!(answer.to_text()?, [[Some("1970-01-08".to_owned())]]);
+/// # engine.close().await
+/// # }
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct EngineBuilder(Options);
+
+impl EngineBuilder {
+    /// Keeps the database in this directory, which is created if need be. Without one, it is
+    /// temporary.
+    pub fn directory(mut self, path: impl Into<PathBuf>) -> Self {
+        self.0.directory = Some(path.into());
+        self
+    }
+
+    /// How many threads maintain dynamic tables, and how many a query uses. The default is one for
+    /// each core.
+    pub fn workers(mut self, workers: usize) -> Self {
+        self.0.workers = Some(workers);
+        self
+    }
+
+    /// Bounds, in bytes, the memory of queries and of the cache of columns. It does not bound the
+    /// state of dynamic tables.
+    pub fn memory_limit(mut self, bytes: usize) -> Self {
+        self.0.memory_limit = Some(bytes);
+        self
+    }
+
+    /// Uses a clock that stands still until `SYSTEM$WAIT` moves it. It starts at `start`, or at
+    /// the database's last commit if that is later.
+    pub fn simulated_clock(mut self, start: SystemTime) -> Self {
+        self.0.simulated_start = Some(start.into());
+        self
+    }
+
+    /// Whether dynamic tables refresh in the background, as they do by default. If not, and always
+    /// on a simulated clock, scheduled refreshes happen only inside `SYSTEM$WAIT`.
+    pub fn background_scheduler(mut self, enabled: bool) -> Self {
+        self.0.background_scheduler = enabled;
+        self
+    }
+
+    /// How long to wait for another process to release the directory. The default is not at all.
+    pub fn lock_timeout(mut self, timeout: Duration) -> Self {
+        self.0.lock_timeout = timeout;
+        self
+    }
+
+    /// The name by which others who find the directory locked are told of this process.
+    pub fn process_name(mut self, name: impl Into<String>) -> Self {
+        self.0.process_name = name.into();
+        self
+    }
+
+    /// Opens the database, or creates it.
+    pub async fn open(self) -> Result<Engine> {
+        let database = Database::open(self.0).await.map_err(Error)?;
+        database.spawn(maintenance::run(database.clone()));
+        if database.schedules_in_background {
+            database.spawn(dynamic::schedule::in_background(database.clone()));
+        }
+        let _stop_when_unused = Arc::new(database.closing.clone().drop_guard());
+        Ok(Engine { database, _stop_when_unused })
+    }
+}

@@ -1,0 +1,8 @@
+//! All that is public. It only wraps the other modules, and shows none of their types.
+
+pub mod engine;
+pub mod error;
+pub mod report;
+pub mod rows;
+pub mod session;
+pub mod statement;

@@ -1,0 +1,123 @@
+use std::fmt;
+use std::panic::AssertUnwindSafe;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+use arrow::array::{Array, ArrayRef, RecordBatch, StringArray};
+use arrow::datatypes::DataType;
+use futures::stream::BoxStream;
+use futures::{Stream, StreamExt, TryStreamExt, future};
+use snowmelt_types::Position;
+
+use super::error::{Error, Result};
+use crate::output::Output;
+
+/// A column of a result.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Column(snowmelt_types::Column);
+
+impl Column {
+    /// Its name, which another column of the same result may have too.
+    pub fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    /// Its SQL type, such as `NUMBER(10,2)`.
+    pub fn type_name(&self) -> String {
+        self.0.column_type.to_string()
+    }
+
+    /// The type of its arrays.
+    pub fn data_type(&self) -> DataType {
+        self.0.column_type.arrow()
+    }
+}
+
+/// A statement's result, as a stream of Arrow batches. A query runs as the stream is read, on the
+/// data of the moment that it began. Dropping the stream cancels it.
+pub struct Rows {
+    columns: Vec<Column>,
+    batches: BoxStream<'static, Result<RecordBatch>>,
+}
+
+impl Rows {
+    /// The stream ends after its first error, which is placed at `start` unless it knows better.
+    pub(crate) fn new(Output { columns, batches }: Output, start: Option<Position>) -> Self {
+        let batches = AssertUnwindSafe(batches).catch_unwind().scan(false, move |failed, batch| {
+            let batch =
+                batch.unwrap_or_else(|panic| Err(snowmelt_types::Error::from_panic(&*panic)));
+            let batch = batch.map_err(|error| {
+                let position = error.position().or(start);
+                Error(error.at(position))
+            });
+            future::ready((!std::mem::replace(failed, batch.is_err())).then_some(batch))
+        });
+        Self { columns: columns.into_iter().map(Column).collect(), batches: batches.fuse().boxed() }
+    }
+
+    /// The columns of every batch.
+    pub fn columns(&self) -> &[Column] {
+        &self.columns
+    }
+
+    /// Reads the batches that are left into memory.
+    pub async fn into_answer(self) -> Result<Answer> {
+        Ok(Answer { columns: self.columns, batches: self.batches.try_collect().await? })
+    }
+}
+
+impl Stream for Rows {
+    type Item = Result<RecordBatch>;
+
+    fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        self.batches.poll_next_unpin(context)
+    }
+}
+
+impl fmt::Debug for Rows {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Rows").field("columns", &self.columns).finish_non_exhaustive()
+    }
+}
+
+/// A statement's whole result, in memory.
+#[derive(Clone, Debug, Default)]
+pub struct Answer {
+    columns: Vec<Column>,
+    batches: Vec<RecordBatch>,
+}
+
+impl Answer {
+    /// The columns of every batch.
+    pub fn columns(&self) -> &[Column] {
+        &self.columns
+    }
+
+    /// The rows.
+    pub fn batches(&self) -> &[RecordBatch] {
+        &self.batches
+    }
+
+    /// How many rows there are.
+    pub fn num_rows(&self) -> usize {
+        self.batches.iter().map(RecordBatch::num_rows).sum()
+    }
+
+    /// Each row's values as a user sees them. NULL is `None`.
+    pub fn to_text(&self) -> Result<Vec<Vec<Option<String>>>> {
+        let mut rows = Vec::with_capacity(self.num_rows());
+        for batch in &self.batches {
+            let columns = batch.columns().iter().map(to_text).collect::<Result<Vec<_>>>()?;
+            rows.extend((0..batch.num_rows()).map(|row| {
+                let value = |text: &StringArray| text.is_valid(row).then(|| text.value(row).into());
+                columns.iter().map(value).collect()
+            }));
+        }
+        Ok(rows)
+    }
+}
+
+/// The values of a result's column as a user sees them.
+pub fn to_text(column: &ArrayRef) -> Result<StringArray> {
+    snowmelt_functions::to_text(column).map_err(Error)
+}

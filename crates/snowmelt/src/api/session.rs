@@ -1,0 +1,151 @@
+use std::fmt;
+use std::panic::AssertUnwindSafe;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use futures::{FutureExt, TryStreamExt};
+use snowmelt_sql::parse_name;
+
+use super::engine::Engine;
+use super::error::{Error, Result};
+use super::report::{Progress, RefreshReport, TableRefresh};
+use super::rows::{Answer, Rows};
+use super::statement::{Script, Statement};
+use crate::database::{Database, closed};
+use crate::execute::Context;
+
+/// Runs statements one at a time, and has its own current schema and transaction.
+///
+/// Dropping a call's future cancels it. The statement then either happened in full or not at all,
+/// and the session can go on. Dropping the session rolls its transaction back.
+pub struct Session {
+    pub(crate) engine: Engine,
+    pub(crate) context: Context,
+}
+
+impl Session {
+    pub(crate) fn new(engine: Engine) -> Self {
+        Self { context: Context::new(engine.database.clone()), engine }
+    }
+
+    /// Runs the statements of a script in order, and gives the result of the last. The first
+    /// failure ends it; the statements before that stay done.
+    pub async fn execute(&mut self, script: &str) -> Result<Answer> {
+        let mut statements = Script::new();
+        statements.push(script);
+        let mut next = statements.finish();
+        while let Some(statement) = next {
+            let mut rows = self.query(statement).await?;
+            next = statements.finish();
+            if next.is_none() {
+                return rows.into_answer().await;
+            }
+            while rows.try_next().await?.is_some() {}
+        }
+        Ok(Answer::default())
+    }
+
+    /// Runs one statement of any kind, and streams its result. Any statement but a query is
+    /// complete when this returns.
+    ///
+    /// ```
+    /// # #[tokio::main]
+    /// # async fn main() -> snowmelt::Result<()> {
+    /// # let mut session = snowmelt::Engine::builder().open().await?.session();
+    /// use futures::TryStreamExt;
+    ///
+    /// let mut rows = session.query("SELECT * FROM VALUES (1), (2), (3)").await?;
+    /// let mut count = 0;
+    /// while let Some(batch) = rows.try_next().await? {
+    ///     count += batch.num_rows();
+    /// }
+    /// assert_eq!(count, 3);
+    /// # Ok(())
+    /// # }
+    /// ```
+    pub async fn query(&mut self, statement: impl Into<Statement>) -> Result<Rows> {
+        let Statement { source, parameters } = statement.into();
+        let output = guarded(&self.engine.database, self.context.execute(&source, parameters));
+        let output = output.await.map_err(|error| Error(error.0.or_at(source.start)))?;
+        Ok(Rows::new(output, Some(source.start)))
+    }
+
+    /// Inserts Arrow batches into a table as one statement, and gives the number of rows. Columns
+    /// are matched by position, and converted as INSERT would.
+    ///
+    /// ```
+    /// # #[tokio::main]
+    /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// # let mut session = snowmelt::Engine::builder().open().await?.session();
+    /// use std::sync::Arc;
+    /// use snowmelt::arrow::array::{ArrayRef, Int32Array, RecordBatch};
+    ///
+    /// session.execute("CREATE TABLE readings (celsius INT)").await?;
+    /// let celsius: ArrayRef = Arc::new(Int32Array::from(vec![18, 21]));
+    /// let batch = RecordBatch::try_from_iter([("celsius", celsius)])?;
+    /// assert_eq!(session.append("readings", [batch]).await?, 2);
+    /// # Ok(())
+    /// # }
+    /// ```
+    pub async fn append(
+        &mut self,
+        table: &str,
+        batches: impl IntoIterator<Item = RecordBatch>,
+    ) -> Result<u64> {
+        let table = name(table)?;
+        guarded(&self.engine.database, self.context.append(&table, batches.into_iter())).await
+    }
+
+    /// Refreshes dynamic tables at one data timestamp, as `ALTER DYNAMIC TABLE ... REFRESH` does.
+    /// It fails if one of them does, but the refreshes that finished stay.
+    pub async fn refresh(&mut self, tables: &[impl AsRef<str>]) -> Result<RefreshReport> {
+        let names = tables.iter().map(|table| name(table.as_ref())).collect::<Result<Vec<_>>>()?;
+        let (_, run) = guarded(&self.engine.database, self.context.refresh(&names, false)).await?;
+        let tables = run.refreshed().map(|done| TableRefresh {
+            name: done.name.to_string(),
+            action: done.work.action.into(),
+            rebuilt: done.work.rebuilt,
+            rows_read: done.work.rows_read,
+            rows_inserted: done.work.inserted,
+            rows_deleted: done.work.deleted,
+            duration: done.duration,
+            peak_state_bytes: done.work.peak_state_bytes,
+        });
+        Ok(RefreshReport { data_timestamp: run.data_timestamp.into(), tables: tables.collect() })
+    }
+
+    /// Where COPY INTO looks for a relative path. The default is the process's working directory.
+    pub fn set_base_directory(&mut self, directory: impl Into<PathBuf>) {
+        self.context.base_directory = directory.into();
+    }
+
+    /// Has `report` called after each batch of a COPY INTO.
+    pub fn on_progress(&mut self, report: impl Fn(Progress) + Send + Sync + 'static) {
+        self.context.on_progress = Some(Arc::new(report));
+    }
+}
+
+impl fmt::Debug for Session {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Session").finish_non_exhaustive()
+    }
+}
+
+pub(super) fn name(text: &str) -> Result<snowmelt_types::ObjectName> {
+    parse_name(text).map_err(|error| Error(error.at(None).context(format_args!("Name '{text}'"))))
+}
+
+/// Ends `work` when the database closes, and turns a panic into an error.
+pub(super) fn guarded<T>(
+    database: &Database,
+    work: impl Future<Output = snowmelt_types::Result<T>>,
+) -> impl Future<Output = Result<T>> {
+    // Boxed, since a statement's future is large, and a caller may keep many.
+    let work = AssertUnwindSafe(Box::pin(work)).catch_unwind();
+    database.closing.run_until_cancelled(work).map(|ended| match ended {
+        Some(Ok(result)) => result.map_err(Error),
+        Some(Err(panic)) => Err(Error(snowmelt_types::Error::from_panic(&*panic))),
+        None => Err(Error(closed())),
+    })
+}

@@ -1,0 +1,131 @@
+use datafusion::common::ScalarValue;
+use snowmelt_sql::{Source, Splitter};
+
+/// One SQL statement, with the values of its parameters.
+///
+/// A parameter is written `?`, or `:1`, `:2` and so on. Its value is never read as SQL.
+///
+/// ```
+/// # #[tokio::main]
+/// # async fn main() -> snowmelt::Result<()> {
+/// # let mut session = snowmelt::Engine::builder().open().await?.session();
+/// let statement = snowmelt::Statement::new("SELECT ? || '!', ? + 1").bind("it's").bind(41);
+/// let answer = session.query(statement).await?.into_answer().await?;
+/// assert_eq!(answer.to_text()?, [[Some("it's!".to_owned()), Some("42".to_owned())]]);
+/// # Ok(())
+/// # }
+/// ```
+#[derive(Clone, Debug)]
+pub struct Statement {
+    pub(crate) source: Source,
+    pub(crate) parameters: Vec<ScalarValue>,
+}
+
+impl Statement {
+    /// A statement with no values yet. It is parsed when it runs.
+    pub fn new(sql: impl Into<String>) -> Self {
+        Self::of(Source::new(sql))
+    }
+
+    fn of(source: Source) -> Self {
+        Self { source, parameters: Vec::new() }
+    }
+
+    /// Gives the next parameter its value.
+    #[must_use]
+    pub fn bind(mut self, value: impl Into<Parameter>) -> Self {
+        self.parameters.push(value.into().0);
+        self
+    }
+
+    /// The SQL.
+    pub fn text(&self) -> &str {
+        &self.source.text
+    }
+}
+
+impl From<&str> for Statement {
+    fn from(sql: &str) -> Self {
+        Self::new(sql)
+    }
+}
+
+impl From<String> for Statement {
+    fn from(sql: String) -> Self {
+        Self::new(sql)
+    }
+}
+
+impl From<&String> for Statement {
+    fn from(sql: &String) -> Self {
+        Self::new(sql)
+    }
+}
+
+/// A value for [`Statement::bind`]. `None` is NULL. Dates and decimals can be given as text.
+#[derive(Clone, Debug)]
+pub struct Parameter(ScalarValue);
+
+macro_rules! parameter_from {
+    ($($rust:ty),*) => {$(
+        impl From<$rust> for Parameter {
+            fn from(value: $rust) -> Self {
+                Self(value.into())
+            }
+        }
+    )*};
+}
+
+parameter_from!(bool, i32, i64, u32, u64, f64, &str, String);
+
+impl From<Vec<u8>> for Parameter {
+    fn from(bytes: Vec<u8>) -> Self {
+        Self(ScalarValue::Binary(Some(bytes)))
+    }
+}
+
+impl<T: Into<Self>> From<Option<T>> for Parameter {
+    fn from(value: Option<T>) -> Self {
+        value.map_or(Self(ScalarValue::Null), Into::into)
+    }
+}
+
+/// Cuts a script into statements as its text arrives. Their errors point into the whole script.
+///
+/// ```
+/// let mut script = snowmelt::Script::new();
+/// script.push("SELECT ';'; SEL");
+/// assert_eq!(script.next_statement().unwrap().text(), "SELECT ';'");
+/// script.push("ECT 2");
+/// assert!(script.next_statement().is_none());
+/// assert_eq!(script.finish().unwrap().text(), "SELECT 2");
+/// ```
+#[derive(Debug, Default)]
+pub struct Script(Splitter);
+
+impl Script {
+    /// An empty script.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Reads the next piece of text, which may end anywhere.
+    pub fn push(&mut self, text: &str) {
+        self.0.push(text);
+    }
+
+    /// The next statement whose `;` has been read. Empty statements are skipped.
+    pub fn next_statement(&mut self) -> Option<Statement> {
+        self.0.next_statement().map(Statement::of)
+    }
+
+    /// Ends the text, and gives the next statement that is left. The last needs no `;`.
+    pub fn finish(&mut self) -> Option<Statement> {
+        self.0.finish().map(Statement::of)
+    }
+
+    /// Whether no statement or block comment is half read.
+    pub fn is_idle(&self) -> bool {
+        self.0.is_idle()
+    }
+}

@@ -1,0 +1,244 @@
+//! The objects of the catalog. Their JSON is part of the stored format.
+
+use std::collections::HashSet;
+
+use serde::{Deserialize, Serialize};
+use snowmelt_sql::statement::{self, ObjectKind, OutputColumn, Property};
+use snowmelt_storage::{ColumnId, StoredColumn, TableId};
+use snowmelt_types::{Column, ColumnType, Error, ErrorKind, Namespace, Result, Timestamp};
+
+use super::dynamic::DynamicTable;
+use super::stream::Stream;
+
+/// Identifies an object for ever. A table's is also its id in storage.
+pub type Id = u64;
+
+/// The parent of every database.
+pub const ACCOUNT: Id = 0;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Object {
+    pub id: Id,
+    pub parent: Id,
+    pub name: String,
+    pub owner: String,
+    pub created_on: Timestamp,
+    /// A dropped object has no name in its parent, but is kept for UNDROP.
+    pub dropped_on: Option<Timestamp>,
+    pub properties: Properties,
+    pub kind: Kind,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Kind {
+    Database,
+    Schema,
+    Table(Layout),
+    View(View),
+    DynamicTable(Box<DynamicTable>),
+    Stream(Stream),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Properties {
+    pub transient: bool,
+    pub comment: Option<String>,
+    /// If unset, these two are inherited from the parent.
+    pub retention_days: Option<u32>,
+    pub max_extension_days: Option<u32>,
+    /// Only shown back: changes are always tracked.
+    pub change_tracking: bool,
+}
+
+/// The columns of a table or a dynamic table.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Layout {
+    pub columns: Vec<TableColumn>,
+    /// Ids are never used again, or a new column would show a dropped one's values.
+    next_column: u32,
+    /// Only shown back.
+    pub cluster_by: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TableColumn {
+    pub id: ColumnId,
+    pub name: String,
+    #[serde(rename = "type")]
+    pub column_type: ColumnType,
+    pub not_null: bool,
+    pub comment: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct View {
+    pub query: Definition,
+}
+
+/// A query as the user wrote it. It is bound anew, by name, wherever it is used.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Definition {
+    pub text: String,
+    pub namespace: Namespace,
+    /// The list after the object's name, if there was one.
+    pub columns: Vec<DeclaredColumn>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct DeclaredColumn {
+    pub name: String,
+    #[serde(rename = "type")]
+    pub column_type: Option<ColumnType>,
+    pub comment: Option<String>,
+}
+
+impl Object {
+    pub fn table_id(&self) -> TableId {
+        TableId(self.id)
+    }
+
+    /// `None` for a database or a schema.
+    pub fn object_kind(&self) -> Option<ObjectKind> {
+        match self.kind {
+            Kind::Database | Kind::Schema => None,
+            Kind::Table(_) => Some(ObjectKind::Table),
+            Kind::View(_) => Some(ObjectKind::View),
+            Kind::DynamicTable(_) => Some(ObjectKind::DynamicTable),
+            Kind::Stream(_) => Some(ObjectKind::Stream),
+        }
+    }
+
+    /// Such as `DYNAMIC_TABLE`.
+    pub fn kind_name(&self) -> &'static str {
+        match self.kind {
+            Kind::Database => "DATABASE",
+            Kind::Schema => "SCHEMA",
+            Kind::Table(_) => "TABLE",
+            Kind::View(_) => "VIEW",
+            Kind::DynamicTable(_) => "DYNAMIC_TABLE",
+            Kind::Stream(_) => "STREAM",
+        }
+    }
+
+    /// Present exactly if the object has rows in storage.
+    pub fn layout(&self) -> Option<&Layout> {
+        match &self.kind {
+            Kind::Table(layout) => Some(layout),
+            Kind::DynamicTable(table) => Some(&table.layout),
+            _ => None,
+        }
+    }
+
+    pub fn dynamic(&self) -> Option<&DynamicTable> {
+        if let Kind::DynamicTable(table) = &self.kind { Some(table) } else { None }
+    }
+
+    pub fn dynamic_mut(&mut self) -> Option<&mut DynamicTable> {
+        if let Kind::DynamicTable(table) = &mut self.kind { Some(table) } else { None }
+    }
+}
+
+impl Definition {
+    /// Whether the two differ at most in their columns' comments.
+    pub fn means_the_same_as(&self, other: &Self) -> bool {
+        let columns = |definition: &Self| {
+            Vec::from_iter(definition.columns.iter().map(|c| (c.name.clone(), c.column_type)))
+        };
+        (&self.text, &self.namespace, columns(self))
+            == (&other.text, &other.namespace, columns(other))
+    }
+}
+
+impl Properties {
+    pub fn new(written: &statement::Properties, transient: bool) -> Result<Self> {
+        let mut properties = Self { transient, ..Self::default() };
+        properties.set(written).map(|()| properties)
+    }
+
+    pub fn set(&mut self, written: &statement::Properties) -> Result<()> {
+        if self.transient && written.retention_days > Some(1) {
+            return Err(Error::invalid("A TRANSIENT object keeps at most one day of history."));
+        }
+        self.comment = written.comment.clone().or(self.comment.take());
+        self.retention_days = written.retention_days.or(self.retention_days);
+        self.max_extension_days = written.max_extension_days.or(self.max_extension_days);
+        self.change_tracking = written.change_tracking.unwrap_or(self.change_tracking);
+        Ok(())
+    }
+
+    pub fn unset(&mut self, property: Property) {
+        match property {
+            Property::Comment => self.comment = None,
+            Property::RetentionDays => self.retention_days = None,
+            Property::MaxExtensionDays => self.max_extension_days = None,
+            Property::ChangeTracking => self.change_tracking = false,
+        }
+    }
+}
+
+impl Layout {
+    /// Appends a column that allows NULL.
+    pub fn add(&mut self, Column { name, column_type }: Column) -> &mut TableColumn {
+        self.next_column += 1;
+        let id = ColumnId(self.next_column);
+        self.columns.push_mut(TableColumn { id, name, column_type, not_null: false, comment: None })
+    }
+
+    pub fn find(&self, name: &str) -> Option<&TableColumn> {
+        self.columns.iter().find(|column| column.name == name)
+    }
+
+    pub fn position(&self, name: &str) -> Result<usize> {
+        self.columns.iter().position(|column| column.name == name).ok_or_else(|| {
+            let name = snowmelt_types::quote_identifier(name);
+            Error::new(ErrorKind::NotFound, format!("Invalid identifier '{name}'."))
+                .with_code("000904", "42000")
+        })
+    }
+
+    pub fn visible(&self) -> Vec<Column> {
+        self.columns.iter().map(TableColumn::visible).collect()
+    }
+
+    pub fn stored(&self) -> Vec<StoredColumn> {
+        self.columns.iter().map(TableColumn::stored).collect()
+    }
+}
+
+impl TableColumn {
+    pub fn visible(&self) -> Column {
+        Column::new(&self.name, self.column_type)
+    }
+
+    pub fn stored(&self) -> StoredColumn {
+        StoredColumn { id: self.id, column_type: self.column_type }
+    }
+}
+
+impl From<&OutputColumn> for DeclaredColumn {
+    fn from(OutputColumn { name, column_type, comment, not_null: _ }: &OutputColumn) -> Self {
+        Self { name: name.clone(), column_type: *column_type, comment: comment.clone() }
+    }
+}
+
+/// The columns of an object whose query gives `found`, under its own list, if that is not empty.
+pub fn declare(mut found: Vec<Column>, list: &[DeclaredColumn]) -> Result<Vec<Column>> {
+    if !list.is_empty() && list.len() != found.len() {
+        let (listed, width) = (list.len(), found.len());
+        let problem = format!("The list of names has {listed} columns, but the query has {width}.");
+        return Err(Error::invalid(problem).with_code("002026", "42601"));
+    }
+    for (column, declared) in found.iter_mut().zip(list) {
+        *column = Column::new(&declared.name, declared.column_type.unwrap_or(column.column_type));
+    }
+    let mut seen = HashSet::new();
+    match found.iter().find(|column| !seen.insert(&column.name)) {
+        Some(column) => Err(duplicate_column(&column.name).with_hint("Give it an alias.")),
+        None => Ok(found),
+    }
+}
+
+pub fn duplicate_column(name: &str) -> Error {
+    Error::invalid(format!("Duplicate column name '{name}'.")).with_code("002025", "42S21")
+}

@@ -1,0 +1,72 @@
+//! The catalog as records in storage: `account`, and `object/`, `progress/` or `offset/` and an id.
+
+use imbl::OrdMap;
+use imbl::ordmap::DiffItem;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use snowmelt_storage::Commit;
+use snowmelt_types::{Error, ErrorKind, Result};
+
+use super::{Catalog, Id};
+
+impl Catalog {
+    pub fn load(records: Vec<(String, String)>) -> Result<Self> {
+        let mut catalog = Self::default();
+        for (key, value) in &records {
+            let (kind, id) = key.split_once('/').unwrap_or((key, ""));
+            match (kind, id.parse::<Id>()) {
+                ("account", _) => catalog.account = decode(key, value)?,
+                ("object", _) => catalog.put(decode(key, value)?),
+                ("progress", Ok(id)) => drop(catalog.progress.insert(id, decode(key, value)?)),
+                ("offset", Ok(id)) => drop(catalog.offsets.insert(id, decode(key, value)?)),
+                _ => return Err(unreadable(key, "it is of no known kind")),
+            }
+        }
+        Ok(catalog)
+    }
+
+    /// Adds to `commit` all that turns the `saved` catalog into this one.
+    pub fn save(&self, saved: &Self, commit: &mut Commit) -> Result<()> {
+        if self.account != saved.account {
+            commit.put_record("account", encode(&self.account)?);
+        }
+        for difference in saved.objects.diff(&self.objects) {
+            if let DiffItem::Remove(_, object) = difference {
+                commit.drop_table(object.table_id());
+            }
+        }
+        save_map("object", &saved.objects, &self.objects, commit)?;
+        save_map("progress", &saved.progress, &self.progress, commit)?;
+        save_map("offset", &saved.offsets, &self.offsets, commit)
+    }
+}
+
+fn save_map<T: Serialize + PartialEq>(
+    kind: &str,
+    old: &OrdMap<Id, T>,
+    new: &OrdMap<Id, T>,
+    commit: &mut Commit,
+) -> Result<()> {
+    for difference in old.diff(new) {
+        match difference {
+            DiffItem::Add(id, value) | DiffItem::Update { new: (id, value), .. } => {
+                commit.put_record(format!("{kind}/{id}"), encode(value)?);
+            }
+            DiffItem::Remove(id, _) => commit.remove_record(format!("{kind}/{id}")),
+        }
+    }
+    Ok(())
+}
+
+pub fn encode(value: &impl Serialize) -> Result<String> {
+    serde_json::to_string(value).map_err(Error::internal)
+}
+
+pub fn decode<T: DeserializeOwned>(key: &str, text: &str) -> Result<T> {
+    serde_json::from_str(text).map_err(|cause| unreadable(key, cause))
+}
+
+fn unreadable(key: &str, cause: impl std::fmt::Display) -> Error {
+    Error::new(ErrorKind::Storage, format!("The record '{key}' cannot be read: {cause}."))
+        .with_hint("The database is damaged, or was written by a newer release.")
+}

@@ -1,0 +1,102 @@
+//! The changes of a table or a view between two times, as streams and CHANGES show them.
+//!
+//! Storage gives each row's first old value and last new one. A view's are found by a batch query
+//! over those (`view`). Either way, `pair` then matches old with new by row id.
+
+mod pair;
+mod view;
+
+use std::sync::Arc;
+
+use futures::{StreamExt, TryStreamExt, stream};
+use snowmelt_sql::bind::Relation;
+use snowmelt_storage::ChangeBatch;
+use snowmelt_types::{Column, ColumnType, Result, Timestamp};
+
+pub use self::view::ViewPlan;
+use crate::database::Database;
+use crate::output::Batches;
+use crate::read::{self, StoredTable};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Shown {
+    Net,
+    /// Each row that was born in the interval, with its first values.
+    Appended,
+    /// The rows that exist at the interval's start.
+    InitialRows,
+}
+
+/// The commits after `from`, up to and including `to`.
+#[derive(Clone, Copy)]
+pub struct Interval {
+    pub from: Timestamp,
+    pub to: Timestamp,
+    pub shown: Shown,
+}
+
+/// Rows with their ids last: first all that go, then all that come.
+type Feed = stream::BoxStream<'static, Result<ChangeBatch>>;
+
+#[derive(Clone)]
+pub enum Source {
+    Table(Vec<Column>, StoredTable),
+    View(Arc<ViewPlan>),
+}
+
+impl Source {
+    pub fn tables(&self) -> Vec<&StoredTable> {
+        match self {
+            Self::Table(_, table) => vec![table],
+            Self::View(view) => view.tables.iter().collect(),
+        }
+    }
+
+    /// The source's columns, and then the three of metadata.
+    pub fn changes(self, database: &Arc<Database>, interval: Interval) -> Relation {
+        let mut metadata = [
+            Column::new("METADATA$ACTION", ColumnType::TEXT),
+            Column::new("METADATA$ISUPDATE", ColumnType::Boolean),
+            Column::new("METADATA$ROW_ID", ColumnType::TEXT),
+        ];
+        // Snowflake puts a view's row id first of the three.
+        let (columns, is_view) = match &self {
+            Self::Table(columns, _) => (columns, false),
+            Self::View(view) => (&view.columns, true),
+        };
+        metadata.rotate_right(is_view.into());
+        let columns = [&columns[..], &metadata].concat();
+        let rows = self.tables().iter().map(|table| estimate(table, interval)).sum();
+        let (database, schema) = (database.clone(), crate::output::schema(&columns));
+        read::computed(columns, rows, move || {
+            let feed = match &self {
+                Self::Table(_, table) => table_feed(table, interval),
+                Self::View(view) => view.feed(&database, interval),
+            };
+            or_error(feed.map(|feed| pair::labelled(feed, schema.clone(), is_view)))
+        })
+    }
+}
+
+fn estimate(table: &StoredTable, interval: Interval) -> usize {
+    let from = Some(interval.from).filter(|_| interval.shown != Shown::InitialRows);
+    let written = table.snapshot.table(table.id).map(|stored| stored.rows_written_since(from));
+    written.map_or(0, |(inserted, deleted)| inserted + deleted) as usize
+}
+
+fn table_feed(table: &StoredTable, Interval { from, to, shown }: Interval) -> Result<Feed> {
+    let stored = table.snapshot.table(table.id)?;
+    Ok(match shown {
+        Shown::Net => stored.changes(from, to, table.everything())?,
+        Shown::Appended => weighted(stored.appended(from, to, table.everything())?, 1),
+        Shown::InitialRows => weighted(read::scan(&stored, from, table.everything())?, 1),
+    })
+}
+
+fn weighted(rows: Batches, weight: i64) -> Feed {
+    rows.map_ok(move |rows| ChangeBatch { rows, weight }).boxed()
+}
+
+fn or_error(batches: Result<Batches>) -> Batches {
+    batches.unwrap_or_else(|error| stream::iter([Err(error)]).boxed())
+}

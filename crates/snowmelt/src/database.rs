@@ -1,0 +1,300 @@
+//! The open database: its published state, and the one way to change it.
+//!
+//! A reader takes a [`State`], in which the catalog and the tables are of the same moment. A writer
+//! takes an [`Edit`], of which there is one at a time, changes its copy of the catalog, adds its
+//! staged rows, and commits. The new state is published only when it is durable.
+//!
+//! The exception is [`Edit::publish`], for the bookkeeping of refreshes that changed no rows. That
+//! reaches the disk with the next commit, and a crash before then only makes a table look older.
+
+use std::any::Any;
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use datafusion::execution::SessionState;
+use datafusion::execution::runtime_env::RuntimeEnvBuilder;
+use parking_lot::Mutex;
+use snowmelt_dataflow::Pool;
+use snowmelt_functions::from_datafusion;
+use snowmelt_storage::{Commit, Snapshot, StagedWrite, Store, StoreOptions, TableId};
+use snowmelt_types::{Error, ErrorKind, Result, Timestamp};
+use tokio::sync::{OwnedMutexGuard, watch};
+use tokio::task::JoinHandle;
+use tokio_util::sync::CancellationToken;
+
+use crate::catalog::{Catalog, DEFAULT_DATABASE, DEFAULT_ROLE, Id};
+use crate::clock::Clock;
+use crate::dynamic::{Refresher, graph_history};
+use crate::execute::namespace::create_database;
+use crate::locks::Locks;
+use crate::maintenance::Backlog;
+
+const MAX_WORKERS: usize = 256;
+const DEFAULT_CACHE_BYTES: usize = 1 << 30;
+
+#[derive(Clone, Debug)]
+pub struct Options {
+    pub directory: Option<PathBuf>,
+    pub workers: Option<usize>,
+    pub memory_limit: Option<usize>,
+    pub simulated_start: Option<Timestamp>,
+    pub background_scheduler: bool,
+    pub lock_timeout: Duration,
+    pub process_name: String,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            directory: None,
+            workers: None,
+            memory_limit: None,
+            simulated_start: None,
+            background_scheduler: true,
+            lock_timeout: Duration::ZERO,
+            process_name: "a program that uses Snowmelt".into(),
+        }
+    }
+}
+
+pub struct Database {
+    pub store: Store,
+    pub clock: Arc<Clock>,
+    pub pool: Pool,
+    pub datafusion: SessionState,
+    pub locks: Arc<Locks>,
+    pub refresher: Refresher,
+    pub backlog: Backlog,
+    pub schedules_in_background: bool,
+    pub closing: CancellationToken,
+    /// Marked as changed after each commit.
+    pub commits: watch::Sender<()>,
+    state: Mutex<State>,
+    turn: Arc<tokio::sync::Mutex<Saved>>,
+    /// Each background task holds a receiver.
+    tasks: watch::Sender<()>,
+}
+
+#[derive(Clone)]
+pub struct State {
+    pub catalog: Catalog,
+    pub snapshot: Snapshot,
+    /// The snapshot holds exactly the commits up to this time.
+    pub at: Timestamp,
+}
+
+/// How the disk differs from the published state.
+struct Saved {
+    catalog: Catalog,
+    unsaved: Vec<Note>,
+}
+
+/// A change to one of the logs.
+#[derive(Clone)]
+pub enum Note {
+    Append { log: &'static str, subject: Id, at: Timestamp, body: String },
+    KeepNewest { log: &'static str, subject: Id, count: u64 },
+}
+
+pub fn closed() -> Error {
+    Error::new(ErrorKind::Cancelled, "The database is closed.")
+}
+
+/// The result of a task, which may have panicked.
+pub async fn joined<T>(task: JoinHandle<Result<T>>) -> Result<T> {
+    task.await.unwrap_or_else(|error| match error.try_into_panic() {
+        Ok(panic) => Err(Error::from_panic(&*panic)),
+        Err(_) => Err(closed()),
+    })
+}
+
+impl Database {
+    pub async fn open(options: Options) -> Result<Arc<Self>> {
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let workers = options.workers.unwrap_or(cores.min(MAX_WORKERS));
+        if !(1..=MAX_WORKERS).contains(&workers) {
+            return Err(Error::invalid(format!("The number of workers is 1 to {MAX_WORKERS}.")));
+        }
+        let mut runtime = RuntimeEnvBuilder::new();
+        if let Some(limit) = options.memory_limit {
+            runtime = runtime.with_memory_limit(limit, 0.75);
+        }
+        let runtime = runtime.build_arc().map_err(from_datafusion)?;
+
+        let clock = Arc::new(Clock::new(options.simulated_start));
+        let store_clock = clock.clone();
+        let store = Store::open(StoreOptions {
+            directory: options.directory,
+            cache_bytes: options.memory_limit.map_or(DEFAULT_CACHE_BYTES, |limit| limit / 4),
+            lock_timeout: options.lock_timeout,
+            holder: options.process_name,
+            clock: Arc::new(move || store_clock.now()),
+        })
+        .await?;
+        let last_commit = store.last_commit();
+        last_commit.map_or(Ok(()), |last| clock.resume_from(last))?;
+        let catalog = Catalog::load(store.records()?)?;
+
+        let at = last_commit.unwrap_or(Timestamp::MIN);
+        let database = Arc::new(Self {
+            pool: Pool::new(workers),
+            datafusion: snowmelt_sql::bind::session_state(workers, runtime),
+            locks: Arc::default(),
+            refresher: Refresher::default(),
+            backlog: Backlog::default(),
+            schedules_in_background: options.background_scheduler && !clock.is_simulated(),
+            closing: CancellationToken::new(),
+            commits: watch::Sender::new(()),
+            state: Mutex::new(State { catalog: catalog.clone(), snapshot: store.snapshot(), at }),
+            turn: Arc::new(Saved { catalog, unsaved: Vec::new() }.into()),
+            tasks: watch::Sender::new(()),
+            store,
+            clock,
+        });
+        if last_commit.is_none() {
+            let mut edit = database.edit().await;
+            create_database(&mut edit, DEFAULT_DATABASE, DEFAULT_ROLE)?;
+            edit.commit().await?;
+        }
+        Ok(database)
+    }
+
+    pub async fn close(self: &Arc<Self>) -> Result<()> {
+        self.closing.cancel();
+        self.tasks.closed().await;
+        let saved = self.save().await;
+        self.refresher.clear();
+        let database = self.clone();
+        let stopped = tokio::task::spawn_blocking(move || database.pool.stop());
+        self.store.close().await?;
+        stopped.await.map_err(Error::internal).and(saved)
+    }
+
+    /// Starts a task that `close` waits for.
+    pub fn spawn<T: Send + 'static>(
+        &self,
+        work: impl Future<Output = T> + Send + 'static,
+    ) -> JoinHandle<T> {
+        let running = self.tasks.subscribe();
+        tokio::spawn(async move {
+            let result = work.await;
+            drop(running);
+            result
+        })
+    }
+
+    pub fn state(&self) -> State {
+        self.state.lock().clone()
+    }
+
+    /// The state, with a time that follows every commit in it and precedes every other.
+    pub async fn moment(self: &Arc<Self>) -> State {
+        self.edit().await.moment().await
+    }
+
+    /// Waits for the turn to change the database.
+    pub async fn edit(self: &Arc<Self>) -> Edit {
+        let saved = self.turn.clone().lock_owned().await;
+        let before = self.state();
+        Edit {
+            catalog: before.catalog.clone(),
+            now: self.clock.now().max(before.at),
+            before,
+            storage: Commit::default(),
+            notes: Vec::new(),
+            written: BTreeSet::new(),
+            held: Vec::new(),
+            database: self.clone(),
+            saved,
+        }
+    }
+
+    /// Makes durable what has only been published.
+    pub async fn save(self: &Arc<Self>) -> Result<()> {
+        self.save_beyond(0).await
+    }
+
+    /// The same, if more than this many notes are waiting.
+    pub async fn save_beyond(self: &Arc<Self>, notes: usize) -> Result<()> {
+        if self.turn.lock().await.unsaved.len() > notes {
+            self.edit().await.commit().await?;
+        }
+        Ok(())
+    }
+}
+
+/// The turn to change the database. Dropping it changes nothing.
+pub struct Edit {
+    pub catalog: Catalog,
+    pub before: State,
+    /// For dates that are shown. It is no version.
+    pub now: Timestamp,
+    pub storage: Commit,
+    pub notes: Vec<Note>,
+    pub database: Arc<Database>,
+    written: BTreeSet<TableId>,
+    held: Vec<Arc<dyn Any + Send + Sync>>,
+    saved: OwnedMutexGuard<Saved>,
+}
+
+impl Edit {
+    /// As [`Database::moment`], just before this edit.
+    pub async fn moment(&mut self) -> State {
+        State { at: self.database.store.data_timestamp().await, ..self.before.clone() }
+    }
+
+    pub fn write(&mut self, write: StagedWrite) {
+        self.written.insert(write.table());
+        self.storage.write(write);
+    }
+
+    /// Keeps locks until the new state is published, even if the caller is cancelled.
+    pub fn hold(&mut self, locks: Arc<dyn Any + Send + Sync>) {
+        self.held.push(locks);
+    }
+
+    /// Shows the catalog and the notes, and leaves them for the next commit to store.
+    pub fn publish(mut self) -> State {
+        self.saved.unsaved.append(&mut self.notes);
+        self.show(self.before.at)
+    }
+
+    /// Gives the new state once it is durable. If the future is dropped, the commit goes on.
+    pub async fn commit(mut self) -> Result<State> {
+        graph_history::record(&mut self)?;
+        let mut storage = std::mem::take(&mut self.storage);
+        self.catalog.save(&self.saved.catalog, &mut storage)?;
+        for note in self.saved.unsaved.iter().chain(&self.notes).cloned() {
+            match note {
+                Note::Append { log, subject, at, body } => {
+                    storage.append_log(log, subject, at, body)
+                }
+                Note::KeepNewest { log, subject, count } => storage.cap_log(log, subject, count),
+            }
+        }
+        let database = self.database.clone();
+        joined(database.spawn(async move {
+            let at = self.database.store.commit(storage).await?;
+            *self.saved = Saved { catalog: self.catalog.clone(), unsaved: Vec::new() };
+            let state = self.show(at);
+            self.database.commits.send_replace(());
+            self.database.backlog.note(&self.database.store, &self.written);
+            // The whole edit belongs to this task: its locks and its turn end here.
+            drop(self);
+            Ok(state)
+        }))
+        .await
+    }
+
+    fn show(&self, at: Timestamp) -> State {
+        let snapshot = self.database.store.snapshot();
+        let state = State { catalog: self.catalog.clone(), snapshot, at };
+        *self.database.state.lock() = state.clone();
+        if !self.catalog.has_same_objects(&self.before.catalog) {
+            self.database.refresher.objects_changed(&self.catalog);
+        }
+        state
+    }
+}

@@ -1,0 +1,272 @@
+//! What a dynamic table's definition means, given the objects that its names stand for now.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use datafusion::common::ScalarValue;
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::logical_expr::{Expr, LogicalPlan, TableScan, Volatility};
+use foldhash::HashMap;
+use snowmelt_dataflow::{Plan, SourceTable};
+use snowmelt_functions::{Typed, common_type, from_datafusion};
+use snowmelt_sql::bind::{self, Argument, Binder, Relation, TableVersion};
+use snowmelt_sql::{ast, parse_query};
+use snowmelt_storage::Projection;
+use snowmelt_types::{Column, ColumnType, Error, ObjectName, QualifiedName, Result, Timestamp};
+
+use crate::catalog::{Basis, DynamicTable, Id, Input, Kind, Layout, Object, declare};
+use crate::database::State;
+use crate::execute::functions::is_session_function;
+use crate::execute::table::check_cluster_keys;
+use crate::read::{self, StoredTable};
+
+/// What a refresh reads: everything as of its data timestamp.
+#[derive(Clone)]
+pub struct Sources {
+    pub state: State,
+    /// For each upstream table of the same run, the state just after its refresh.
+    pub refreshed: HashMap<Id, State>,
+}
+
+impl Sources {
+    pub fn new(state: State) -> Self {
+        Self { state, refreshed: HashMap::default() }
+    }
+
+    /// The state whose newest version of this table is the one to read.
+    pub fn of(&self, id: Id) -> &State {
+        self.refreshed.get(&id).unwrap_or(&self.state)
+    }
+
+    fn object(&self, name: &QualifiedName) -> Result<&Arc<Object>> {
+        let named = self.state.catalog.object(name)?;
+        Ok(self.of(named.id).catalog.get(named.id).unwrap_or(named))
+    }
+}
+
+/// A name that a definition uses, and what it stood for.
+#[derive(Clone)]
+pub struct Lookup {
+    pub name: QualifiedName,
+    pub object: Arc<Object>,
+    pub is_boundary: bool,
+}
+
+/// Resolves the names of a definition, and notes them.
+pub struct Resolver<'a> {
+    sources: &'a Sources,
+    lookups: RefCell<Vec<Lookup>>,
+}
+
+impl<'a> Resolver<'a> {
+    pub fn new(sources: &'a Sources) -> Self {
+        Self { sources, lookups: RefCell::default() }
+    }
+
+    pub fn binder(&'a self, table: &'a DynamicTable) -> Binder<'a> {
+        let (namespace, now) = (&table.query.namespace, self.sources.state.at);
+        Binder { catalog: self, namespace, now, parameters: &[] }
+    }
+
+    pub fn into_lookups(self) -> Vec<Lookup> {
+        self.lookups.into_inner()
+    }
+
+    fn read(&self, name: &QualifiedName, is_boundary: bool) -> Result<Relation> {
+        let object = self.sources.object(name)?;
+        let mut lookups = self.lookups.borrow_mut();
+        match lookups.iter().find(|known| known.name == *name) {
+            Some(known) if known.is_boundary != is_boundary && object.dynamic().is_some() => {
+                let problem =
+                    format!("'{name}' is read both inside and outside a refresh boundary.");
+                return Err(Error::invalid(problem));
+            }
+            Some(_) => {}
+            None => {
+                lookups.push(Lookup { name: name.clone(), object: object.clone(), is_boundary })
+            }
+        }
+        match (&object.kind, object.layout()) {
+            (_, Some(layout)) => Ok(read::table(
+                object,
+                layout,
+                &self.sources.of(object.id).snapshot,
+                Timestamp::MAX,
+            )),
+            (Kind::View(view), _) => read::view(view),
+            _ => Err(Error::unsupported("a stream as the source of a dynamic table")),
+        }
+    }
+}
+
+impl bind::Catalog for Resolver<'_> {
+    fn relation(&self, name: &QualifiedName, version: Option<TableVersion>) -> Result<Relation> {
+        match version {
+            Some(_) => Err(Error::unsupported("AT, BEFORE or CHANGES in a dynamic table")),
+            None => self.read(name, false),
+        }
+    }
+
+    fn boundary(&self, name: &QualifiedName) -> Result<Relation> {
+        self.read(name, true)
+    }
+
+    fn table_function(&self, name: &ObjectName, _: Vec<Argument>) -> Result<Relation> {
+        Err(Error::unsupported(format_args!("the table function {name} in a dynamic table")))
+    }
+
+    fn session_function(&self, name: &str, _: &[ScalarValue]) -> Result<Option<Typed>> {
+        if is_session_function(name) {
+            return Err(Error::unsupported(format_args!("{name} in a dynamic table")));
+        }
+        Ok(None)
+    }
+}
+
+/// It holds no rows and no snapshot, and so can be kept from one refresh to the next.
+pub struct Binding {
+    object: Arc<Object>,
+    pub lookups: Vec<Lookup>,
+    /// The table's columns, which follow those of its sources.
+    pub layout: Layout,
+    pub basis: Arc<Basis>,
+    /// Its result can change although no source does.
+    pub reads_clock: bool,
+    /// How to maintain it, or why that cannot be done. `None` for a FULL table.
+    pub maintenance: Option<Result<Maintenance>>,
+}
+
+#[derive(Clone)]
+pub struct Maintenance {
+    pub plan: Arc<Plan>,
+    pub feeds: Vec<Feed>,
+}
+
+/// Some columns of a source, and the plan's input that they go to.
+#[derive(Clone)]
+pub struct Feed {
+    pub input: usize,
+    pub table: Id,
+    pub projection: Projection,
+}
+
+impl Binding {
+    /// Binds the stored text. Also gives the plan that computes the table's rows afresh.
+    pub fn new(object: &Arc<Object>, sources: &Sources) -> Result<(Self, LogicalPlan)> {
+        let query = parse_query(&definition(object)?.query.text);
+        // A position would be in the stored text, which the user is not looking at.
+        query.and_then(|query| Self::of(object, &query, sources)).map_err(|error| error.at(None))
+    }
+
+    pub fn of(
+        object: &Arc<Object>,
+        query: &ast::Query,
+        sources: &Sources,
+    ) -> Result<(Self, LogicalPlan)> {
+        let table = definition(object)?;
+        let resolver = Resolver::new(sources);
+        let binder = resolver.binder(table);
+        let mut bound = binder.query(query)?;
+        let layout = follow(table, declare(bound.columns.clone(), &table.query.columns)?)?;
+        check_cluster_keys(&binder, &layout)?;
+        let columns = layout.visible();
+        if columns.iter().zip(&bound.columns).any(|(a, b)| a.column_type != b.column_type) {
+            bound = binder.query_into(query, &columns)?;
+        }
+        let maintenance = table.is_incremental.then(|| Maintenance::new(&bound.plan));
+        let lookups = resolver.into_lookups();
+        let feeds = maintenance.as_ref().and_then(|how| how.as_ref().ok()).map(|how| &*how.feeds);
+        let inputs = lookups.iter().map(|lookup| input(lookup, feeds)).collect();
+        let basis = Arc::new(Basis { revision: table.revision, inputs, output: layout.stored() });
+        let reads_clock = reads_clock(&bound.plan)?;
+        let object = object.clone();
+        Ok((Self { object, lookups, layout, basis, reads_clock, maintenance }, bound.plan))
+    }
+
+    /// Whether binding again would find the very same objects.
+    pub fn is_current(&self, object: &Arc<Object>, sources: &Sources) -> bool {
+        let is_same = |lookup: &Lookup| {
+            sources.object(&lookup.name).is_ok_and(|found| Arc::ptr_eq(found, &lookup.object))
+        };
+        Arc::ptr_eq(&self.object, object) && self.lookups.iter().all(is_same)
+    }
+}
+
+pub fn definition(object: &Object) -> Result<&DynamicTable> {
+    object.dynamic().ok_or_else(|| Error::internal("the object is no dynamic table"))
+}
+
+impl Maintenance {
+    pub fn new(query: &LogicalPlan) -> Result<Self> {
+        let tables = RefCell::new(HashMap::default());
+        let identify = |scan: &TableScan| {
+            let table = StoredTable::of(scan)?;
+            tables.borrow_mut().insert(table.id.0, table.clone());
+            Some(SourceTable { id: table.id.0, rows: table.rows() })
+        };
+        let plan = Arc::new(Plan::new(query, &identify)?);
+        let tables = tables.into_inner();
+        let feeds = plan.sources().map(|(input, source)| {
+            let projection = tables[&source.table].projection(&source.columns);
+            Feed { input, table: source.table, projection }
+        });
+        Ok(Self { feeds: feeds.collect(), plan })
+    }
+}
+
+/// Without feeds, every column counts as used.
+fn input(Lookup { name, object, is_boundary }: &Lookup, feeds: Option<&[Feed]>) -> Input {
+    let is_used = |column| {
+        let reads =
+            |feed: &Feed| feed.table == object.id && feed.projection.columns.contains(&column);
+        feeds.is_none_or(|feeds| feeds.iter().any(reads))
+    };
+    let columns = object.layout().map(|layout| {
+        let used = layout.columns.iter().filter(|column| is_used(column.stored()));
+        BTreeMap::from_iter(used.map(|column| (column.name.clone(), column.stored())))
+    });
+    Input { name: name.clone(), id: object.id, is_boundary: *is_boundary, columns }
+}
+
+/// The layout for these columns. One that the table already has keeps its id, and may widen.
+fn follow(table: &DynamicTable, columns: Vec<Column>) -> Result<Layout> {
+    let mut layout = table.layout.clone();
+    layout.columns.clear();
+    for (position, column) in columns.into_iter().enumerate() {
+        let declared = table.query.columns.get(position);
+        let Some(old) = table.layout.find(&column.name) else {
+            layout.add(column).comment = declared.and_then(|declared| declared.comment.clone());
+            continue;
+        };
+        let column_type = widened(old.column_type, column.column_type).ok_or_else(|| {
+            let (name, from, to) = (&old.name, old.column_type, column.column_type);
+            Error::invalid(format!("The column {name} is {from}, but the query now gives {to}."))
+                .with_hint("Use CREATE OR REPLACE DYNAMIC TABLE to change its type.")
+        })?;
+        layout.columns.push_mut(old.clone()).column_type = column_type;
+    }
+    Ok(layout)
+}
+
+/// A type that holds every value of both, if stored values can be read as it.
+fn widened(old: ColumnType, new: ColumnType) -> Option<ColumnType> {
+    let is_fixed = |one| matches!(one, ColumnType::Int | ColumnType::Number { .. });
+    let is_alike = old.arrow() == new.arrow() || (is_fixed(old) && is_fixed(new));
+    common_type(&[Some(old), Some(new)]).ok()?.filter(|_| is_alike)
+}
+
+pub fn is_clock(expression: &Expr) -> bool {
+    matches!(expression, Expr::ScalarFunction(call) if call.func.signature().volatility == Volatility::Stable)
+}
+
+fn reads_clock(plan: &LogicalPlan) -> Result<bool> {
+    let mut found = false;
+    let mut look = |expression: &Expr| {
+        found |= expression.exists(|part| Ok(is_clock(part)))?;
+        Ok(TreeNodeRecursion::Continue)
+    };
+    plan.apply_with_subqueries(|node| node.apply_expressions(&mut look))
+        .map_err(from_datafusion)?;
+    Ok(found)
+}

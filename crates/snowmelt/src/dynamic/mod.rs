@@ -1,0 +1,32 @@
+//! Dynamic tables.
+//!
+//! The invariant: a table's rows equal its query at its data timestamp. A [`run`] takes one data
+//! timestamp and brings a set of tables to it, upstream first. Each table has a queue, which a run
+//! joins in the same turn as it takes its timestamp. So a table refreshes for one timestamp at a
+//! time, in order, and a consumer is handed exactly the version that was made for its own.
+//!
+//! | Module | Its job |
+//! |---|---|
+//! | `binding` | What a definition means now: its inputs, columns and plan |
+//! | `lineage` | Which tables read which |
+//! | `refresher` | Each table's queue, and what it keeps in memory |
+//! | `schedule` | Starts the runs that are due |
+//! | `run` | Orders one run, and records how each refresh ended |
+//! | `refresh`, `incremental`, `full`, `frozen` | Work out one table's change |
+//! | `history`, `graph_history`, `functions` | The logs, and their table functions |
+
+pub mod binding;
+pub mod frozen;
+mod full;
+pub mod functions;
+pub mod graph_history;
+pub mod history;
+mod incremental;
+pub mod lineage;
+mod refresh;
+mod refresher;
+pub mod run;
+pub mod schedule;
+
+pub use self::refresh::Action;
+pub use self::refresher::Refresher;

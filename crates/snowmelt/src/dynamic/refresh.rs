@@ -1,0 +1,201 @@
+//! One table's refresh: deciding what it takes, and staging its change.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use snowmelt_storage::{StagedWrite, Table, TableId, TableWriter};
+use snowmelt_types::{Error, Result, Timestamp};
+
+use super::binding::{Binding, Sources, definition};
+use super::frozen::Region;
+use super::incremental::Running;
+use super::{full, incremental};
+use crate::catalog::{Basis, ConfiguredMode, Id, Object, Refreshed, Versions};
+use crate::database::Database;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Action {
+    #[default]
+    NoData,
+    Incremental,
+    Full,
+    Reinitialize,
+}
+
+/// What a refresh that succeeded did. Its JSON is part of the stored format.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Work {
+    pub action: Action,
+    pub reinit_reason: Option<String>,
+    pub rebuilt: bool,
+    pub rows_read: u64,
+    pub inserted: u64,
+    pub deleted: u64,
+    pub parts_added: u64,
+    pub peak_state_bytes: u64,
+    pub changed_inputs: Vec<ChangedInput>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ChangedInput {
+    pub name: String,
+    pub kind: String,
+    pub inserted: u64,
+    pub deleted: u64,
+}
+
+/// A table that is to be brought to the data timestamp of `sources`.
+pub struct Job {
+    pub database: Arc<Database>,
+    pub object: Arc<Object>,
+    pub binding: Arc<Binding>,
+    pub sources: Sources,
+    /// What the table is the result of, and its rows, unless it is not initialised.
+    pub last: Option<(Refreshed, Table)>,
+    pub tables: BTreeMap<Id, Table>,
+    /// The version to read of each of `tables`.
+    pub versions: Versions,
+}
+
+impl Job {
+    pub fn new(
+        database: Arc<Database>,
+        object: Arc<Object>,
+        binding: Arc<Binding>,
+        sources: Sources,
+        last: Option<(Refreshed, Table)>,
+    ) -> Result<Self> {
+        let (mut tables, mut versions) = (BTreeMap::new(), Versions::new());
+        for lookup in binding.lookups.iter().filter(|lookup| lookup.object.layout().is_some()) {
+            let (id, state) = (lookup.object.id, sources.of(lookup.object.id));
+            state.catalog.check_initialized(&lookup.object)?;
+            let table = state.snapshot.table(TableId(id))?;
+            versions.insert(id, table.version_at(Timestamp::MAX));
+            tables.insert(id, table);
+        }
+        Ok(Self { database, object, binding, sources, last, tables, versions })
+    }
+
+    /// Decided from metadata alone.
+    pub fn has_no_data(&self) -> bool {
+        let is_same =
+            |last: &Refreshed| last.versions == self.versions && last.basis == self.binding.basis;
+        !self.binding.reads_clock && self.last.as_ref().is_some_and(|(last, _)| is_same(last))
+    }
+
+    pub fn progress(&self) -> Refreshed {
+        let (basis, versions) = (self.binding.basis.clone(), self.versions.clone());
+        Refreshed { data_timestamp: self.sources.state.at, basis, versions }
+    }
+
+    /// Stages the table's change. On an error, `running` is kept only if it can go on.
+    pub async fn stage(&self, running: &mut Option<Running>) -> Result<(StagedWrite, Work)> {
+        let mut work = Work { changed_inputs: self.changed_inputs(), ..Work::default() };
+        let write = match &self.binding.maintenance {
+            Some(Ok(maintenance)) => {
+                work.reinit_reason = self.reinit_reason();
+                if work.reinit_reason.is_none() && self.is_cheaper_afresh(&work.changed_inputs)? {
+                    work.reinit_reason = Some("More rows changed than the sources hold.".into());
+                    *running = None;
+                }
+                let is_afresh = work.reinit_reason.is_some();
+                work.action = if is_afresh { Action::Reinitialize } else { Action::Incremental };
+                incremental::refresh(self, maintenance, running, &mut work).await?
+            }
+            Some(Err(reason)) => {
+                let error = reason.clone().context("It can no longer be refreshed incrementally");
+                return Err(error.with_code("002766", "0A000"));
+            }
+            None => {
+                (*running, work.action) = (None, Action::Full);
+                full::refresh(self, &mut work).await?
+            }
+        };
+        work.inserted = write.inserted();
+        work.deleted += write.deleted();
+        work.parts_added = write.parts();
+        Ok((write, work))
+    }
+
+    pub fn writer(&self) -> TableWriter {
+        self.database.store.writer(self.object.table_id(), self.binding.layout.stored())
+    }
+
+    /// The rows to leave alone. A first refresh has none.
+    pub fn frozen_region(&self) -> Result<Option<Region>> {
+        let table = definition(&self.object)?;
+        let text = table.frozen_where.as_ref().filter(|_| self.last.is_some());
+        text.map(|text| Region::new(text, table, &self.binding.layout, &self.sources)).transpose()
+    }
+
+    /// Whether every source still has its changes since `versions`.
+    pub fn can_follow(&self, versions: &Versions) -> bool {
+        self.tables.iter().all(|(id, table)| {
+            let range = table.oldest_readable()..=self.versions[id];
+            versions.get(id).is_some_and(|version| range.contains(version))
+        })
+    }
+
+    fn changed_inputs(&self) -> Vec<ChangedInput> {
+        let changed = self.binding.lookups.iter().filter_map(|lookup| {
+            let table = self.tables.get(&lookup.object.id)?;
+            let consumed =
+                self.last.as_ref().and_then(|(last, _)| last.versions.get(&lookup.object.id));
+            let (inserted, deleted) = table.rows_written_since(consumed.copied());
+            let (name, kind) = (lookup.name.to_string(), lookup.object.kind_name().into());
+            (inserted + deleted > 0).then_some(ChangedInput { name, kind, inserted, deleted })
+        });
+        changed.collect()
+    }
+
+    /// Only ADAPTIVE asks: after an overwrite, say, taking back every old row is the slower way.
+    fn is_cheaper_afresh(&self, changed: &[ChangedInput]) -> Result<bool> {
+        let is_adaptive = definition(&self.object)?.configured_mode == ConfiguredMode::Adaptive;
+        let written: u64 = changed.iter().map(|input| input.inserted + input.deleted).sum();
+        let held = self.tables.values().chain(self.last.iter().map(|(_, stored)| stored));
+        let held: u64 = held.map(|table| table.row_count(Timestamp::MAX)).sum();
+        Ok(is_adaptive && self.last.is_some() && written > held)
+    }
+
+    fn reinit_reason(&self) -> Option<String> {
+        let (last, _) = self.last.as_ref()?;
+        difference(&last.basis, &self.binding.basis).or_else(|| {
+            let is_new = |id| !last.versions.contains_key(id);
+            let has_expired = !self.versions.keys().any(is_new) && !self.can_follow(&last.versions);
+            has_expired.then(|| "The changes of a source are no longer kept.".into())
+        })
+    }
+}
+
+/// Why the stored rows say nothing of the new ones. A column that comes or goes is no reason.
+fn difference(old: &Basis, new: &Basis) -> Option<String> {
+    if old.revision != new.revision {
+        return Some("The definition of the dynamic table changed.".into());
+    }
+    for input in &new.inputs {
+        let name = &input.name;
+        let Some(before) = old.inputs.iter().find(|before| before.name == *name) else { continue };
+        if before.id != input.id {
+            return Some(format!("'{name}' was replaced."));
+        }
+        let Some((before, now)) = before.columns.as_ref().zip(input.columns.as_ref()) else {
+            continue;
+        };
+        let replaced =
+            now.iter().find(|(name, now)| before.get(*name).is_some_and(|c| c.id != now.id));
+        if let Some((column, _)) = replaced {
+            return Some(format!("The column {column} of '{name}' was replaced."));
+        }
+    }
+    let is_old = new.output.iter().map(|column| old.output.iter().any(|old| old.id == column.id));
+    let has_shifted = is_old.skip_while(|is_old| *is_old).any(|is_old| is_old);
+    has_shifted.then(|| "A new column comes before older ones.".into())
+}
+
+pub fn redefined() -> Error {
+    Error::new(snowmelt_types::ErrorKind::Cancelled, "It was dropped or redefined meanwhile.")
+        .with_code("002724", "57014")
+}

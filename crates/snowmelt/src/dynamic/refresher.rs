@@ -1,0 +1,159 @@
+//! What the engine holds in memory for dynamic tables. All of it can be made again.
+
+use std::mem;
+use std::sync::Arc;
+use std::time::Duration;
+
+use foldhash::HashMap;
+use parking_lot::Mutex;
+use snowmelt_scheduler::Agenda;
+use snowmelt_types::Timestamp;
+use tokio::sync::{Notify, oneshot};
+
+use super::binding::Binding;
+use super::history::Entry;
+use super::incremental::Running;
+use super::lineage::Lineage;
+use crate::catalog::{Catalog, Id};
+use crate::database::{Database, State};
+
+#[derive(Default)]
+pub struct Refresher {
+    /// Tells the scheduler that its agenda may be out of date.
+    pub wake: Notify,
+    /// Held while a simulated clock is moved.
+    pub moving_clock: tokio::sync::Mutex<()>,
+    /// Held from reading the agenda until its runs have their tickets.
+    pub ticking: tokio::sync::Mutex<()>,
+    lineage: Mutex<Arc<Lineage>>,
+    slots: Mutex<HashMap<Id, Slot>>,
+}
+
+#[derive(Default)]
+struct Slot {
+    /// Ends with the last ticket in the queue.
+    tail: Option<oneshot::Receiver<()>>,
+    tickets: usize,
+    last_tick: Option<Timestamp>,
+    /// How long a refresh takes: the slowest lately.
+    work: Duration,
+    executing: Option<(Timestamp, Entry)>,
+    kept: Kept,
+}
+
+/// What one refresh of a table leaves for the next.
+#[derive(Default)]
+pub struct Kept {
+    pub binding: Option<Arc<Binding>>,
+    pub running: Option<Running>,
+}
+
+impl Refresher {
+    pub fn lineage(&self, state: &State) -> Arc<Lineage> {
+        let known = self.lineage.lock().clone();
+        if known.catalog.has_same_objects(&state.catalog) {
+            return known;
+        }
+        let lineage = Arc::new(Lineage::new(state, &known));
+        *self.lineage.lock() = lineage.clone();
+        lineage
+    }
+
+    /// Frees the state of dropped tables.
+    pub fn objects_changed(&self, catalog: &Catalog) {
+        self.slots.lock().retain(|id, slot| slot.tickets > 0 || catalog.live(*id).is_some());
+        self.wake.notify_waiters();
+    }
+
+    pub fn clear(&self) {
+        self.slots.lock().clear();
+    }
+
+    pub fn agenda(&self, lineage: &Lineage, catalog: &Catalog, now: Timestamp) -> Agenda {
+        let slots = self.slots.lock();
+        lineage.graph.agenda(now, |id| {
+            let slot = slots.get(&id);
+            let refreshed = catalog.last_refresh(id).map(|last| last.data_timestamp);
+            let since = refreshed.or_else(|| Some(catalog.get(id)?.created_on));
+            snowmelt_scheduler::Activity {
+                last_tick: since.max(slot.and_then(|slot| slot.last_tick)).unwrap_or(now),
+                work: slot.map_or(Duration::ZERO, |slot| slot.work),
+                is_refreshing: slot.is_some_and(|slot| slot.tickets > 0),
+            }
+        })
+    }
+
+    pub fn skip_tick(&self, id: Id, at: Timestamp) {
+        self.slots.lock().entry(id).or_default().last_tick = Some(at);
+    }
+
+    /// The refreshes under way, each with its table and data timestamp.
+    pub fn executing(&self) -> Vec<(Id, Timestamp, Entry)> {
+        let slots = self.slots.lock();
+        let under_way = slots.iter().filter_map(|(id, slot)| Some((*id, slot.executing.clone()?)));
+        under_way.map(|(id, (at, entry))| (id, at, entry)).collect()
+    }
+}
+
+/// A place in a table's queue, which is given up when this is dropped.
+pub struct Ticket {
+    pub id: Id,
+    database: Arc<Database>,
+    previous: Option<oneshot::Receiver<()>>,
+    _done: oneshot::Sender<()>,
+}
+
+impl Ticket {
+    /// The caller has held the database's turn since it took the data timestamp.
+    pub fn new(database: &Arc<Database>, id: Id, data_timestamp: Timestamp) -> Self {
+        let (_done, tail) = oneshot::channel();
+        let mut slots = database.refresher.slots.lock();
+        let slot = slots.entry(id).or_default();
+        slot.tickets += 1;
+        slot.last_tick = Some(data_timestamp);
+        Self { id, database: database.clone(), previous: slot.tail.replace(tail), _done }
+    }
+
+    /// Waits until the table is ours.
+    pub async fn turn(&mut self) {
+        if let Some(previous) = self.previous.take() {
+            previous.await.ok();
+        }
+    }
+
+    fn with_slot<T>(&self, work: impl FnOnce(&mut Slot) -> T) -> T {
+        work(self.database.refresher.slots.lock().entry(self.id).or_default())
+    }
+
+    /// Until it is put back, a failure or a panic costs the table its operator state.
+    pub fn take_kept(&self) -> Kept {
+        self.with_slot(|slot| mem::take(&mut slot.kept))
+    }
+
+    pub fn keep(&self, kept: Kept) {
+        self.with_slot(|slot| slot.kept = kept);
+    }
+
+    pub fn show_executing(&self, data_timestamp: Timestamp, entry: Entry) {
+        self.with_slot(|slot| slot.executing = Some((data_timestamp, entry)));
+    }
+
+    /// A slow refresh counts at once, and fades over some twenty quicker ones.
+    pub fn learn(&self, took: Duration) {
+        self.with_slot(|slot| slot.work = took.max(slot.work * 7 / 8));
+    }
+}
+
+impl Drop for Ticket {
+    fn drop(&mut self) {
+        let is_live = self.database.state().catalog.live(self.id).is_some();
+        let is_last = self.with_slot(|slot| {
+            slot.executing = None;
+            slot.tickets = slot.tickets.saturating_sub(1);
+            slot.tickets == 0
+        });
+        if is_last && !is_live {
+            self.database.refresher.slots.lock().remove(&self.id);
+        }
+    }
+}

@@ -1,0 +1,64 @@
+//! The functions that need the session or the catalog. Each is worked out once, while binding.
+
+use datafusion::common::ScalarValue;
+use datafusion::logical_expr::lit;
+use snowmelt_functions::Typed;
+use snowmelt_sql::parse_name;
+use snowmelt_types::{ColumnType, Error, QualifiedName, Result};
+
+use super::ddl_text::get_ddl;
+use super::resolver::Resolver;
+
+type Function = fn(&Resolver, &[ScalarValue]) -> Option<Result<Typed>>;
+
+/// Each with its parameters. A function gives `None` for arguments that do not fit them.
+const FUNCTIONS: &[(&str, &str, Function)] = &[
+    ("CURRENT_ROLE", "", |r, args| args.is_empty().then(|| text(Some(r.session.role.clone())))),
+    ("CURRENT_USER", "", |_, args| args.is_empty().then(|| text(Some("ADMIN".into())))),
+    ("CURRENT_WAREHOUSE", "", |r, args| args.is_empty().then(|| text(r.session.warehouse.clone()))),
+    ("GET_DDL", "'kind', 'name'", |r, args| {
+        let [kind, name] = args else { return None };
+        let (kind, name) = (kind.try_as_str()??, r.name_in(name)?);
+        Some(name.and_then(|name| text(Some(get_ddl(&r.state.catalog, kind, &name)?))))
+    }),
+    ("LAST_QUERY_ID", "[position]", |r, args| match args {
+        [] => Some(text(r.session.results.id(-1))),
+        [ScalarValue::Int64(Some(position))] => Some(text(r.session.results.id(*position))),
+        _ => None,
+    }),
+    ("SYSTEM$STREAM_GET_TABLE_TIMESTAMP", "'stream'", |r, args| {
+        let [name] = args else { return None };
+        Some(r.name_in(name)?.and_then(|name| r.stream_table_timestamp(&name)))
+    }),
+    ("SYSTEM$STREAM_HAS_DATA", "'stream'", |r, args| {
+        let [name] = args else { return None };
+        let has_data = r.name_in(name)?.and_then(|name| r.stream_has_data(&name));
+        Some(has_data.map(|has_data| Typed::new(lit(has_data), ColumnType::Boolean)))
+    }),
+];
+
+pub fn is_session_function(name: &str) -> bool {
+    FUNCTIONS.iter().any(|(known, ..)| *known == name)
+}
+
+fn text(value: Option<String>) -> Result<Typed> {
+    Ok(Typed::new(lit(ScalarValue::Utf8(value)), ColumnType::TEXT))
+}
+
+impl Resolver<'_> {
+    pub fn call(&self, name: &str, args: &[ScalarValue]) -> Result<Option<Typed>> {
+        let Some((_, parameters, function)) = FUNCTIONS.iter().find(|(known, ..)| *known == name)
+        else {
+            return Ok(None);
+        };
+        let misuse =
+            || Err(Error::invalid(format!("Invalid arguments: write {name}({parameters}).")));
+        function(self, args).unwrap_or_else(misuse).map(Some)
+    }
+
+    /// The name that a string spells, if the value is a string.
+    pub fn name_in(&self, value: &ScalarValue) -> Option<Result<QualifiedName>> {
+        let name = parse_name(value.try_as_str()??).map_err(|error| error.at(None));
+        Some(name.and_then(|name| self.session.namespace.qualify(&name)))
+    }
+}

@@ -1,0 +1,262 @@
+//! Runs statements: a session's state, and a module for each kind of statement.
+//!
+//! A statement changes the session only in its last step, after its last `await` that can fail. So
+//! one that fails or is cancelled leaves nothing behind but the locks of its transaction.
+
+mod copy;
+mod ddl_text;
+mod describe;
+mod dml;
+mod drop;
+mod dynamic_table;
+mod explain;
+pub mod functions;
+pub mod namespace;
+mod point;
+mod refresh;
+mod resolver;
+mod results;
+mod settings;
+mod show;
+mod stream;
+mod stream_reading;
+pub mod table;
+mod transaction;
+mod view;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use datafusion::common::ScalarValue;
+use futures::StreamExt;
+use snowmelt_sql::statement::{CreateMode, Statement};
+use snowmelt_sql::{Parsed, Source, ast, parse};
+use snowmelt_types::{Error, Namespace, ObjectName, Result, Timestamp, quote_identifier};
+
+use self::results::Results;
+use self::settings::Settings;
+use self::transaction::Transaction;
+use crate::catalog::{
+    Catalog, DEFAULT_DATABASE, DEFAULT_ROLE, DEFAULT_SCHEMA, Id, Kind, Object, Properties,
+};
+use crate::database::{Database, Edit};
+use crate::output::{self, Output};
+use crate::{Progress, dynamic, read};
+
+/// A session.
+pub struct Context {
+    pub base_directory: PathBuf,
+    pub on_progress: Option<Arc<dyn Fn(Progress) + Send + Sync>>,
+    database: Arc<Database>,
+    namespace: Namespace,
+    /// These two are labels, which need name nothing.
+    role: String,
+    warehouse: Option<String>,
+    settings: Settings,
+    transaction: Option<Transaction>,
+    results: Results,
+    /// Of the statement in hand: its parameters, and the time of its commit.
+    parameters: Vec<ScalarValue>,
+    committed: Option<Timestamp>,
+}
+
+impl Context {
+    pub fn new(database: Arc<Database>) -> Self {
+        let namespace = Namespace {
+            database: Some(DEFAULT_DATABASE.into()),
+            schema: Some(DEFAULT_SCHEMA.into()),
+        };
+        Self {
+            base_directory: PathBuf::new(),
+            on_progress: None,
+            database,
+            namespace,
+            role: DEFAULT_ROLE.into(),
+            warehouse: None,
+            settings: Settings::default(),
+            transaction: None,
+            results: Results::default(),
+            parameters: Vec::new(),
+            committed: None,
+        }
+    }
+
+    pub async fn execute(
+        &mut self,
+        source: &Source,
+        parameters: Vec<ScalarValue>,
+    ) -> Result<Output> {
+        (self.parameters, self.committed) = (parameters, None);
+        let output = match parse(source) {
+            Ok(parsed) => self.run(parsed).await,
+            Err(error) => Err(error),
+        };
+        if output.is_err() && self.settings.abort_on_error {
+            self.transaction = None;
+        }
+        let seen = self.database.state().at;
+        self.results.record(output, self.committed, seen)
+    }
+
+    async fn run(&mut self, Parsed { statement, parameters }: Parsed) -> Result<Output> {
+        if parameters != self.parameters.len() {
+            let given = self.parameters.len();
+            let problem =
+                format!("The statement has {parameters} parameters, but got {given} values.");
+            return Err(Error::invalid(problem).with_code("002049", "42601"));
+        }
+        if is_ddl(&statement) {
+            self.commit_transaction().await?;
+        }
+        match statement {
+            Statement::Query(query) => self.query(&query).await,
+            Statement::Explain(explain) => self.explain(&explain),
+            Statement::Insert(insert) => self.insert(&insert).await,
+            Statement::MultiInsert(_) => Err(Error::unsupported("INSERT ALL and INSERT FIRST")),
+            Statement::Update(update) => self.update(&update).await,
+            Statement::Delete(delete) => self.delete(&delete).await,
+            Statement::Truncate(truncate) => self.truncate(&truncate).await,
+            Statement::Merge(_) => Err(Error::unsupported("MERGE")),
+            Statement::CopyInto(copy) => self.copy_into(&copy).await,
+            Statement::CreateDatabase(create) => self.create_database(&create).await,
+            Statement::CreateSchema(create) => self.create_schema(&create).await,
+            Statement::CreateTable(create) => self.create_table(&create).await,
+            Statement::AlterTable(alter) => self.alter_table(&alter).await,
+            Statement::CreateView(create) => self.create_view(&create).await,
+            Statement::AlterView(alter) => self.alter_view(&alter).await,
+            Statement::CreateDynamicTable(create) => self.create_dynamic_table(&create).await,
+            Statement::AlterDynamicTable(alter) => self.alter_dynamic_table(&alter).await,
+            Statement::Refresh(refresh) => self.refresh_statement(&refresh).await,
+            Statement::CreateStream(create) => self.create_stream(&create).await,
+            Statement::AlterStream(alter) => self.alter_stream(&alter).await,
+            Statement::Drop(drop) => self.drop_object(&drop).await,
+            Statement::Undrop(object) => self.undrop(&object).await,
+            Statement::Show(show) => self.show(&show),
+            Statement::Describe(describe) => self.describe(&describe),
+            Statement::Use(target) => self.use_object(target),
+            Statement::Begin { name: _ } => self.begin().await.and_then(|()| Output::done()),
+            Statement::Commit => self.commit_transaction().await.and_then(|()| Output::done()),
+            Statement::Rollback => self.rollback(),
+            Statement::AlterSession(change) => self.alter_session(&change).await,
+            Statement::AlterAccount(change) => self.alter_account(&change).await,
+            Statement::Wait(wait) => {
+                dynamic::schedule::wait(&self.database, wait.duration).await?;
+                Output::line("SYSTEM$WAIT", format!("waited {}", wait.text))
+            }
+        }
+    }
+
+    async fn query(&mut self, query: &ast::Query) -> Result<Output> {
+        let (bound, uses) = self.bind(&self.state()?, |binder| binder.query(query))?;
+        self.renew_streams(&uses).await?;
+        let schema = output::schema(&bound.columns);
+        let batches = read::run(&self.database, &bound.plan).await?.map(move |batch| {
+            let batch = batch?;
+            read::with_schema(&schema, batch.columns().to_vec(), batch.num_rows())
+        });
+        Ok(Output { columns: bound.columns, batches: batches.boxed() })
+    }
+
+    /// An object that is not yet in any catalog.
+    fn new_object(
+        &self,
+        catalog: &Catalog,
+        name: &ObjectName,
+        properties: Properties,
+        kind: Kind,
+    ) -> Result<Object> {
+        let name = self.namespace.qualify(name)?;
+        let parent = catalog.parent_of(&name)?;
+        Ok(Object {
+            properties,
+            ..new_object(&self.database, parent, &name.name, &self.role, kind)
+        })
+    }
+
+    /// The object to alter, or `None` if IF EXISTS excuses its absence.
+    fn existing(
+        &self,
+        catalog: &Catalog,
+        name: &ObjectName,
+        if_exists: bool,
+    ) -> Result<Option<Arc<Object>>> {
+        let name = self.namespace.qualify(name)?;
+        if if_exists {
+            Ok(catalog.find(&name).cloned())
+        } else {
+            catalog.object(&name).cloned().map(Some)
+        }
+    }
+
+    async fn commit(&mut self, edit: Edit) -> Result<()> {
+        self.committed = Some(edit.commit().await?.at);
+        Ok(())
+    }
+
+    /// Ends a CREATE. `add` puts in whatever goes with the object, unless one is there already.
+    async fn create(
+        &mut self,
+        object: Object,
+        mode: CreateMode,
+        add: impl FnOnce(&mut Edit) -> Result<()>,
+    ) -> Result<Output> {
+        let mut edit = self.database.edit().await;
+        if !edit.catalog.create(object.clone(), mode)? {
+            return already_there(&object);
+        }
+        add(&mut edit)?;
+        self.commit(edit).await?;
+        Output::status(created(&object))
+    }
+}
+
+fn new_object(database: &Database, parent: Id, name: &str, owner: &str, kind: Kind) -> Object {
+    Object {
+        id: database.store.new_table_id().0,
+        parent,
+        name: name.into(),
+        owner: owner.into(),
+        created_on: database.clock.now(),
+        dropped_on: None,
+        properties: Properties::default(),
+        kind,
+    }
+}
+
+fn created(object: &Object) -> String {
+    let kind = object.kind_name().replace('_', " ");
+    let (initial, rest) = kind.split_at(1);
+    format!(
+        "{initial}{} {} successfully created.",
+        rest.to_lowercase(),
+        quote_identifier(&object.name)
+    )
+}
+
+fn already_there(object: &Object) -> Result<Output> {
+    Output::status(format!(
+        "{} already exists, statement succeeded.",
+        quote_identifier(&object.name)
+    ))
+}
+
+/// DDL first commits the open transaction.
+fn is_ddl(statement: &Statement) -> bool {
+    use Statement::*;
+    matches!(
+        statement,
+        CreateDatabase(_)
+            | CreateSchema(_)
+            | CreateTable(_)
+            | AlterTable(_)
+            | CreateView(_)
+            | AlterView(_)
+            | CreateDynamicTable(_)
+            | AlterDynamicTable(_)
+            | CreateStream(_)
+            | AlterStream(_)
+            | Drop(_)
+            | Undrop(_)
+            | AlterAccount(_)
+    )
+}

@@ -1,0 +1,108 @@
+//! What names stand for in a session's statement.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+
+use datafusion::common::ScalarValue;
+use snowmelt_functions::Typed;
+use snowmelt_sql::bind::{self, Argument, Binder, Relation, TableVersion};
+use snowmelt_types::{Error, Namespace, ObjectName, QualifiedName, Result, Timestamp};
+
+use super::Context;
+use crate::catalog::{Id, Kind, Offset};
+use crate::database::State;
+use crate::dynamic::functions::{Arguments, table_function};
+use crate::read;
+
+/// What a statement asked of streams while it was bound. No optimiser has seen it yet.
+#[derive(Default)]
+pub struct Uses {
+    /// The streams that it reads, with the offsets that consuming them would leave.
+    pub consumed: BTreeMap<Id, Offset>,
+    /// The streams that SYSTEM$STREAM_HAS_DATA found empty.
+    pub found_empty: Vec<Id>,
+}
+
+pub struct Resolver<'a> {
+    pub session: &'a Context,
+    pub state: &'a State,
+    pub now: Timestamp,
+    /// The plan will not be run, so it may name what cannot be read just now.
+    pub only_describes: bool,
+    pub uses: RefCell<Uses>,
+}
+
+impl Context {
+    pub(super) fn resolver<'a>(&'a self, state: &'a State) -> Resolver<'a> {
+        let now = self.database.clock.now();
+        Resolver { session: self, state, now, only_describes: false, uses: RefCell::default() }
+    }
+
+    pub(super) fn bind<T>(
+        &self,
+        state: &State,
+        bind: impl FnOnce(&Binder) -> Result<T>,
+    ) -> Result<(T, Uses)> {
+        let resolver = self.resolver(state);
+        let bound = bind(&resolver.binder(&self.namespace))?;
+        Ok((bound, resolver.uses.into_inner()))
+    }
+
+    /// Binds for the sake of names and types alone.
+    pub(super) fn describe_with<T>(
+        &self,
+        state: &State,
+        namespace: &Namespace,
+        bind: impl FnOnce(&Binder) -> Result<T>,
+    ) -> Result<T> {
+        bind(&Resolver { only_describes: true, ..self.resolver(state) }.binder(namespace))
+    }
+}
+
+impl Resolver<'_> {
+    pub fn binder<'a>(&'a self, namespace: &'a Namespace) -> Binder<'a> {
+        Binder { catalog: self, namespace, now: self.now, parameters: &self.session.parameters }
+    }
+}
+
+impl bind::Catalog for Resolver<'_> {
+    fn relation(&self, name: &QualifiedName, version: Option<TableVersion>) -> Result<Relation> {
+        let State { catalog, snapshot, .. } = self.state;
+        let object = catalog.object(name)?;
+        if !self.only_describes {
+            catalog.check_initialized(object)?;
+        }
+        match (&object.kind, object.layout(), version) {
+            (Kind::Stream(stream), _, None) => self.stream(object, stream),
+            (Kind::Stream(_), _, Some(_)) => {
+                Err(Error::unsupported("AT, BEFORE or CHANGES on a stream"))
+            }
+            (_, _, Some(TableVersion { point, before, changes: Some(changes) })) => {
+                self.changes(object, &point, before, &changes)
+            }
+            (Kind::View(view), ..) => read::view(view),
+            (_, Some(layout), version) => {
+                let past = version.map(|version| self.past(object, &version.point, version.before));
+                Ok(read::table(object, layout, snapshot, past.unwrap_or(Ok(Timestamp::MAX))?))
+            }
+            _ => Err(Error::internal("a schema holds a database or a schema")),
+        }
+    }
+
+    fn boundary(&self, name: &QualifiedName) -> Result<Relation> {
+        self.relation(name, None)
+    }
+
+    fn table_function(&self, name: &ObjectName, args: Vec<Argument>) -> Result<Relation> {
+        let session = self.session;
+        if name.schema.is_none() && name.name == "RESULT_SCAN" {
+            return session.results.scan(&args);
+        }
+        let arguments = Arguments { given: args, namespace: &session.namespace, now: self.now };
+        table_function(&session.database, name, arguments)
+    }
+
+    fn session_function(&self, name: &str, args: &[ScalarValue]) -> Result<Option<Typed>> {
+        self.call(name, args)
+    }
+}

@@ -1,0 +1,148 @@
+//! CREATE, ALTER and SHOW of streams.
+
+use std::time::Duration;
+
+use snowmelt_sql::statement::{AlterStream, CreateMode, CreateStream, ObjectKind};
+use snowmelt_types::{Error, Result};
+
+use super::resolver::Uses;
+use super::show::{Item, comment, named, terse_listing};
+use super::stream_reading::{may_have_data, stale_after};
+use super::{Context, already_there, created};
+use crate::catalog::{Kind, Object, Offset, Properties, Stream, wrong_kind};
+use crate::database::State;
+use crate::output::Output;
+
+/// An empty stream's offset is moved on at most this often, since that costs a commit.
+const RENEWAL_INTERVAL: Duration = Duration::from_secs(10 * 60);
+
+fn stream_of(object: &Object) -> Option<&Stream> {
+    if let Kind::Stream(stream) = &object.kind { Some(stream) } else { None }
+}
+
+impl Context {
+    pub(super) async fn create_stream(&mut self, create: &CreateStream) -> Result<Output> {
+        let mut edit = self.database.edit().await;
+        let state = edit.moment().await;
+        let old = self.existing(&state.catalog, &create.name, true)?;
+        let old = old.filter(|old| stream_of(old).is_some());
+        if let (Some(old), CreateMode::IfNotExists) = (&old, create.mode) {
+            return already_there(old);
+        }
+        let (stream, offset) = self.new_stream(&state, create)?;
+        if let (Some(old), CreateMode::OrAlter) = (&old, create.mode) {
+            if stream_of(old) != Some(&stream) || create.point.is_some() {
+                return Err(Error::invalid(
+                    "CREATE OR ALTER can change only the comment of a stream.",
+                ));
+            }
+            edit.catalog
+                .update(old.id, |object| object.properties.comment.clone_from(&create.comment));
+            return self.commit(edit).await.and_then(|()| Output::done());
+        }
+        let properties = Properties { comment: create.comment.clone(), ..Properties::default() };
+        let object =
+            self.new_object(&state.catalog, &create.name, properties, Kind::Stream(stream))?;
+        edit.catalog.create(object.clone(), create.mode)?;
+        edit.catalog.offsets.insert(object.id, offset);
+        self.commit(edit).await?;
+        Output::status(created(&object))
+    }
+
+    fn new_stream(&self, state: &State, create: &CreateStream) -> Result<(Stream, Offset)> {
+        let name = self.namespace.qualify(&create.source)?;
+        let source = state.catalog.object_of_kind(&name, create.source_kind)?;
+        let resolver = self.resolver(state);
+        let (_, reads) = resolver.source(source)?;
+        resolver.check_tracked(&reads, create.append_only)?;
+        let at = create.point.as_ref().map_or(Ok(state.at), |clause| {
+            resolver.past_of_all(&reads, &resolver.evaluate(clause)?, clause.before)
+        })?;
+        let stream = Stream { source: source.id, reads, append_only: create.append_only };
+        Ok((stream, Offset { at, shows_initial_rows: create.show_initial_rows }))
+    }
+
+    pub(super) async fn alter_stream(&mut self, alter: &AlterStream) -> Result<Output> {
+        let mut edit = self.database.edit().await;
+        if let Some(object) = self.existing(&edit.catalog, &alter.name, alter.if_exists)? {
+            stream_of(&object).ok_or_else(|| wrong_kind(&object, ObjectKind::Stream))?;
+            edit.catalog
+                .update(object.id, |object| object.properties.comment.clone_from(&alter.comment));
+            self.commit(edit).await?;
+        }
+        Output::done()
+    }
+
+    /// Keeps the streams that SYSTEM$STREAM_HAS_DATA found empty from going stale.
+    pub(super) async fn renew_streams(&self, uses: &Uses) -> Result<()> {
+        for id in &uses.found_empty {
+            let old = self.database.clock.now().minus(RENEWAL_INTERVAL);
+            if self.database.state().catalog.offsets.get(id).is_none_or(|offset| offset.at > old) {
+                continue;
+            }
+            let mut edit = self.database.edit().await;
+            let state = edit.moment().await;
+            let stream = state.catalog.get(*id).and_then(|object| stream_of(object));
+            if let Some((stream, offset)) = stream.zip(edit.catalog.offsets.get_mut(id))
+                && !may_have_data(&state, stream, *offset, state.at)
+            {
+                offset.at = state.at;
+                edit.commit().await?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn show_streams(
+        &self,
+        state: &State,
+        items: &[Item],
+        terse: bool,
+    ) -> Result<Output> {
+        let (catalog, resolver) = (&state.catalog, self.resolver(state));
+        let source = |(_, object): &Item| catalog.live(stream_of(object)?.source);
+        let source_name = |item: &Item| {
+            source(item)
+                .map_or("No privilege or table dropped".into(), |o| catalog.name_of(o).to_string())
+        };
+        if terse {
+            return terse_listing(items).text("tableOn", source_name).finish();
+        }
+        let base_tables = |(_, object): &Item| {
+            let reads = stream_of(object)?.reads.iter().filter_map(|id| catalog.live(*id));
+            let mut names = Vec::from_iter(
+                reads.filter(|o| o.layout().is_some()).map(|o| catalog.name_of(o).to_string()),
+            );
+            names.sort();
+            names.dedup();
+            Some(names.join(", "))
+        };
+        let source_type = |item: &Item| {
+            Some(String::from(match source(item)?.kind {
+                Kind::View(_) => "View",
+                Kind::DynamicTable(_) => "Dynamic Table",
+                _ => "Table",
+            }))
+        };
+        let mode = |stream: &Stream| {
+            String::from(if stream.append_only { "APPEND_ONLY" } else { "DEFAULT" })
+        };
+        named(items)
+            .text("owner", |(_, object)| object.owner.clone())
+            .text("comment", comment)
+            .text("table_name", source_name)
+            .text("source_type", source_type)
+            .text("base_tables", base_tables)
+            .constant("type", "DELTA")
+            .text("stale", |(_, o)| {
+                stream_of(o).map(|stream| resolver.open(o, stream).is_err().to_string())
+            })
+            .text("mode", |(_, object)| stream_of(object).map(mode))
+            .time("stale_after", |(_, o)| {
+                stale_after(state, stream_of(o)?, *catalog.offsets.get(&o.id)?)
+            })
+            .constant("invalid_reason", "N/A")
+            .constant("owner_role_type", "ROLE")
+            .finish()
+    }
+}

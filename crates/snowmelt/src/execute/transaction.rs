@@ -1,0 +1,206 @@
+//! Transactions, and the steps that every statement which writes rows goes through.
+//!
+//! A statement takes its locks, reads the newest commits with its transaction's own writes on top,
+//! and stages its rows. Its [`Effects`] are then committed, or added to the open transaction. As it
+//! holds the lock from before it reads until the commit, the rows that it deletes still exist then.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use imbl::OrdMap;
+use snowmelt_sql::bind::Binder;
+use snowmelt_sql::statement::ObjectKind;
+use snowmelt_storage::StagedWrite;
+use snowmelt_types::{Error, ErrorKind, ObjectName, Result, Timestamp};
+
+use super::Context;
+use crate::catalog::{Catalog, Id, Kind, Layout, Object, Offset, wrong_kind};
+use crate::database::{Edit, State};
+use crate::locks::{Holder, Mode};
+use crate::output::Output;
+
+pub struct Transaction {
+    /// Streams are read up to this time.
+    pub started: Timestamp,
+    /// The offsets then, so that reads repeat.
+    pub offsets: OrdMap<Id, Offset>,
+    pub effects: Effects,
+}
+
+/// What is to happen at the commit.
+pub struct Effects {
+    pub locks: Arc<Holder>,
+    pub writes: Vec<StagedWrite>,
+    /// Each stream that was consumed, and its new offset.
+    pub consumed: BTreeMap<Id, Offset>,
+}
+
+impl Effects {
+    fn new(locks: Arc<Holder>) -> Self {
+        Self { locks, writes: Vec::new(), consumed: BTreeMap::new() }
+    }
+
+    fn is_empty(&self) -> bool {
+        self.writes.iter().all(StagedWrite::is_empty) && self.consumed.is_empty()
+    }
+
+    pub fn apply(self, edit: &mut Edit) -> Result<()> {
+        for write in self.writes {
+            if edit.catalog.live(write.table().0).is_none() {
+                let problem =
+                    "A table that this transaction wrote to has been dropped or replaced.";
+                return Err(Error::new(ErrorKind::NotFound, problem)
+                    .with_hint("The transaction was rolled back."));
+            }
+            edit.write(write);
+        }
+        for (stream, offset) in self.consumed {
+            if let Some(old) = edit.catalog.offsets.get_mut(&stream) {
+                *old = Offset { at: old.at.max(offset.at), ..offset };
+            }
+        }
+        edit.hold(self.locks);
+        Ok(())
+    }
+}
+
+/// A table that a statement writes to.
+pub struct Target {
+    pub object: Arc<Object>,
+    pub layout: Layout,
+}
+
+/// A statement that is bound, and holds all its locks.
+pub struct Prepared<T> {
+    pub bound: T,
+    pub targets: Vec<Target>,
+    pub effects: Effects,
+}
+
+impl Context {
+    /// What a statement that begins now reads.
+    pub(super) fn state(&self) -> Result<State> {
+        self.with_own_writes(self.database.state())
+    }
+
+    fn with_own_writes(&self, state: State) -> Result<State> {
+        let Some(transaction) = &self.transaction else { return Ok(state) };
+        Ok(State { snapshot: state.snapshot.with_pending(&transaction.effects.writes)?, ..state })
+    }
+
+    pub async fn begin(&mut self) -> Result<()> {
+        if self.transaction.is_none() {
+            let State { at, catalog, .. } = self.database.moment().await;
+            let effects = Effects::new(self.locks());
+            self.transaction = Some(Transaction { started: at, offsets: catalog.offsets, effects });
+        }
+        Ok(())
+    }
+
+    pub async fn commit_transaction(&mut self) -> Result<()> {
+        match self.transaction.take() {
+            Some(transaction) => self.commit_effects(transaction.effects).await,
+            None => Ok(()),
+        }
+    }
+
+    pub fn rollback(&mut self) -> Result<Output> {
+        self.transaction = None;
+        Output::done()
+    }
+
+    async fn commit_effects(&mut self, effects: Effects) -> Result<()> {
+        if effects.is_empty() {
+            return Ok(());
+        }
+        let mut edit = self.database.edit().await;
+        effects.apply(&mut edit)?;
+        self.commit(edit).await
+    }
+
+    /// Ends a statement that writes rows.
+    pub(super) async fn finish(&mut self, mut effects: Effects) -> Result<()> {
+        let Some(Transaction { effects: all, .. }) = &mut self.transaction else {
+            return self.commit_effects(effects).await;
+        };
+        all.writes.append(&mut effects.writes);
+        all.consumed.append(&mut effects.consumed);
+        Ok(())
+    }
+
+    /// The open transaction's locks, or else a holder for one statement.
+    pub(super) fn locks(&self) -> Arc<Holder> {
+        match &self.transaction {
+            Some(transaction) => transaction.effects.locks.clone(),
+            None => Arc::new(Holder::new(&self.database.locks)),
+        }
+    }
+
+    /// Takes the locks that are not yet held. False if there were none.
+    pub(super) async fn lock(
+        &self,
+        locks: &Holder,
+        catalog: &Catalog,
+        objects: impl IntoIterator<Item = Id>,
+        mode: Mode,
+    ) -> Result<bool> {
+        let mut wanted: Vec<_> = objects.into_iter().filter(|id| !locks.holds(*id, mode)).collect();
+        // In one order everywhere, so that single statements seldom deadlock.
+        wanted.sort_unstable();
+        for object in wanted.iter().filter_map(|id| catalog.get(*id)) {
+            let name = catalog.name_of(object);
+            locks.acquire(object.id, &name, mode, self.settings.lock_timeout).await?;
+        }
+        Ok(!wanted.is_empty())
+    }
+
+    /// Locks the targets of a DML statement, binds it, and locks the streams that it reads.
+    pub(super) async fn prepare<T>(
+        &mut self,
+        verb: &str,
+        targets: &[&ObjectName],
+        mode: Mode,
+        bind: impl Fn(&Binder, &[Target]) -> Result<T>,
+    ) -> Result<Prepared<T>> {
+        if !self.settings.autocommit && !targets.is_empty() {
+            self.begin().await?;
+        }
+        let (locks, mut reads_streams) = (self.locks(), false);
+        // Whatever was read before a lock was taken may be out of date, so each one starts it over.
+        loop {
+            let state = match reads_streams {
+                true => self.with_own_writes(self.database.moment().await)?,
+                false => self.state()?,
+            };
+            let found = targets.iter().map(|name| self.target(&state.catalog, name, verb));
+            let found = found.collect::<Result<Vec<_>>>()?;
+            let ids: Vec<_> = found.iter().map(|target| target.object.id).collect();
+            if self.lock(&locks, &state.catalog, ids, mode).await? {
+                continue;
+            }
+            let (bound, uses) = self.bind(&state, |binder| bind(binder, &found))?;
+            let streams: Vec<_> = uses.consumed.keys().copied().collect();
+            if self.lock(&locks, &state.catalog, streams, Mode::Exclusive).await? {
+                reads_streams = true;
+                continue;
+            }
+            self.renew_streams(&uses).await?;
+            let effects = Effects { consumed: uses.consumed, ..Effects::new(locks) };
+            return Ok(Prepared { bound, targets: found, effects });
+        }
+    }
+
+    fn target(&self, catalog: &Catalog, name: &ObjectName, verb: &str) -> Result<Target> {
+        let name = self.namespace.qualify(name)?;
+        let object = catalog.object(&name)?;
+        match &object.kind {
+            Kind::Table(layout) => Ok(Target { object: object.clone(), layout: layout.clone() }),
+            Kind::DynamicTable(_) => {
+                Err(Error::invalid(format!("Invalid Operation {verb} on Dynamic Table '{name}'."))
+                    .with_code("002706", "23001")
+                    .with_hint("Change the tables that it reads."))
+            }
+            _ => Err(wrong_kind(object, ObjectKind::Table)),
+        }
+    }
+}

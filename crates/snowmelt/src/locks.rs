@@ -1,0 +1,152 @@
+//! Locks on tables and streams, held until a transaction ends.
+//!
+//! Readers take none. A request that would close a circle of waiting holders fails at once, so the
+//! statement that completes a deadlock is the one that is undone.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use foldhash::{HashMap, HashSet};
+use parking_lot::Mutex;
+use snowmelt_types::{Error, ErrorKind, QualifiedName, Result};
+use tokio::sync::Notify;
+
+use crate::catalog::Id;
+
+/// Each mode covers those before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Mode {
+    /// Adds rows, beside others who add or change rows.
+    Insert,
+    /// Changes rows that exist.
+    Change,
+    /// Truncates, changes columns, or consumes a stream.
+    Exclusive,
+}
+
+impl Mode {
+    fn conflicts_with(self, other: Self) -> bool {
+        self.max(other) == Self::Exclusive || self.min(other) == Self::Change
+    }
+}
+
+#[derive(Default)]
+pub struct Locks {
+    table: Mutex<Table>,
+    released: Notify,
+}
+
+#[derive(Default)]
+struct Table {
+    /// For each object, its holders and their modes.
+    granted: HashMap<Id, HashMap<u64, Mode>>,
+    /// For each holder, what it waits for.
+    wanted: HashMap<u64, (Id, Mode)>,
+    holders: u64,
+}
+
+impl Table {
+    fn blockers(&self, holder: u64, (object, mode): (Id, Mode)) -> Vec<u64> {
+        let granted = self.granted.get(&object).into_iter().flatten();
+        let blocking =
+            granted.filter(|(other, held)| **other != holder && held.conflicts_with(mode));
+        blocking.map(|(other, _)| *other).collect()
+    }
+
+    /// Whether any of `blockers` waits, however indirectly, for `holder`.
+    fn wait_for(&self, mut blockers: Vec<u64>, holder: u64) -> bool {
+        let mut seen = HashSet::default();
+        while let Some(blocker) = blockers.pop() {
+            if let Some(wanted) = self.wanted.get(&blocker).filter(|_| seen.insert(blocker)) {
+                blockers.extend(self.blockers(blocker, *wanted));
+            }
+            if blocker == holder {
+                return true;
+            }
+        }
+        false
+    }
+}
+
+/// One transaction's locks, which are released when this is dropped.
+pub struct Holder {
+    locks: Arc<Locks>,
+    id: u64,
+}
+
+impl Holder {
+    pub fn new(locks: &Arc<Locks>) -> Self {
+        let mut table = locks.table.lock();
+        table.holders += 1;
+        Self { locks: locks.clone(), id: table.holders }
+    }
+
+    pub fn holds(&self, object: Id, mode: Mode) -> bool {
+        let table = self.locks.table.lock();
+        table.granted.get(&object).and_then(|holders| holders.get(&self.id)) >= Some(&mode)
+    }
+
+    /// The timeout is in real time, since a simulated clock would stand still for it.
+    pub async fn acquire(
+        &self,
+        object: Id,
+        name: &QualifiedName,
+        mode: Mode,
+        timeout: Duration,
+    ) -> Result<()> {
+        let _waiting = Waiting(self);
+        let wait = async {
+            loop {
+                let released = self.locks.released.notified();
+                if self.try_acquire(object, name, mode)? {
+                    return Ok(());
+                }
+                released.await;
+            }
+        };
+        tokio::time::timeout(timeout, wait).await.unwrap_or_else(|_| {
+            let seconds = timeout.as_secs();
+            let problem =
+                format!("Lock timeout: another transaction held '{name}' for {seconds} s.");
+            Err(Error::new(ErrorKind::Locked, problem)
+                .with_hint("End that transaction, or ALTER SESSION SET LOCK_TIMEOUT."))
+        })
+    }
+
+    fn try_acquire(&self, object: Id, name: &QualifiedName, mode: Mode) -> Result<bool> {
+        let mut table = self.locks.table.lock();
+        let blockers = table.blockers(self.id, (object, mode));
+        if blockers.is_empty() {
+            let held = table.granted.entry(object).or_default().entry(self.id).or_insert(mode);
+            *held = mode.max(*held);
+            return Ok(true);
+        }
+        if table.wait_for(blockers, self.id) {
+            let problem =
+                format!("Deadlock: '{name}' is held by a transaction that waits for this one.");
+            return Err(Error::new(ErrorKind::Locked, problem)
+                .with_hint("Only this statement was undone. ROLLBACK lets the other go on."));
+        }
+        table.wanted.insert(self.id, (object, mode));
+        Ok(false)
+    }
+}
+
+impl Drop for Holder {
+    fn drop(&mut self) {
+        self.locks.table.lock().granted.retain(|_, holders| {
+            holders.remove(&self.id);
+            !holders.is_empty()
+        });
+        self.locks.released.notify_waiters();
+    }
+}
+
+/// Withdraws a request, however its wait ends.
+struct Waiting<'a>(&'a Holder);
+
+impl Drop for Waiting<'_> {
+    fn drop(&mut self) {
+        self.0.locks.table.lock().wanted.remove(&self.0.id);
+    }
+}

@@ -1,0 +1,65 @@
+//! Reading: what names stand for while a query is bound, and running the plan that comes of it.
+
+mod scan;
+mod source;
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, RecordBatch};
+use arrow::datatypes::{Field, Schema, SchemaRef};
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::physical_plan::execute_stream;
+use futures::{StreamExt, TryStreamExt};
+use snowmelt_functions::from_datafusion;
+use snowmelt_sql::bind::Relation;
+use snowmelt_sql::parse_query;
+use snowmelt_storage::{Projection, ScanRequest, Snapshot, Table};
+use snowmelt_types::{Column, Result, Timestamp};
+
+pub use self::scan::StoredTable;
+pub use self::source::{Computed, computed};
+use crate::catalog::{Layout, Object, View};
+use crate::database::Database;
+use crate::output::Batches;
+
+/// A table's rows as they were at `at`.
+pub fn table(object: &Object, layout: &Layout, snapshot: &Snapshot, at: Timestamp) -> Relation {
+    let provider = Arc::new(StoredTable::new(object.table_id(), layout, snapshot.clone(), at));
+    Relation::Table { columns: layout.visible(), provider }
+}
+
+pub fn view(View { query }: &View) -> Result<Relation> {
+    let names: Vec<_> = query.columns.iter().map(|column| column.name.clone()).collect();
+    Ok(Relation::View {
+        query: parse_query(&query.text).map_err(|error| error.at(None))?,
+        column_names: Some(names).filter(|names| !names.is_empty()),
+        namespace: query.namespace.clone(),
+    })
+}
+
+/// All the rows that a table had at `at`, as one stream.
+pub fn scan(table: &Table, at: Timestamp, projection: Projection) -> Result<Batches> {
+    Ok(table.scan(ScanRequest { at, projection, ranges: Vec::new(), partitions: 1 })?.remove(0))
+}
+
+/// Starts a plan. Its partitions run side by side.
+pub async fn run(database: &Database, plan: &LogicalPlan) -> Result<Batches> {
+    let session = &database.datafusion;
+    let physical = session.create_physical_plan(plan).await.map_err(from_datafusion)?;
+    let batches = execute_stream(physical, session.task_ctx()).map_err(from_datafusion)?;
+    Ok(batches.map_err(from_datafusion).boxed())
+}
+
+/// The same arrays under other fields.
+pub fn with_schema(schema: &SchemaRef, arrays: Vec<ArrayRef>, rows: usize) -> Result<RecordBatch> {
+    let options = arrow::array::RecordBatchOptions::new().with_row_count(Some(rows));
+    Ok(RecordBatch::try_new_with_options(schema.clone(), arrays, &options)?)
+}
+
+/// Fields for DataFusion, which wants no name twice. The binder reads them by position.
+fn positional_schema(columns: &[Column]) -> SchemaRef {
+    let field = |(at, column): (usize, &Column)| {
+        Field::new(format!("${}", at + 1), column.column_type.arrow(), true)
+    };
+    Arc::new(Schema::new(columns.iter().enumerate().map(field).collect::<Vec<_>>()))
+}
