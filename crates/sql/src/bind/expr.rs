@@ -4,9 +4,11 @@ use datafusion::logical_expr::Expr;
 use snowmelt_functions::{self as functions, Operator, Typed};
 use snowmelt_types::{Error, Result};
 
+use super::arithmetic::chained;
 use super::errors::{Locate, refuse_any, start};
 use super::ledger::EXPRESSION_NESTING;
-use super::literal::{interval_text, signed_number};
+use super::literal::signed_number;
+use super::planner::boolean;
 use super::scope::Scope;
 use crate::ast::{self, BinaryOperator, UnaryOperator};
 use crate::column_type;
@@ -40,10 +42,8 @@ impl Scope<'_> {
             E::BinaryOp { op: op @ (BinaryOperator::And | BinaryOperator::Or), .. } => {
                 self.connective(node, op)
             }
-            E::BinaryOp { op: op @ BinaryOperator::StringConcat, .. } => {
-                self.concatenation(node, op)
-            }
-            E::BinaryOp { left, op, right } => self.binary(left, op, right),
+            E::BinaryOp { op, .. } if chained(op).is_some() => self.arithmetic(node),
+            E::BinaryOp { left, op, right } => self.comparison(left, op, right),
             E::Cast { kind, expr, data_type, format } => {
                 self.cast(kind, expr, data_type, format.as_ref())
             }
@@ -80,7 +80,7 @@ impl Scope<'_> {
 
     fn unary(&mut self, operator: UnaryOperator, operand: &ast::Expr) -> Result<Typed> {
         match operator {
-            UnaryOperator::Not => Ok(super::planner::boolean(!self.condition(operand)?)),
+            UnaryOperator::Not => Ok(boolean(!self.condition(operand)?)),
             UnaryOperator::Minus => match signed_number("-", operand) {
                 Some(literal) => literal,
                 None => functions::negate(self.expr(operand)?),
@@ -97,50 +97,13 @@ impl Scope<'_> {
         }
     }
 
-    /// Walks a chain such as `a + b - c` without recursion.
-    fn binary(
+    fn comparison(
         &mut self,
         left: &ast::Expr,
         op: &BinaryOperator,
         right: &ast::Expr,
     ) -> Result<Typed> {
-        let (mut first, mut steps) = (left, vec![(op, right)]);
-        while let ast::Expr::BinaryOp { left, op, right } = first
-            && operator(op).is_ok()
-        {
-            steps.push((op, right));
-            first = left;
-        }
-        // Only in `INTERVAL '1 day' + d` may the interval come first.
-        if let (ast::Expr::Interval(_), Some((BinaryOperator::Plus, second))) =
-            (first, steps.last_mut())
-        {
-            std::mem::swap(&mut first, second);
-        }
-        let mut value = self.expr(first)?;
-        for (op, right) in steps.into_iter().rev() {
-            value = self.apply(value, operator(op)?, right)?;
-            self.planner.ledger.check_expr(&value.expr)?;
-        }
-        Ok(value)
-    }
-
-    fn apply(&mut self, left: Typed, operator: Operator, right: &ast::Expr) -> Result<Typed> {
-        match (operator, unnested(right)) {
-            (Operator::Plus | Operator::Minus, ast::Expr::Interval(interval)) => {
-                interval_text(interval)
-                    .and_then(|text| {
-                        functions::add_interval(left, &text, operator == Operator::Minus)
-                    })
-                    .located(start(right))
-            }
-            _ => functions::binary(operator, left, self.expr(right)?),
-        }
-    }
-
-    fn concatenation(&mut self, chain: &ast::Expr, op: &BinaryOperator) -> Result<Typed> {
-        let parts = self.exprs(operands(chain, op))?;
-        self.planner.scalar("CONCAT", parts)
+        self.compare(left, operator(op)?, right).map(boolean)
     }
 
     fn cast(
@@ -169,7 +132,9 @@ impl Scope<'_> {
         let (mut conditions, mut results) = (Vec::new(), Vec::new());
         for ast::CaseWhen { condition, result } in arms {
             conditions.push(match &operand {
-                Some(operand) => self.apply(operand.clone(), Operator::Eq, condition)?.expr,
+                Some(operand) => {
+                    functions::binary(Operator::Eq, operand.clone(), self.expr(condition)?)?.expr
+                }
                 None => self.condition(condition)?,
             });
             results.push(self.expr(result)?);
@@ -194,6 +159,7 @@ pub fn operator(op: &BinaryOperator) -> Result<Operator> {
         BinaryOperator::Multiply => Operator::Multiply,
         BinaryOperator::Divide => Operator::Divide,
         BinaryOperator::Modulo => Operator::Modulo,
+        BinaryOperator::StringConcat => Operator::Concat,
         BinaryOperator::Eq => Operator::Eq,
         BinaryOperator::NotEq => Operator::NotEq,
         BinaryOperator::Lt => Operator::Lt,

@@ -16,6 +16,7 @@
 //!                                    TableScan: D.S.T
 //! ```
 
+mod arithmetic;
 mod call;
 mod catalog;
 mod constant;

@@ -74,7 +74,12 @@ impl Scope<'_> {
         Ok(stored(self.expr(expr)?).is_null())
     }
 
-    fn compare(&mut self, left: &ast::Expr, operator: Operator, right: &ast::Expr) -> Result<Expr> {
+    pub fn compare(
+        &mut self,
+        left: &ast::Expr,
+        operator: Operator,
+        right: &ast::Expr,
+    ) -> Result<Expr> {
         Ok(functions::binary(operator, self.expr(left)?, self.expr(right)?)?.expr)
     }
 

@@ -61,6 +61,7 @@ impl Scope<'_> {
             Some((function, kind)) => self.ordered_window(call, function, kind, args, &over),
             None if call.name == "RATIO_TO_REPORT" => self.ratio_to_report(call, args, over),
             None => {
+                refuse_any(&[(!call.within_group.is_empty(), "WITHIN GROUP together with OVER")])?;
                 call.allow_only(&["OVER", "DISTINCT"])?;
                 let is_moving = !over.order_by.is_empty() || over.frame.is_some();
                 refuse_any(&[(
