@@ -4,8 +4,9 @@ use arrow::datatypes::Decimal128Type;
 use datafusion::logical_expr::Expr;
 use snowmelt_types::{ColumnType, Error, Result};
 
+use crate::batch::Batch;
 use crate::calendar;
-use crate::cast::{Family, cast};
+use crate::cast::{Family, cast, convert_strictly};
 use crate::decimal::{self, MAX_PRECISION};
 use crate::error::{invalid_types, is_semi_structured};
 use crate::kernel::kernel;
@@ -146,13 +147,11 @@ pub(crate) fn comparison_keys(left: Typed, right: Typed) -> Result<(Typed, Typed
     Ok((widened(left, common)?, widened(right, common)?))
 }
 
-/// A VARIANT takes the type of the scalar that it is compared with. Beside a fixed-point number,
-/// it and text keep far more digits than a FLOAT would.
+/// A VARIANT takes the type of the scalar that it is compared with.
 fn beside(value: Typed, other: &Typed) -> Result<Typed> {
-    const TEXT_SCALE: u8 = 18;
     if other.digits().is_some() {
         return match read_number(value) {
-            it if it.is_untyped() => cast(it, decimal::number(MAX_PRECISION, TEXT_SCALE)),
+            untyped if untyped.is_untyped() => number_key(untyped),
             typed => Ok(typed),
         };
     }
@@ -167,6 +166,24 @@ fn beside(value: Typed, other: &Typed) -> Result<Typed> {
         }
         _ => Ok(value),
     }
+}
+
+/// Text or a VARIANT as it compares with fixed-point numbers: with far more digits than a FLOAT.
+fn number_key(value: Typed) -> Result<Typed> {
+    const SCALE: u8 = 18;
+    kernel("NUMBER_KEY", decimal::number(MAX_PRECISION, SCALE), [value]).run(|batch| {
+        let floats = Batch::new(batch.columns.clone(), batch.rows, ColumnType::Float);
+        let columns = vec![convert_strictly(batch)?, convert_strictly(&floats)?];
+        let both = Batch::new(columns, batch.rows, batch.result);
+        let (rounded, float) = (both.fixed(0), both.floats(1));
+        // Rounding must not make it equal to a shorter number, as it would 1e-30 to 0.
+        both.map_fixed(|row| match rounded(row) {
+            units if units % 10 != 0 => Some(units),
+            units => {
+                Some(units + float(row).partial_cmp(&decimal::to_float(units, SCALE))? as i128)
+            }
+        })
+    })
 }
 
 /// A constant in the type of `column`, if it is of the same kind and loses nothing there.

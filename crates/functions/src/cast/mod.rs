@@ -9,7 +9,9 @@ mod time_format;
 use snowmelt_types::{ColumnType, Error, ErrorKind, Result};
 
 pub use self::array::{cast_array, cast_value};
-pub(crate) use self::array::{parse_boolean, parse_float, within_length, write_unhexed};
+pub(crate) use self::array::{
+    convert_strictly, parse_boolean, parse_float, within_length, write_unhexed,
+};
 pub use self::display::to_text;
 pub(crate) use self::display::{value_text, write_fixed, write_float, write_moment};
 pub(crate) use self::time_format::TimeFormat;
@@ -57,7 +59,7 @@ pub fn cast(value: Typed, target: ColumnType) -> Result<Typed> {
         return Ok(Typed::new(value.expr, target));
     }
     check(source, target)?;
-    kernel("CAST", target, [value]).run(array::convert_strictly)
+    kernel("CAST", target, [value]).run(convert_strictly)
 }
 
 /// `TRY_CAST(value AS target)`, which takes only text.

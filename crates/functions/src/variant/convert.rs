@@ -152,3 +152,32 @@ fn to_moment(value: Value, target: Family) -> Option<Moment> {
         _ => None,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use arrow::array::{ArrayRef, BinaryArray, StringArray, StructArray};
+    use parquet_variant::VariantBuilder;
+    use snowmelt_types::{ColumnType, ErrorKind, Result};
+
+    use crate::{cast_array, parse_json};
+
+    fn appended(metadata: &[u8], value: &[u8]) -> Result<ArrayRef> {
+        let parts = [metadata, value].map(|it| Arc::new(BinaryArray::from(vec![it])) as ArrayRef);
+        let column = StructArray::new(ColumnType::variant_fields(), parts.into(), None);
+        cast_array(&(Arc::new(column) as ArrayRef), ColumnType::Variant)
+    }
+
+    #[test]
+    fn another_writers_values_are_checked_and_rewritten() {
+        let mut builder = VariantBuilder::new();
+        builder.new_object().with_field("b", 1_i64).with_field("a", "x").finish();
+        let (metadata, value) = builder.finish();
+        let ours = parse_json(&StringArray::from(vec![r#"{"a": "x", "b": 1}"#])).unwrap();
+        assert_eq!(&appended(&metadata, &value).unwrap(), &ours);
+        for length in 0..value.len() {
+            assert_eq!(appended(&metadata, &value[..length]).unwrap_err().kind(), ErrorKind::Data);
+        }
+    }
+}

@@ -107,3 +107,17 @@ fn print_float(value: f64, out: &mut Writer) -> Result<()> {
     });
     printed.unwrap_or_else(|| Err(Error::internal("a float that does not read back")))
 }
+
+#[cfg(test)]
+mod tests {
+    use arrow::array::StringArray;
+
+    use crate::{parse_json, to_text};
+
+    #[test]
+    fn a_user_sees_values_indented() {
+        let values = parse_json(&StringArray::from(vec![Some("{b: [1, {}], a: 'x'}"), None]));
+        let indented = "{\n  \"a\": \"x\",\n  \"b\": [\n    1,\n    {}\n  ]\n}";
+        assert_eq!(to_text(&values.unwrap()).unwrap(), vec![Some(indented), None].into());
+    }
+}
