@@ -28,6 +28,7 @@ mod expr;
 mod frame;
 mod from;
 mod group;
+mod guard;
 mod join;
 mod ledger;
 mod literal;
@@ -58,6 +59,7 @@ use snowmelt_types::{Column, ColumnType, Namespace, Result, Timestamp};
 
 pub use self::catalog::{Argument, Catalog, Changes, Point, Relation, TableVersion};
 pub use self::constant::{compile, evaluate};
+pub use self::guard::guard_terms;
 use self::ledger::Ledger;
 use self::planner::{Field, Planner};
 use self::scope::Scope;

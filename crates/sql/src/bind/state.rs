@@ -7,6 +7,8 @@ use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::optimizer::Optimizer;
 use datafusion::prelude::SessionConfig;
 
+use super::guard::GuardFilterTerms;
+
 const OMITTED_RULES: [&str; 6] = [
     // These take a function named SUM, MIN or MAX to be DataFusion's own, with its result type.
     "single_distinct_aggregation_to_group_by",
@@ -39,5 +41,6 @@ pub fn session_state(partitions: usize, runtime: Arc<RuntimeEnv>) -> SessionStat
         .with_config(config)
         .with_runtime_env(runtime)
         .with_optimizer_rules(rules)
+        .with_physical_optimizer_rule(Arc::new(GuardFilterTerms))
         .build()
 }
