@@ -1,0 +1,119 @@
+//! The command line's grammar. The doc comments here are the text of `--help`.
+
+use std::path::PathBuf;
+use std::time::{Duration, SystemTime};
+
+use clap::{ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand, value_parser};
+
+use crate::output::Format;
+use crate::quantity;
+use crate::source::Source;
+
+/// Dynamic tables on your own machine: write a SELECT and a target lag, and it stays current
+#[derive(Parser)]
+#[command(name = "snowmelt", version, args_conflicts_with_subcommands = true)]
+struct CommandLine {
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    shell: ShellArguments,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run SQL scripts, in the order given
+    Run(RunArguments),
+    /// Type statements, while dynamic tables refresh in the background (the default)
+    Shell(ShellArguments),
+    /// Refresh dynamic tables now, and print what was done
+    Refresh(RefreshArguments),
+}
+
+#[derive(Args)]
+pub struct RunArguments {
+    /// A script, or - for standard input, which is also read if nothing else is given
+    #[arg(value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// Statements to run; may be repeated, and mixed with files
+    #[arg(short = 'c', long = "command", value_name = "SQL", allow_hyphen_values = true)]
+    texts: Vec<String>,
+    /// The files and texts together, in the order given.
+    #[arg(skip)]
+    pub sources: Vec<Source>,
+    /// The database directory, created if need be [default: a temporary one]
+    #[arg(long, value_name = "DIR")]
+    pub db: Option<PathBuf>,
+    #[command(flatten)]
+    pub common: CommonArguments,
+    /// Go on after a statement fails
+    #[arg(long)]
+    pub keep_going: bool,
+}
+
+#[derive(Args)]
+pub struct ShellArguments {
+    /// The database directory, created if need be [default: a temporary one]
+    #[arg(long, value_name = "DIR")]
+    pub db: Option<PathBuf>,
+    #[command(flatten)]
+    pub common: CommonArguments,
+}
+
+#[derive(Args)]
+pub struct RefreshArguments {
+    /// A dynamic table, named as in SQL
+    #[arg(value_name = "NAME", required = true)]
+    pub names: Vec<String>,
+    /// The database directory, which must exist
+    #[arg(long, value_name = "DIR")]
+    pub db: PathBuf,
+    /// How long to wait while another process holds the database, such as 30s
+    #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = quantity::duration)]
+    pub lock_timeout: Duration,
+    #[command(flatten)]
+    pub common: CommonArguments,
+}
+
+#[derive(Args)]
+pub struct CommonArguments {
+    /// Use a simulated clock that starts here, such as 2030-01-07T00:00:00Z
+    #[arg(long, value_name = "TIMESTAMP", value_parser = quantity::timestamp)]
+    pub clock: Option<SystemTime>,
+    /// The number of threads that maintain dynamic tables
+    #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=256))]
+    pub workers: Option<u16>,
+    /// The memory that the engine may use, such as 512MB or 4GiB
+    #[arg(long, value_name = "SIZE", value_parser = quantity::size)]
+    pub memory_limit: Option<usize>,
+    /// How answers are printed
+    #[arg(long, value_enum, default_value_t = Format::Table)]
+    pub format: Format,
+}
+
+/// Ends the process if the arguments are wrong, or ask for help.
+pub fn parse() -> Command {
+    let matches = CommandLine::command().get_matches();
+    let line = CommandLine::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    let mut command = line.command.unwrap_or(Command::Shell(line.shell));
+    if let (Command::Run(run), Some((_, matches))) = (&mut command, matches.subcommand()) {
+        run.sources = sources_in_order(run, matches);
+    }
+    command
+}
+
+fn sources_in_order(run: &RunArguments, matches: &ArgMatches) -> Vec<Source> {
+    let places = |id| matches.indices_of(id).into_iter().flatten();
+    let files = run.files.iter().map(|path| match path.to_str() {
+        Some("-") => Source::StandardInput,
+        _ => Source::File(path.clone()),
+    });
+    let texts = run.texts.iter().cloned().zip(1..);
+    let texts = texts.map(|(text, number)| Source::Text { text, number });
+    let mut sources: Vec<_> =
+        places("files").zip(files).chain(places("texts").zip(texts)).collect();
+    if sources.is_empty() {
+        return vec![Source::StandardInput];
+    }
+    sources.sort_by_key(|(place, _)| *place);
+    sources.into_iter().map(|(_, source)| source).collect()
+}

@@ -1,0 +1,34 @@
+//! Opens and closes the engine as the flags say.
+
+use std::path::Path;
+
+use snowmelt::{Engine, EngineBuilder};
+
+use crate::arguments::CommonArguments;
+use crate::failure::Stop;
+
+pub fn builder(command: &str, directory: Option<&Path>, flags: &CommonArguments) -> EngineBuilder {
+    let mut builder = Engine::builder().process_name(format!("snowmelt {command}"));
+    if let Some(directory) = directory {
+        builder = builder.directory(directory);
+    }
+    if let Some(start) = flags.clock {
+        builder = builder.simulated_clock(start);
+    }
+    if let Some(workers) = flags.workers {
+        builder = builder.workers(workers.into());
+    }
+    if let Some(bytes) = flags.memory_limit {
+        builder = builder.memory_limit(bytes);
+    }
+    builder
+}
+
+/// Closes the engine after work that ended in `outcome`, and loses neither's error.
+pub async fn close(engine: Engine, outcome: Result<(), Stop>) -> Result<(), Stop> {
+    let Err(error) = engine.close().await else { return outcome };
+    if let Err(stop) = outcome {
+        stop.report();
+    }
+    Err(error.into())
+}

@@ -1,0 +1,50 @@
+//! Ctrl-C. The first cancels the work in hand; a second, if the first is still unanswered, ends
+//! the process at once, which the database survives as it does any crash.
+
+use std::process;
+
+use tokio::signal;
+use tokio::sync::watch;
+
+use crate::failure::{INTERRUPTED_STATUS, Stop};
+
+#[derive(Clone)]
+pub struct Interrupts {
+    pending: watch::Sender<bool>,
+}
+
+impl Interrupts {
+    pub fn listen() -> Result<Self, Stop> {
+        #[cfg(unix)]
+        let signals = signal::unix::signal(signal::unix::SignalKind::interrupt());
+        #[cfg(windows)]
+        let signals = signal::windows::ctrl_c();
+        let mut signals =
+            signals.map_err(|cause| Stop::fatal(format!("Cannot listen for Ctrl-C: {cause}")))?;
+        let pending = watch::Sender::new(false);
+        let interrupts = Self { pending: pending.clone() };
+        tokio::spawn(async move {
+            while signals.recv().await.is_some() {
+                if pending.send_replace(true) {
+                    process::exit(INTERRUPTED_STATUS.into());
+                }
+            }
+        });
+        Ok(interrupts)
+    }
+
+    /// Awaits `work`, or drops it on Ctrl-C, which is how the library cancels.
+    pub async fn allow<T>(&self, work: impl Future<Output = T>) -> Result<T, Stop> {
+        let mut pending = self.pending.subscribe();
+        tokio::select! {
+            biased;
+            _ = pending.wait_for(|pending| *pending) => Err(Stop::Interrupted),
+            done = work => Ok(done),
+        }
+    }
+
+    /// Marks any Ctrl-C so far as answered.
+    pub fn clear(&self) {
+        self.pending.send_replace(false);
+    }
+}

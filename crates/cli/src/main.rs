@@ -1,0 +1,53 @@
+//! The `snowmelt` command: a thin user of the library's public API.
+//!
+//! Each command opens a database, works, and closes it again, however the work ended. Answers go
+//! to standard output, and everything else to standard error. Scripts are read, and answers
+//! written, a piece at a time, so another program can hold a conversation through two pipes.
+
+mod arguments;
+mod command;
+mod database;
+mod failure;
+mod interrupts;
+mod output;
+mod progress;
+mod quantity;
+mod runner;
+mod source;
+mod statements;
+
+use std::io;
+use std::process::ExitCode;
+
+use tracing_subscriber::filter::LevelFilter;
+
+use crate::arguments::Command;
+use crate::failure::Stop;
+use crate::interrupts::Interrupts;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() -> ExitCode {
+    let command = arguments::parse();
+    tracing_subscriber::fmt()
+        .with_writer(io::stderr)
+        .with_max_level(LevelFilter::WARN)
+        .with_target(false)
+        .log_internal_errors(false)
+        .init();
+    start(command).map_or_else(Stop::report, |()| ExitCode::SUCCESS)
+}
+
+fn start(command: Command) -> Result<(), Stop> {
+    let runtime = tokio::runtime::Runtime::new()
+        .map_err(|cause| Stop::fatal(format!("Cannot start threads: {cause}")))?;
+    runtime.block_on(async {
+        let interrupts = Interrupts::listen()?;
+        match command {
+            Command::Run(arguments) => command::run(arguments, &interrupts).await,
+            Command::Shell(arguments) => command::shell(arguments, &interrupts).await,
+            Command::Refresh(arguments) => command::refresh(arguments, &interrupts).await,
+        }
+    })
+}

@@ -1,0 +1,85 @@
+//! One line of JSON for each statement.
+//!
+//! The start of a line is held back, so that a failure can replace it. A line that outgrows that
+//! is streamed, and a failure then closes it with an `error` key after the rows so far.
+
+use std::io::{self, Write};
+use std::mem;
+
+use serde_json::json;
+use snowmelt::arrow::array::StringArray;
+
+use super::{Heading, Kind, Printer, by_row, emit};
+use crate::failure::Failure;
+
+const HELD_BYTES: usize = 8 << 20;
+
+#[derive(Default)]
+pub struct JsonPrinter {
+    kinds: Vec<Kind>,
+    held: Vec<u8>,
+    has_rows: bool,
+    is_streaming: bool,
+}
+
+impl Printer for JsonPrinter {
+    fn begin(&mut self, headings: Vec<Heading>) -> io::Result<()> {
+        self.kinds = headings.iter().map(|heading| heading.kind).collect();
+        let names: Vec<_> = headings.into_iter().map(|heading| heading.name).collect();
+        write!(self.held, r#"{{"columns":{},"rows":["#, json!(names))
+    }
+
+    fn rows(&mut self, columns: &[StringArray]) -> io::Result<()> {
+        for row in by_row(columns) {
+            if mem::replace(&mut self.has_rows, true) {
+                self.held.push(b',');
+            }
+            self.held.push(b'[');
+            for (index, (value, kind)) in row.zip(&self.kinds).enumerate() {
+                if index > 0 {
+                    self.held.push(b',');
+                }
+                write_value(&mut self.held, value, *kind)?;
+            }
+            self.held.push(b']');
+        }
+        if self.held.len() > HELD_BYTES {
+            self.is_streaming = true;
+            emit(&self.held)?;
+            self.held.clear();
+        }
+        Ok(())
+    }
+
+    fn end(&mut self) -> io::Result<()> {
+        self.held.extend_from_slice(b"]}\n");
+        emit(&mem::take(self).held)
+    }
+
+    fn fail(&mut self, failure: &Failure) -> io::Result<()> {
+        let error = json!({
+            "code": failure.code,
+            "sqlstate": failure.sqlstate,
+            "message": failure.message,
+            "hint": failure.hint,
+            "script": failure.script,
+            "line": failure.position.map(|(line, _)| line),
+            "column": failure.position.map(|(_, column)| column),
+        });
+        let Self { held, is_streaming, .. } = mem::take(self);
+        let mut line = if is_streaming { [&held, &b"],"[..]].concat() } else { b"{".to_vec() };
+        writeln!(line, r#""error":{error}}}"#)?;
+        emit(&line)
+    }
+}
+
+fn write_value(line: &mut Vec<u8>, value: Option<&str>, kind: Kind) -> io::Result<()> {
+    match (value, kind) {
+        (Some(text), Kind::Boolean) => line.write_all(text.as_bytes()),
+        // The text keeps every digit. NaN and the infinities have none, and are no JSON numbers.
+        (Some(text), Kind::Number) if text.ends_with(|c: char| c.is_ascii_digit()) => {
+            line.write_all(text.as_bytes())
+        }
+        _ => Ok(serde_json::to_writer(line, &value)?),
+    }
+}

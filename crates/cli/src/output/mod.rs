@@ -1,0 +1,91 @@
+//! Answers on standard output, a file per format. None holds more than a bounded part of one.
+
+mod csv;
+mod json;
+mod table;
+
+use std::io::{self, Write};
+
+use clap::ValueEnum;
+use snowmelt::Column;
+use snowmelt::arrow::array::{Array, StringArray};
+use snowmelt::arrow::datatypes::DataType;
+
+use crate::failure::Failure;
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Format {
+    Table,
+    Csv,
+    Json,
+}
+
+impl Format {
+    pub fn printer(self) -> Box<dyn Printer> {
+        match self {
+            Self::Table => Box::<table::TablePrinter>::default(),
+            Self::Csv => Box::new(csv::CsvPrinter),
+            Self::Json => Box::<json::JsonPrinter>::default(),
+        }
+    }
+}
+
+/// An answer is `begin`, any number of `rows`, then `end`. `fail` ends it at any point, even
+/// before it began. Once it has ended, all of it has been flushed.
+pub trait Printer {
+    fn begin(&mut self, headings: Vec<Heading>) -> io::Result<()>;
+    /// Takes a column of values, as text, for each heading.
+    fn rows(&mut self, columns: &[StringArray]) -> io::Result<()>;
+    fn end(&mut self) -> io::Result<()>;
+    fn fail(&mut self, failure: &Failure) -> io::Result<()>;
+}
+
+pub struct Heading {
+    pub name: String,
+    pub kind: Kind,
+}
+
+/// As much of a type as a format cares about.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Number,
+    Boolean,
+    Text,
+}
+
+impl From<&Column> for Heading {
+    fn from(column: &Column) -> Self {
+        let kind = match column.data_type() {
+            DataType::Boolean => Kind::Boolean,
+            other if other.is_numeric() => Kind::Number,
+            _ => Kind::Text,
+        };
+        Self { name: column.name().into(), kind }
+    }
+}
+
+/// Spells out whatever could command a terminal or reorder its text. Line feeds stay.
+pub fn printable(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for c in text.chars() {
+        match c {
+            '\n' => shown.push(c),
+            '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => shown.extend(c.escape_unicode()),
+            _ if c.is_control() => shown.extend(c.escape_default()),
+            _ => shown.push(c),
+        }
+    }
+    shown
+}
+
+fn by_row(columns: &[StringArray]) -> impl Iterator<Item = impl Iterator<Item = Option<&str>>> {
+    (0..columns.first().map_or(0, Array::len)).map(|row| {
+        columns.iter().map(move |column| column.is_valid(row).then(|| column.value(row)))
+    })
+}
+
+fn emit(bytes: &[u8]) -> io::Result<()> {
+    let mut output = io::stdout().lock();
+    output.write_all(bytes)?;
+    output.flush()
+}

@@ -1,0 +1,44 @@
+//! The flights pipeline. The expected figures are SQLite's, recomputed from the same files.
+
+use serde_json::json;
+
+use crate::process::{CLOCK, Scratch};
+
+const PIPELINE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples/flights/pipeline.sql");
+
+fn check_pipeline(flags: &[&str]) {
+    let done = Scratch::new().run(&[&["run", PIPELINE, "--format=json"], flags].concat()).exits(0);
+    let starting_with = |column: &str| {
+        let answers = done.answers().into_iter().filter(|answer| answer["columns"][0] == column);
+        answers.map(|answer| answer["rows"].clone()).collect::<Vec<_>>()
+    };
+    #[rustfmt::skip]
+    let airports = [
+        json!([["EWR", 10, 9893, 123244, 1109], ["JFK", 10, 9161, 12358, 1272], ["LGA", 13, 7950, 26217, 486]]),
+        json!([["EWR", 10, 10234, 127407, 1109], ["JFK", 10, 9464, 13905, 1272], ["LGA", 13, 8232, 27013, 486]]),
+        json!([["EWR", 10, 10233, 126298, 497], ["JFK", 10, 9463, 12633, 851], ["LGA", 13, 8232, 27013, 486]]),
+        json!([["EWR", 9, 10233, 126298, 497], ["JFK", 9, 9463, 12633, 851], ["LGA", 12, 8232, 27013, 486]]),
+    ];
+    assert_eq!(starting_with("AIRPORT"), airports);
+    let refreshes = json!([
+        ["BY_ROUTE", "INCREMENTAL", 27020, 307, 0],
+        ["BY_AIRPORT", "INCREMENTAL", 307, 3, 0],
+        ["BY_ROUTE", "INCREMENTAL", 926, 274, 270],
+        ["BY_AIRPORT", "INCREMENTAL", 544, 3, 3],
+        ["BY_ROUTE", "INCREMENTAL", 2, 2, 2],
+        ["BY_AIRPORT", "INCREMENTAL", 4, 2, 2],
+        ["BY_ROUTE", "INCREMENTAL", 2, 9, 9],
+        ["BY_AIRPORT", "INCREMENTAL", 18, 3, 3],
+    ]);
+    assert_eq!(starting_with("REFRESHED"), [refreshes]);
+}
+
+#[test]
+fn the_flights_pipeline_runs_on_the_real_clock() {
+    check_pipeline(&[]);
+}
+
+#[test]
+fn the_flights_pipeline_runs_on_a_simulated_clock() {
+    check_pipeline(&["--clock", CLOCK]);
+}
