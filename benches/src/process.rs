@@ -1,0 +1,30 @@
+//! What this process uses, from Linux's `/proc`. Elsewhere, the figures are missing.
+
+use std::fs;
+use std::time::Duration;
+
+/// Linux reports times in hundredths of a second, whatever its own tick.
+const TICK: Duration = Duration::from_millis(10);
+
+pub fn peak_memory_bytes() -> Option<u64> {
+    let kibibytes: u64 = field("/proc/self/status", "VmHWM")?.strip_suffix(" kB")?.parse().ok()?;
+    Some(kibibytes * 1024)
+}
+
+/// User and system time, over all threads.
+pub fn cpu_time() -> Option<Duration> {
+    let stat = fs::read_to_string("/proc/self/stat").ok()?;
+    // Fields 14 and 15. The second is the program's name, which may hold spaces.
+    let times = stat.rsplit_once(')')?.1.split_whitespace().skip(11).take(2);
+    Some(TICK * times.map(|ticks| ticks.parse::<u32>().ok()).sum::<Option<u32>>()?)
+}
+
+pub fn processor() -> Option<String> {
+    field("/proc/cpuinfo", "model name")
+}
+
+fn field(file: &str, name: &str) -> Option<String> {
+    let text = fs::read_to_string(file).ok()?;
+    let (_, value) = text.lines().find(|line| line.starts_with(name))?.split_once(':')?;
+    Some(value.trim().into())
+}
