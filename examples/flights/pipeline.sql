@@ -18,8 +18,7 @@ COPY INTO flights FROM 'file://data/january.csv.gz'
 -- The shortest lag is a minute unless lowered, which is too long to watch.
 ALTER ACCOUNT SET MINIMUM_SCHEDULE_INTERVAL = '1 second';
 
--- DOWNSTREAM: refreshed whenever a table that reads it is.
-CREATE DYNAMIC TABLE by_route TARGET_LAG = DOWNSTREAM AS
+CREATE DYNAMIC TABLE by_route TARGET_LAG = '2 seconds' AS
     SELECT a.name AS airline, f.origin, f.dest,
            COUNT(*) AS flights, SUM(f.arr_delay) AS minutes_late, MAX(f.arr_delay) AS worst_delay
     FROM flights f JOIN airlines a ON a.carrier = f.carrier

@@ -26,6 +26,7 @@ impl LoadProgress {
             bar.set_message(HumanCount(progress.rows).to_string());
             if bar.is_hidden() {
                 bar.set_draw_target(ProgressDrawTarget::stderr());
+                bar.tick();
             }
         });
         Self(bar)

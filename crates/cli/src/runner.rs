@@ -1,11 +1,11 @@
 //! Runs statements in one session, and prints each answer as its rows arrive.
 
-use std::io;
+use std::io::{self, IsTerminal};
 
 use futures::TryStreamExt;
 use snowmelt::{Engine, Session, Statement};
 
-use crate::failure::{Failure, Stop};
+use crate::failure::{Failure, Stop, tell};
 use crate::interrupts::Interrupts;
 use crate::output::{Format, Heading, Printer};
 use crate::progress::LoadProgress;
@@ -82,7 +82,13 @@ impl Runner {
         let (mut failure, stop) = match answered {
             Ok(()) => return Ok(()),
             Err(Cut::Failure(failure)) => (failure, Stop::Failed),
-            Err(Cut::Stop(Stop::Interrupted)) => (Failure::cancelled(), Stop::Interrupted),
+            Err(Cut::Stop(Stop::Interrupted)) => {
+                // A terminal has echoed `^C` with no line feed.
+                if io::stderr().is_terminal() {
+                    tell("");
+                }
+                (Failure::cancelled(), Stop::Interrupted)
+            }
             Err(Cut::Stop(stop)) => return Err(stop),
         };
         failure.script = script.map(String::from);

@@ -9,12 +9,14 @@ use super::{Heading, Kind, Printer, by_row, emit, printable};
 use crate::failure::{Failure, tell};
 
 const PAGE_ROWS: usize = 1000;
-const BARS: ContentLineStyle = ContentLineStyle::new('│', '│', '│');
+/// A single row that is wider would wrap on most terminals, so it gets a line for each column.
+const WIDEST_SINGLE_ROW: usize = 120;
 
 #[derive(Default)]
 pub struct TablePrinter {
     headings: Vec<Heading>,
     page: Vec<Vec<String>>,
+    has_printed: bool,
 }
 
 impl Printer for TablePrinter {
@@ -26,7 +28,8 @@ impl Printer for TablePrinter {
     fn rows(&mut self, columns: &[StringArray]) -> io::Result<()> {
         for row in by_row(columns) {
             if self.page.len() == PAGE_ROWS {
-                self.print_page()?;
+                print(in_columns(&self.headings, mem::take(&mut self.page)))?;
+                self.has_printed = true;
             }
             self.page.push(row.map(|value| printable(value.unwrap_or("NULL"))).collect());
         }
@@ -34,36 +37,52 @@ impl Printer for TablePrinter {
     }
 
     fn end(&mut self) -> io::Result<()> {
-        match (&self.headings[..], &self.page[..]) {
-            // What a statement such as CREATE says is a sentence, and needs no frame.
-            ([only], [row]) if only.name == "status" => {
-                let sentence = row.concat() + "\n";
-                self.page.clear();
-                emit(sentence.as_bytes())
-            }
-            _ => self.print_page(),
+        let Self { headings, page, has_printed } = mem::take(self);
+        match &page[..] {
+            [row] if !has_printed => print(single_row(&headings, row)),
+            _ => print(in_columns(&headings, page)),
         }
     }
 
     fn fail(&mut self, failure: &Failure) -> io::Result<()> {
-        self.page.clear();
+        *self = Self::default();
         tell(failure);
         Ok(())
     }
 }
 
-impl TablePrinter {
-    fn print_page(&mut self) -> io::Result<()> {
-        let mut table = Table::new();
-        table
-            .load_style(presets::UTF8_FULL_CONDENSED.header_lines(BARS).content_lines(BARS))
-            .set_header(self.headings.iter().map(|heading| printable(&heading.name)))
-            .add_rows(mem::take(&mut self.page));
-        for (column, heading) in table.column_iter_mut().zip(&self.headings) {
-            if heading.kind == Kind::Number {
-                column.set_cell_alignment(CellAlignment::Right);
-            }
-        }
-        emit(format!("{table}\n").as_bytes())
+fn single_row(headings: &[Heading], row: &[String]) -> String {
+    // What a statement such as CREATE says is a sentence, and needs no frame.
+    if matches!(headings, [only] if only.name == "status") {
+        return row.concat();
     }
+    let across = in_columns(headings, vec![row.to_vec()]);
+    let width = across.lines().next().map_or(0, |border| border.chars().count());
+    if width <= WIDEST_SINGLE_ROW || headings.len() == 1 {
+        return across;
+    }
+    let names = headings.iter().map(|heading| printable(&heading.name));
+    framed().add_rows(names.zip(row).map(|(name, value)| [name, value.clone()])).to_string()
+}
+
+fn in_columns(headings: &[Heading], rows: Vec<Vec<String>>) -> String {
+    let mut table = framed();
+    table.set_header(headings.iter().map(|heading| printable(&heading.name))).add_rows(rows);
+    for (column, heading) in table.column_iter_mut().zip(headings) {
+        if heading.kind == Kind::Number {
+            column.set_cell_alignment(CellAlignment::Right);
+        }
+    }
+    table.to_string()
+}
+
+fn framed() -> Table {
+    let bars = ContentLineStyle::new('│', '│', '│');
+    let mut table = Table::new();
+    table.load_style(presets::UTF8_FULL_CONDENSED.header_lines(bars).content_lines(bars));
+    table
+}
+
+fn print(text: String) -> io::Result<()> {
+    emit((text + "\n").as_bytes())
 }

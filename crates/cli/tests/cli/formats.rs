@@ -84,6 +84,14 @@ fn a_table_aligns_numbers_and_wide_characters() {
 }
 
 #[test]
+fn a_single_wide_row_is_turned_on_its_side() {
+    let long = "x".repeat(120);
+    let table = printed("table", &format!("SELECT '{long}' a, 2 b"));
+    let rows: Vec<_> = table.lines().filter(|line| line.starts_with('│')).collect();
+    assert_eq!(rows, [format!("│ A │ {long} │"), format!("│ B │ {:120} │", "2")]);
+}
+
+#[test]
 fn control_characters_never_reach_the_terminal() {
     let nasty = "\u{1b}[2J\r\u{7}\u{9b}\u{202e}";
     let spelt = r"\u{1b}[2J\r\u{7}\u{9b}\u{202e}";
