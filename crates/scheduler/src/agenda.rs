@@ -34,10 +34,18 @@ impl Graph {
         let mut agenda = Agenda::default();
         // For each table, the longest chain of work from the base tables through it.
         let mut paths: Vec<Duration> = Vec::with_capacity(self.nodes.len());
+        // For each, the oldest tick of it and of the DOWNSTREAM tables that rely on it for theirs.
+        let mut oldest: Vec<Timestamp> = Vec::with_capacity(self.nodes.len());
         for placed in &self.nodes {
             let Activity { last_tick, work, is_refreshing } = activity(placed.node.id);
             let path = work + placed.cascade.iter().map(|up| paths[*up]).max().unwrap_or_default();
             paths.push(path);
+            let relying =
+                placed.cascade.iter().filter(|up| self.nodes[**up].node.lag == Lag::Downstream);
+            let stalest = relying.map(|up| oldest[*up]).fold(last_tick, Ord::min);
+            oldest.push(stalest);
+            // A busy table's skipped tick would not reach them, and so would be due for ever.
+            let last_tick = if is_refreshing { last_tick } else { stalest };
             let (Lag::Interval(lag), None) = (placed.node.lag, placed.suspended_by) else {
                 continue;
             };

@@ -107,3 +107,14 @@ fn a_cycle_is_marked_and_a_long_chain_is_ordered() {
     let order = Graph::new((1..=50_000).map(link).collect()).refresh_order(&[1]);
     assert!(order.into_iter().eq((1..=50_000).rev()));
 }
+
+#[test]
+fn a_fresh_consumer_is_due_for_a_stale_downstream_table() {
+    let graph = Graph::new(vec![
+        node(1, Lag::Downstream, &[]),
+        node(2, Lag::Downstream, &[1]),
+        node(3, every(60), &[2]),
+    ]);
+    let activity = |id| Activity { last_tick: at(if id == 1 { 0 } else { 490 }), ..IDLE };
+    assert_eq!(graph.agenda(at(500), activity).due, [3]);
+}
