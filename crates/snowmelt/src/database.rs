@@ -29,7 +29,7 @@ use crate::clock::Clock;
 use crate::dynamic::{Refresher, graph_history};
 use crate::execute::namespace::create_database;
 use crate::locks::Locks;
-use crate::maintenance::Backlog;
+use crate::maintenance::{Backlog, Pins};
 
 const MAX_WORKERS: usize = 256;
 const DEFAULT_CACHE_BYTES: usize = 1 << 30;
@@ -67,6 +67,7 @@ pub struct Database {
     pub locks: Arc<Locks>,
     pub refresher: Refresher,
     pub backlog: Backlog,
+    pub pins: Pins,
     pub schedules_in_background: bool,
     pub closing: CancellationToken,
     /// Marked as changed after each commit.
@@ -144,6 +145,7 @@ impl Database {
             locks: Arc::default(),
             refresher: Refresher::default(),
             backlog: Backlog::default(),
+            pins: Pins::default(),
             schedules_in_background: options.background_scheduler && !clock.is_simulated(),
             closing: CancellationToken::new(),
             commits: watch::Sender::new(()),

@@ -43,6 +43,7 @@ mod maintenance;
 mod output;
 mod read;
 
+pub use api::changes::{Consumption, Subscription};
 pub use api::engine::{Engine, EngineBuilder};
 pub use api::error::{Error, Result};
 pub use api::report::{Progress, RefreshAction, RefreshReport, TableRefresh};

@@ -4,7 +4,7 @@
 //! alone makes due: old history, dropped objects and old log entries.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -13,6 +13,7 @@ use snowmelt_types::{Result, Timestamp};
 use tokio::sync::Notify;
 use tokio::time::{MissedTickBehavior, interval};
 
+use crate::catalog::Id;
 use crate::database::Database;
 use crate::dynamic::{graph_history, history};
 
@@ -35,37 +36,63 @@ impl Backlog {
     }
 }
 
+/// The history that subscribers have yet to read.
+#[derive(Default)]
+pub struct Pins(Mutex<Vec<Weak<Pin>>>);
+
+/// Holds some tables' history from a time on, until it is dropped.
+pub struct Pin {
+    pub tables: Vec<Id>,
+    pub at: Mutex<Timestamp>,
+}
+
+impl Pins {
+    pub fn add(&self, tables: Vec<Id>, at: Timestamp) -> Arc<Pin> {
+        let (pin, mut pins) = (Arc::new(Pin { tables, at: at.into() }), self.0.lock());
+        pins.retain(|pin| pin.strong_count() > 0);
+        pins.push(Arc::downgrade(&pin));
+        pin
+    }
+
+    fn all(&self) -> Vec<(Id, Timestamp)> {
+        let pins = Vec::from_iter(self.0.lock().iter().filter_map(Weak::upgrade));
+        pins.iter()
+            .flat_map(|pin| pin.tables.iter().map(|table| (*table, *pin.at.lock())))
+            .collect()
+    }
+}
+
 /// Runs until the database closes. It sweeps once at the start and clears its backlog at the end,
 /// since a process may live for only one statement.
 pub async fn run(database: Arc<Database>) {
     let mut sweeps = interval(SWEEP_INTERVAL);
     sweeps.set_missed_tick_behavior(MissedTickBehavior::Delay);
-    let mut result = Ok(());
-    sweeps.tick().await;
-    let mut is_sweep = true;
-    loop {
-        let is_last = database.closing.is_cancelled();
-        if is_sweep {
-            result = sweep(&database).await;
-        }
-        let backlog = std::mem::take(&mut *database.backlog.tables.lock());
-        if !backlog.is_empty() {
-            let store = &database.store;
-            let is_due = |table, at| backlog.contains(&table) && store.needs_compaction(table, at);
-            result = result.and(compact(&database, is_due).await);
-        }
-        if let Err(error) = std::mem::replace(&mut result, Ok(())) {
-            tracing::warn!(%error, "could not compact the database");
-        }
-        if is_last {
-            return;
-        }
-        is_sweep = tokio::select! {
-            _ = sweeps.tick() => true,
-            () = database.backlog.grown.notified() => false,
-            () = database.closing.cancelled() => false,
-        };
+    sweeps.reset();
+    warn(sweep(&database).await);
+    let mut is_last = false;
+    while !is_last {
+        warn(tokio::select! {
+            biased;
+            _ = sweeps.tick() => sweep(&database).await,
+            () = database.closing.cancelled() => {
+                is_last = true;
+                clear_backlog(&database).await
+            }
+            () = database.backlog.grown.notified() => clear_backlog(&database).await,
+        });
     }
+}
+
+fn warn(result: Result<()>) {
+    if let Err(error) = result {
+        tracing::warn!(%error, "could not compact the database");
+    }
+}
+
+async fn clear_backlog(database: &Arc<Database>) -> Result<()> {
+    let backlog = std::mem::take(&mut *database.backlog.tables.lock());
+    let is_due = |table, at| backlog.contains(&table) && database.store.needs_compaction(table, at);
+    compact(database, is_due).await
 }
 
 pub async fn sweep(database: &Arc<Database>) -> Result<()> {
@@ -91,6 +118,7 @@ async fn expire(database: &Arc<Database>) -> Result<()> {
     if edit.catalog.purge(now) || !old_logs.is_empty() {
         old_logs.into_iter().for_each(|log| edit.storage.trim_log(log, None, before));
         edit.commit().await?;
+        store.swept().await;
     }
     Ok(())
 }
@@ -99,7 +127,7 @@ async fn compact(
     database: &Arc<Database>,
     is_due: impl Fn(TableId, Timestamp) -> bool,
 ) -> Result<()> {
-    let horizons = database.state().catalog.horizons(database.clock.now());
+    let horizons = database.state().catalog.horizons(database.clock.now(), database.pins.all());
     for (id, keep_from) in horizons {
         if is_due(TableId(id), keep_from) {
             database.store.compact(TableId(id), keep_from).await?;

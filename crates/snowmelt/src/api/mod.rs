@@ -1,5 +1,6 @@
 //! All that is public. It only wraps the other modules, and shows none of their types.
 
+pub mod changes;
 pub mod engine;
 pub mod error;
 pub mod report;

@@ -29,13 +29,18 @@ impl Catalog {
     }
 
     /// Each stored table, with the oldest time at which it must stay readable.
-    pub fn horizons(&self, now: Timestamp) -> Vec<(Id, Timestamp)> {
+    /// `pins` are what readers outside the catalog hold.
+    pub fn horizons(&self, now: Timestamp, pins: Vec<(Id, Timestamp)>) -> Vec<(Id, Timestamp)> {
         let mut held = HashMap::<Id, Timestamp>::default();
         let mut hold = |table: Id, at: Timestamp| {
             held.entry(table).and_modify(|oldest| *oldest = at.min(*oldest)).or_insert(at);
         };
+        pins.into_iter().for_each(|(table, at)| hold(table, at));
         for last in self.progress.values().filter_map(|progress| progress.last.as_ref()) {
-            last.versions.iter().for_each(|(table, version)| hold(*table, *version));
+            // An earlier version was still the newest at the data timestamp.
+            for (table, version) in &last.versions {
+                hold(*table, last.data_timestamp.max(*version));
+            }
         }
         for (id, offset) in &self.offsets {
             if let Some(Kind::Stream(stream)) = self.get(*id).map(|object| &object.kind) {

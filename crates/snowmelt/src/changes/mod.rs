@@ -15,7 +15,7 @@ use snowmelt_types::{Column, ColumnType, Result, Timestamp};
 
 pub use self::view::ViewPlan;
 use crate::database::Database;
-use crate::output::Batches;
+use crate::output::{Batches, Output, schema};
 use crate::read::{self, StoredTable};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -52,28 +52,40 @@ impl Source {
         }
     }
 
+    fn is_view(&self) -> bool {
+        matches!(self, Self::View(_))
+    }
+
     /// The source's columns, and then the three of metadata.
-    pub fn changes(self, database: &Arc<Database>, interval: Interval) -> Relation {
+    fn columns(&self) -> Vec<Column> {
         let mut metadata = [
             Column::new("METADATA$ACTION", ColumnType::TEXT),
             Column::new("METADATA$ISUPDATE", ColumnType::Boolean),
             Column::new("METADATA$ROW_ID", ColumnType::TEXT),
         ];
         // Snowflake puts a view's row id first of the three.
-        let (columns, is_view) = match &self {
-            Self::Table(columns, _) => (columns, false),
-            Self::View(view) => (&view.columns, true),
+        metadata.rotate_right(self.is_view().into());
+        match self {
+            Self::Table(columns, _) => [&columns[..], &metadata].concat(),
+            Self::View(view) => [&view.columns[..], &metadata].concat(),
+        }
+    }
+
+    pub fn read(&self, database: &Arc<Database>, interval: Interval) -> Result<Output> {
+        let feed = match self {
+            Self::Table(_, table) => table_feed(table, interval)?,
+            Self::View(view) => view.feed(database, interval)?,
         };
-        metadata.rotate_right(is_view.into());
-        let columns = [&columns[..], &metadata].concat();
+        let columns = self.columns();
+        Ok(Output { batches: pair::labelled(feed, schema(&columns), self.is_view()), columns })
+    }
+
+    /// The same for a query to read.
+    pub fn changes(self, database: &Arc<Database>, interval: Interval) -> Relation {
         let rows = self.tables().iter().map(|table| estimate(table, interval)).sum();
-        let (database, schema) = (database.clone(), crate::output::schema(&columns));
-        read::computed(columns, rows, move || {
-            let feed = match &self {
-                Self::Table(_, table) => table_feed(table, interval),
-                Self::View(view) => view.feed(&database, interval),
-            };
-            or_error(feed.map(|feed| pair::labelled(feed, schema.clone(), is_view)))
+        let database = database.clone();
+        read::computed(self.columns(), rows, move || {
+            or_error(self.read(&database, interval).map(|output| output.batches))
         })
     }
 }

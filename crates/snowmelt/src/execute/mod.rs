@@ -3,6 +3,7 @@
 //! A statement changes the session only in its last step, after its last `await` that can fail. So
 //! one that fails or is cancelled leaves nothing behind but the locks of its transaction.
 
+pub mod consumer;
 mod copy;
 mod ddl_text;
 mod describe;
@@ -28,7 +29,6 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use datafusion::common::ScalarValue;
-use futures::StreamExt;
 use snowmelt_sql::statement::{CreateMode, Statement};
 use snowmelt_sql::{Parsed, Source, ast, parse};
 use snowmelt_types::{Error, Namespace, ObjectName, Result, Timestamp, quote_identifier};
@@ -40,7 +40,7 @@ use crate::catalog::{
     Catalog, DEFAULT_DATABASE, DEFAULT_ROLE, DEFAULT_SCHEMA, Id, Kind, Object, Properties,
 };
 use crate::database::{Database, Edit};
-use crate::output::{self, Output};
+use crate::output::Output;
 use crate::{Progress, dynamic, read};
 
 /// A session.
@@ -149,12 +149,7 @@ impl Context {
     async fn query(&mut self, query: &ast::Query) -> Result<Output> {
         let (bound, uses) = self.bind(&self.state()?, |binder| binder.query(query))?;
         self.renew_streams(&uses).await?;
-        let schema = output::schema(&bound.columns);
-        let batches = read::run(&self.database, &bound.plan).await?.map(move |batch| {
-            let batch = batch?;
-            read::with_schema(&schema, batch.columns().to_vec(), batch.num_rows())
-        });
-        Ok(Output { columns: bound.columns, batches: batches.boxed() })
+        read::answer(&self.database, bound).await
     }
 
     /// An object that is not yet in any catalog.

@@ -59,12 +59,7 @@ impl Resolver<'_> {
             )
         };
         let lost = || stale("its source was dropped or replaced").with_code("091901", "01000");
-        let is_whole = stream.reads.iter().all(|id| catalog.live(*id).is_some());
-        let (source, reads) =
-            self.source(catalog.live(stream.source).filter(|_| is_whole).ok_or_else(lost)?)?;
-        if reads != stream.reads {
-            return Err(lost());
-        }
+        let source = self.source_of(stream)?.ok_or_else(lost)?;
         let is_gone = |table: &&StoredTable| {
             table.snapshot.table(table.id).is_ok_and(|stored| stored.oldest_readable() > offset.at)
         };
@@ -77,6 +72,17 @@ impl Resolver<'_> {
             return Err(stale(&why).with_code("091902", "01000"));
         }
         Ok((source, offset))
+    }
+
+    /// `None` if anything that the stream reads has been dropped or replaced.
+    pub fn source_of(&self, stream: &Stream) -> Result<Option<Source>> {
+        let catalog = &self.state.catalog;
+        let is_whole = stream.reads.iter().all(|id| catalog.live(*id).is_some());
+        let Some(object) = catalog.live(stream.source).filter(|_| is_whole) else {
+            return Ok(None);
+        };
+        let (source, reads) = self.source(object)?;
+        Ok((reads == stream.reads).then_some(source))
     }
 
     /// What has the changes of an object, and the ids of it and of all that it reads.

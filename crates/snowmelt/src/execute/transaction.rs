@@ -119,7 +119,7 @@ impl Context {
     }
 
     /// Ends a statement that writes rows.
-    pub(super) async fn finish(&mut self, mut effects: Effects) -> Result<()> {
+    pub async fn finish(&mut self, mut effects: Effects) -> Result<()> {
         let Some(Transaction { effects: all, .. }) = &mut self.transaction else {
             return self.commit_effects(effects).await;
         };

@@ -11,7 +11,7 @@ use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::execute_stream;
 use futures::{StreamExt, TryStreamExt};
 use snowmelt_functions::from_datafusion;
-use snowmelt_sql::bind::Relation;
+use snowmelt_sql::bind::{BoundQuery, Relation};
 use snowmelt_sql::parse_query;
 use snowmelt_storage::{Projection, ScanRequest, Snapshot, Table};
 use snowmelt_types::{Column, Result, Timestamp};
@@ -20,7 +20,7 @@ pub use self::scan::StoredTable;
 pub use self::source::{Computed, computed};
 use crate::catalog::{Layout, Object, View};
 use crate::database::Database;
-use crate::output::Batches;
+use crate::output::{self, Batches, Output};
 
 /// A table's rows as they were at `at`.
 pub fn table(object: &Object, layout: &Layout, snapshot: &Snapshot, at: Timestamp) -> Relation {
@@ -48,6 +48,19 @@ pub async fn run(database: &Database, plan: &LogicalPlan) -> Result<Batches> {
     let physical = session.create_physical_plan(plan).await.map_err(from_datafusion)?;
     let batches = execute_stream(physical, session.task_ctx()).map_err(from_datafusion)?;
     Ok(batches.map_err(from_datafusion).boxed())
+}
+
+/// Starts a query, and gives its batches the names that the user wrote.
+pub async fn answer(
+    database: &Database,
+    BoundQuery { plan, columns }: BoundQuery,
+) -> Result<Output> {
+    let schema = output::schema(&columns);
+    let batches = run(database, &plan).await?.map(move |batch| {
+        let batch = batch?;
+        with_schema(&schema, batch.columns().to_vec(), batch.num_rows())
+    });
+    Ok(Output { columns, batches: batches.boxed() })
 }
 
 /// The same arrays under other fields.

@@ -79,6 +79,7 @@ impl StoredTable {
         let positions = Vec::from_iter(positions.collect::<Result<BTreeSet<_>, _>>()?);
         let schema = Arc::new(self.schema.project(&positions)?);
         let test = session.create_physical_expr(condition, &DFSchema::try_from(schema.clone())?)?;
+        let test = snowmelt_sql::bind::guard_terms(&test)?;
         let predicate = move |batch: &RecordBatch| {
             let batch = with_schema(&schema, batch.columns().to_vec(), batch.num_rows())?;
             let passed = test.evaluate(&batch).and_then(|value| value.into_array(batch.num_rows()));

@@ -207,6 +207,9 @@ impl<'a> Scope<'a> {
     }
 
     fn unknown(&self, name: &Name) -> Error {
+        if ["METADATA$IS_FROZEN", "METADATA$ROW_LAST_COMMIT_TIME"].contains(&&*name.column) {
+            return Error::unsupported(format_args!("the column {name}"));
+        }
         let error = invalid_identifier(name);
         let alike = |field: &&Field| field.name.eq_ignore_ascii_case(&name.column);
         match self.fields.iter().find(alike) {
