@@ -1,4 +1,12 @@
 //! Snowmelt's behaviour, through SQL and the public API. One binary, since each links DataFusion.
+//!
+//! The seeded tests print their seed and statements when they fail. `SEEDS=100` runs that many instead of a few.
 
+mod concurrency;
+mod durability;
+mod library;
+mod random_changes;
+mod random_consumers;
+mod random_graphs;
 mod sql_files;
 mod support;

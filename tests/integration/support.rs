@@ -2,7 +2,9 @@
 
 use std::time::{Duration, SystemTime};
 
-use snowmelt::{Engine, EngineBuilder};
+use rand::SeedableRng;
+use rand::rngs::StdRng;
+use snowmelt::{Answer, Engine, EngineBuilder, Session};
 use tempfile::TempDir;
 
 /// Monday, 7 January 2030, at midnight.
@@ -28,4 +30,55 @@ impl Database {
         let builder = simulated().directory(self.directory.path()).workers(workers);
         self.engine = builder.open().await.unwrap();
     }
+}
+
+pub async fn run(session: &mut Session, sql: &str) -> Answer {
+    println!("{sql};");
+    session.execute(sql).await.unwrap_or_else(|error| panic!("{error}\nin: {sql}"))
+}
+
+/// Each row as its values between spaces, in sorted order.
+pub fn sorted(answer: &Answer) -> Vec<String> {
+    let line = |row: Vec<Option<String>>| {
+        Vec::from_iter(row.into_iter().map(|value| value.unwrap_or("NULL".into()))).join(" ")
+    };
+    let mut lines = Vec::from_iter(answer.to_text().unwrap().into_iter().map(line));
+    lines.sort();
+    lines
+}
+
+pub async fn rows(session: &mut Session, sql: &str) -> Vec<String> {
+    sorted(&run(session, sql).await)
+}
+
+/// Waits for other tasks to make a query give a row. The limit only keeps a failure from hanging.
+pub async fn eventually(session: &mut Session, sql: &str) {
+    let poll = async {
+        while run(session, sql).await.num_rows() == 0 {
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
+    };
+    let outcome = tokio::time::timeout(Duration::from_secs(300), poll).await;
+    outcome.unwrap_or_else(|_| panic!("never a row from: {sql}"));
+}
+
+/// A table of the numbers from 0 to below `10^digits`, in the column N.
+pub fn numbers(table: &str, digits: u32) -> String {
+    let sum = Vec::from_iter((0..digits).map(|at| format!("d{at}.n * {}", 10_u64.pow(at))));
+    let from = Vec::from_iter((0..digits).map(|at| format!("digit d{at}")));
+    format!(
+        "CREATE TABLE {table} AS
+         WITH digit (n) AS (SELECT * FROM VALUES (0), (1), (2), (3), (4), (5), (6), (7), (8), (9))
+         SELECT {} AS n FROM {};",
+        sum.join(" + "),
+        from.join(", ")
+    )
+}
+
+pub fn seeds(default: u64) -> impl Iterator<Item = (u64, StdRng)> {
+    let count = std::env::var("SEEDS").map_or(default, |count| count.parse().unwrap());
+    (0..count).map(|seed| {
+        println!("seed {seed}");
+        (seed, StdRng::seed_from_u64(seed))
+    })
 }

@@ -1,0 +1,140 @@
+//! Sessions and refreshes that overlap. The tests wait for states, and never measure time.
+
+use futures::future::join_all;
+use snowmelt::{Engine, ErrorKind};
+
+use crate::support::{Database, eventually, numbers, rows, run};
+
+const HISTORY: &str =
+    "TABLE(INFORMATION_SCHEMA.DYNAMIC_TABLE_REFRESH_HISTORY(RESULT_LIMIT => 10000))";
+
+/// `endless` takes 10^12 steps to refresh once `gate` has a row.
+fn endless(options: &str) -> String {
+    let query = "SELECT COUNT(*) AS n FROM gate, wide a, wide b, wide c, wide d
+                 WHERE gate.n + a.n + b.n + c.n + d.n < 0";
+    format!(
+        "{} CREATE TABLE gate (n INT); CREATE DYNAMIC TABLE endless {options} AS {query};",
+        numbers("wide", 3)
+    )
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn callers_at_once_each_see_their_own_write_and_both_arms_agree() {
+    let database = Database::new().await;
+    let script = "CREATE TABLE t (n INT);
+        CREATE DYNAMIC TABLE short TARGET_LAG = DOWNSTREAM AS SELECT COUNT(*) AS n FROM t;
+        CREATE DYNAMIC TABLE long1 TARGET_LAG = DOWNSTREAM AS SELECT n FROM t;
+        CREATE DYNAMIC TABLE long2 TARGET_LAG = DOWNSTREAM REFRESH_MODE = FULL AS SELECT n FROM long1;
+        CREATE DYNAMIC TABLE tip TARGET_LAG = DOWNSTREAM AS
+            SELECT l.n, s.n - c.n AS gap FROM long2 l, short s, (SELECT COUNT(*) AS n FROM long2) c;";
+    run(&mut database.engine.session(), script).await;
+    let callers = (0..4).map(|caller| {
+        let mut session = database.engine.session();
+        tokio::spawn(async move {
+            for n in caller * 10..caller * 10 + 8 {
+                run(&mut session, &format!("INSERT INTO t VALUES ({n})")).await;
+                session.refresh(&[["short", "long1", "tip"][n % 3]]).await.unwrap();
+                session.refresh(&["tip"]).await.unwrap();
+                assert_eq!(
+                    rows(&mut session, &format!("SELECT gap FROM tip WHERE n = {n}")).await,
+                    ["0"]
+                );
+            }
+        })
+    });
+    join_all(callers).await.into_iter().for_each(Result::unwrap);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_long_refresh_holds_up_no_other_and_can_be_cancelled() {
+    let database = Database::new().await;
+    let (mut session, mut slow) = (database.engine.session(), database.engine.session());
+    run(&mut session, &endless("SCHEDULER = DISABLE")).await;
+    run(&mut session, "CREATE DYNAMIC TABLE quick SCHEDULER = DISABLE AS SELECT n FROM gate").await;
+    run(&mut session, "INSERT INTO gate VALUES (1)").await;
+    let refresh = tokio::spawn(async move { slow.refresh(&["endless"]).await });
+    eventually(&mut session, &format!("SELECT 1 FROM {HISTORY} WHERE state = 'EXECUTING'")).await;
+
+    session.refresh(&["quick"]).await.unwrap();
+    assert_eq!(rows(&mut session, "SELECT * FROM quick, endless").await, ["1 0"]);
+
+    refresh.abort();
+    eventually(&mut session, &format!("SELECT 1 FROM {HISTORY} WHERE state = 'CANCELLED'")).await;
+    run(
+        &mut session,
+        "DELETE FROM gate; DELETE FROM wide WHERE n > 1; INSERT INTO gate VALUES (-1)",
+    )
+    .await;
+    session.refresh(&["endless"]).await.unwrap();
+    assert_eq!(rows(&mut session, "SELECT * FROM endless").await, ["1"]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_background_scheduler_refreshes_and_skips_late_ticks() {
+    let engine = Engine::builder().workers(2).open().await.unwrap();
+    let mut session = engine.session();
+    run(&mut session, "ALTER ACCOUNT SET MINIMUM_SCHEDULE_INTERVAL = '100 milliseconds'").await;
+    run(&mut session, &endless("TARGET_LAG = '200 milliseconds'")).await;
+    let script =
+        "CREATE DYNAMIC TABLE after TARGET_LAG = '200 milliseconds' AS SELECT n FROM endless;
+        CREATE DYNAMIC TABLE quick TARGET_LAG = '200 milliseconds' AS SELECT n FROM gate;
+        INSERT INTO gate VALUES (1)";
+    run(&mut session, script).await;
+    eventually(&mut session, "SELECT * FROM quick").await;
+    for table in ["ENDLESS", "AFTER"] {
+        let skipped = "state = 'SKIPPED' AND state_code = 'NOT_EFFECTIVE_TICK_TO_REFRESH'";
+        let sql = format!(
+            "SELECT 1 FROM {HISTORY} WHERE name = '{table}' AND {skipped} HAVING COUNT(*) > 2"
+        );
+        eventually(&mut session, &sql).await;
+    }
+    // Closing cancels the refresh, or this would never return.
+    engine.close().await.unwrap();
+    assert_eq!(session.execute("SELECT 1").await.unwrap_err().kind(), ErrorKind::Cancelled);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn without_the_background_scheduler_only_a_wait_refreshes() {
+    let engine = Engine::builder().background_scheduler(false).open().await.unwrap();
+    let mut session = engine.session();
+    let script = "ALTER ACCOUNT SET MINIMUM_SCHEDULE_INTERVAL = '100 milliseconds';
+        CREATE TABLE t (n INT);
+        CREATE DYNAMIC TABLE d TARGET_LAG = '100 milliseconds' AS SELECT n FROM t;
+        INSERT INTO t VALUES (1)";
+    run(&mut session, script).await;
+    tokio::time::sleep(std::time::Duration::from_millis(300)).await;
+    assert!(rows(&mut session, "SELECT n FROM d").await.is_empty());
+    assert_eq!(rows(&mut session, "CALL SYSTEM$WAIT(0); SELECT n FROM d").await, ["1"]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn writers_wait_their_turn_and_lose_no_update() {
+    let database = Database::new().await;
+    run(&mut database.engine.session(), "CREATE TABLE counter AS SELECT 0 AS n").await;
+    let writers = (0..4).map(|_| {
+        let mut session = database.engine.session();
+        let script = "UPDATE counter SET n = n + 1; BEGIN; UPDATE counter SET n = n + 1; COMMIT;";
+        tokio::spawn(async move { run(&mut session, &script.repeat(10)).await })
+    });
+    join_all(writers).await.into_iter().for_each(|ended| drop(ended.unwrap()));
+    assert_eq!(rows(&mut database.engine.session(), "SELECT n FROM counter").await, ["80"]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_deadlock_fails_one_statement_and_a_dropped_session_rolls_back() {
+    let database = Database::new().await;
+    let (mut one, mut other) = (database.engine.session(), database.engine.session());
+    run(&mut one, "CREATE TABLE a AS SELECT 0 AS n; CREATE TABLE b AS SELECT 0 AS n").await;
+    run(&mut one, "BEGIN; UPDATE a SET n = n + 1").await;
+    run(&mut other, "BEGIN; UPDATE b SET n = n + 10").await;
+
+    let mut waiting = Box::pin(one.execute("UPDATE b SET n = n + 1; COMMIT"));
+    assert!(futures::poll!(&mut waiting).is_pending());
+    let error = other.execute("UPDATE a SET n = n + 10").await.unwrap_err();
+    assert!(error.kind() == ErrorKind::Locked && error.message().contains("Deadlock"), "{error}");
+    assert_eq!(rows(&mut other, "SELECT n FROM b").await, ["10"]);
+
+    drop(other);
+    waiting.await.unwrap();
+    assert_eq!(rows(&mut one, "SELECT * FROM a, b").await, ["1 1"]);
+}
