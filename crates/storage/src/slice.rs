@@ -65,8 +65,17 @@ impl Slice {
         let mask = self.mask().map_or(chosen.clone(), |old| {
             let mut mask = BooleanBufferBuilder::new(old.len());
             mask.append_n(old.len(), false);
-            let rows = old.set_indices().zip(&chosen).filter(|(_, chosen)| *chosen);
-            rows.for_each(|(row, _)| mask.set_bit(row, true));
+            // A word at a time, as few rows may be chosen among millions.
+            let (mut wanted, mut before) = (chosen.set_indices().peekable(), 0);
+            for (mut word, start) in old.bit_chunks().iter_padded().zip((0..).step_by(64)) {
+                let after = before + word.count_ones() as usize;
+                while let Some(rank) = wanted.next_if(|rank| *rank < after) {
+                    (before..rank).for_each(|_| word &= word - 1);
+                    before = rank;
+                    mask.set_bit(start + word.trailing_zeros() as usize, true);
+                }
+                before = after;
+            }
             mask.finish()
         });
         Self::new(self.part.clone(), self.range.clone(), Some(mask))
