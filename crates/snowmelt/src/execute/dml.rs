@@ -89,6 +89,27 @@ impl Inserter {
     }
 }
 
+/// Deletes `rows`, which begin with the table's columns and the row id. If any columns are
+/// assigned, it inserts them again under their ids, with `values` in those columns.
+pub async fn change_rows(
+    writer: &mut TableWriter,
+    layout: &Layout,
+    rows: &RecordBatch,
+    assigned: &[usize],
+    values: &[ArrayRef],
+) -> Result<()> {
+    let (old, rest) = rows.columns().split_at(layout.columns.len());
+    let ids = rest[0].as_fixed_size_binary();
+    writer.delete(ids.clone(), old.to_vec()).await?;
+    if assigned.is_empty() {
+        return Ok(());
+    }
+    let mut new = old.to_vec();
+    assigned.iter().zip(values).for_each(|(at, values)| new[*at] = values.clone());
+    check_not_null(layout, &new)?;
+    writer.insert_with_ids(ids.clone(), new).await
+}
+
 pub fn table_name(table: &ast::TableFactor) -> Result<ObjectName> {
     match table {
         ast::TableFactor::Table { name, .. } => names::object_name(name),
@@ -163,26 +184,31 @@ impl Context {
     }
 
     pub(super) async fn update(&mut self, update: &Update) -> Result<Output> {
-        if !update.from.is_empty() {
-            return Err(Error::unsupported("UPDATE ... FROM"));
-        }
-        let Update { table, assignments, selection, .. } = update;
-        let rows = self.change("UPDATE", table, assignments, selection.as_ref()).await?;
+        let Update { table, assignments, from, selection } = update;
+        let selection = selection.as_ref();
+        let (rows, multi_joined) = if from.is_empty() {
+            (self.change("UPDATE", table, assignments, selection).await?, 0)
+        } else {
+            let counts = self.joined_change("UPDATE", table, assignments, from, selection).await?;
+            (counts.updated, counts.multi_joined)
+        };
         Output::counts([
             ("number of rows updated", rows),
-            ("number of multi-joined rows updated", 0),
+            ("number of multi-joined rows updated", multi_joined),
         ])
     }
 
     pub(super) async fn delete(&mut self, delete: &Delete) -> Result<Output> {
-        if !delete.from.is_empty() {
-            return Err(Error::unsupported("DELETE ... USING"));
-        }
-        let rows = self.change("DELETE", &delete.table, &[], delete.selection.as_ref()).await?;
+        let Delete { table, from, selection } = delete;
+        let rows = if from.is_empty() {
+            self.change("DELETE", table, &[], selection.as_ref()).await?
+        } else {
+            self.joined_change("DELETE", table, &[], from, selection.as_ref()).await?.deleted
+        };
         Output::counts([("number of rows deleted", rows)])
     }
 
-    /// Deletes the selected rows and, if there are assignments, inserts them again under their ids.
+    /// An UPDATE of one table, or a DELETE if there are no assignments.
     async fn change(
         &mut self,
         verb: &str,
@@ -196,17 +222,10 @@ impl Context {
             self.prepare(verb, &[&table_name(table)?], Mode::Change, bind).await?;
         let Target { object, layout } = &targets[0];
         let mut writer = self.database.store.writer(object.table_id(), layout.stored());
-        let mut batches = read::run(&self.database, &plan).await?;
+        let mut batches = read::run_source_first(&self.database, &plan).await?;
         while let Some(batch) = batches.try_next().await? {
-            let (old, rest) = batch.columns().split_at(layout.columns.len());
-            let ids = rest[0].as_fixed_size_binary();
-            writer.delete(ids.clone(), old.to_vec()).await?;
-            if !assigned.is_empty() {
-                let mut new = old.to_vec();
-                assigned.iter().zip(&rest[1..]).for_each(|(at, values)| new[*at] = values.clone());
-                check_not_null(layout, &new)?;
-                writer.insert_with_ids(ids.clone(), new).await?;
-            }
+            let values = &batch.columns()[layout.columns.len() + 1..];
+            change_rows(&mut writer, layout, &batch, &assigned, values).await?;
         }
         let rows = effects.writes.push_mut(writer.finish().await?).deleted();
         self.finish(effects).await.map(|()| rows)

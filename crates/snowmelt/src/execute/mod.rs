@@ -12,11 +12,14 @@ mod drop;
 mod dynamic_table;
 mod explain;
 pub mod functions;
+mod merge;
+mod multi_insert;
 pub mod namespace;
 mod point;
 mod refresh;
 mod resolver;
 mod results;
+mod routing;
 mod settings;
 mod show;
 mod stream;
@@ -112,11 +115,11 @@ impl Context {
             Statement::Query(query) => self.query(&query).await,
             Statement::Explain(explain) => self.explain(&explain),
             Statement::Insert(insert) => self.insert(&insert).await,
-            Statement::MultiInsert(_) => Err(Error::unsupported("INSERT ALL and INSERT FIRST")),
+            Statement::MultiInsert(insert) => self.multi_insert(&insert).await,
             Statement::Update(update) => self.update(&update).await,
             Statement::Delete(delete) => self.delete(&delete).await,
             Statement::Truncate(truncate) => self.truncate(&truncate).await,
-            Statement::Merge(_) => Err(Error::unsupported("MERGE")),
+            Statement::Merge(merge) => self.merge(&merge).await,
             Statement::CopyInto(copy) => self.copy_into(&copy).await,
             Statement::CreateDatabase(create) => self.create_database(&create).await,
             Statement::CreateSchema(create) => self.create_schema(&create).await,

@@ -19,11 +19,19 @@ pub struct Settings {
     pub autocommit: bool,
     pub abort_on_error: bool,
     pub lock_timeout: Duration,
+    pub error_on_nondeterministic_merge: bool,
+    pub error_on_nondeterministic_update: bool,
 }
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { autocommit: true, abort_on_error: false, lock_timeout: Duration::from_secs(43_200) }
+        Self {
+            autocommit: true,
+            abort_on_error: false,
+            lock_timeout: Duration::from_secs(43_200),
+            error_on_nondeterministic_merge: true,
+            error_on_nondeterministic_update: false,
+        }
     }
 }
 
@@ -81,6 +89,14 @@ impl Context {
                 }
                 "TRANSACTION_ABORT_ON_ERROR" => {
                     new.abort_on_error = parameter.flag_or(default.abort_on_error)?;
+                }
+                "ERROR_ON_NONDETERMINISTIC_MERGE" => {
+                    new.error_on_nondeterministic_merge =
+                        parameter.flag_or(default.error_on_nondeterministic_merge)?;
+                }
+                "ERROR_ON_NONDETERMINISTIC_UPDATE" => {
+                    new.error_on_nondeterministic_update =
+                        parameter.flag_or(default.error_on_nondeterministic_update)?;
                 }
                 "LOCK_TIMEOUT" => {
                     let seconds =

@@ -1,14 +1,17 @@
 //! Reading: what names stand for while a query is bound, and running the plan that comes of it.
 
+mod key_filter;
 mod scan;
 mod source;
+mod source_first;
 
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::{Field, Schema, SchemaRef};
 use datafusion::logical_expr::LogicalPlan;
-use datafusion::physical_plan::execute_stream;
+use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use futures::{StreamExt, TryStreamExt};
 use snowmelt_functions::from_datafusion;
 use snowmelt_sql::bind::{BoundQuery, Relation};
@@ -17,7 +20,8 @@ use snowmelt_storage::{Projection, ScanRequest, Snapshot, Table};
 use snowmelt_types::{Column, Result, Timestamp};
 
 pub use self::scan::StoredTable;
-pub use self::source::{Computed, computed};
+pub use self::source::{Computed, computed, held};
+pub use self::source_first::run_source_first;
 use crate::catalog::{Layout, Object, View};
 use crate::database::Database;
 use crate::output::{self, Batches, Output};
@@ -44,9 +48,11 @@ pub fn scan(table: &Table, at: Timestamp, projection: Projection) -> Result<Batc
 
 /// Starts a plan. Its partitions run side by side.
 pub async fn run(database: &Database, plan: &LogicalPlan) -> Result<Batches> {
-    let session = &database.datafusion;
-    let physical = session.create_physical_plan(plan).await.map_err(from_datafusion)?;
-    let batches = execute_stream(physical, session.task_ctx()).map_err(from_datafusion)?;
+    start(database, database.datafusion.create_physical_plan(plan).await.map_err(from_datafusion)?)
+}
+
+fn start(database: &Database, plan: Arc<dyn ExecutionPlan>) -> Result<Batches> {
+    let batches = execute_stream(plan, database.datafusion.task_ctx()).map_err(from_datafusion)?;
     Ok(batches.map_err(from_datafusion).boxed())
 }
 
@@ -61,6 +67,16 @@ pub async fn answer(
         with_schema(&schema, batch.columns().to_vec(), batch.num_rows())
     });
     Ok(Output { columns, batches: batches.boxed() })
+}
+
+pub fn evaluate(exprs: &[Arc<dyn PhysicalExpr>], rows: &RecordBatch) -> Result<Vec<ArrayRef>> {
+    let values = exprs.iter().map(|expr| expr.evaluate(rows)?.into_array(rows.num_rows()));
+    values.collect::<Result<_, _>>().map_err(from_datafusion)
+}
+
+/// The size of the rows alone, which may be a slice of far larger buffers.
+pub fn bytes_of(rows: &RecordBatch) -> usize {
+    rows.columns().iter().map(|column| column.to_data().get_slice_memory_size().unwrap_or(0)).sum()
 }
 
 /// The same arrays under other fields.

@@ -3,25 +3,26 @@
 use std::fmt;
 use std::sync::Arc;
 
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{Field, Schema, SchemaRef};
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::stats::Precision;
 use datafusion::common::tree_node::TreeNodeRecursion;
-use datafusion::common::{Result as DataFusionResult, Statistics};
+use datafusion::common::{DFSchema, Result as DataFusionResult, Statistics};
+use datafusion::datasource::provider_as_source;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::logical_expr::{Expr, TableType};
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, TableType};
 use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
 use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties, StatisticsArgs,
 };
-use futures::{StreamExt, TryStreamExt};
+use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
-use snowmelt_functions::to_datafusion;
+use snowmelt_functions::{from_datafusion, to_datafusion};
 use snowmelt_sql::bind::Relation;
-use snowmelt_types::{Column, Result};
+use snowmelt_types::{Column, Error, Result};
 
 use super::{positional_schema, with_schema};
 use crate::output::Batches;
@@ -147,6 +148,33 @@ pub fn computed(
 ) -> Relation {
     let provider = Computed { schema: positional_schema(&columns), rows, open: Arc::new(open) };
     Relation::Table { columns, provider: Arc::new(provider) }
+}
+
+/// A plan that stands in for one of this schema, whose rows are at hand.
+pub fn held(
+    schema: &DFSchema,
+    rows: usize,
+    open: impl Fn() -> Batches + Send + Sync + 'static,
+) -> Result<LogicalPlan> {
+    let fields = (schema.fields().iter().zip(1..))
+        .map(|(field, at)| Field::new(format!("${at}"), field.data_type().clone(), true));
+    let positional = Arc::new(Schema::new(Vec::from_iter(fields)));
+    let provider = Arc::new(Computed { schema: positional, rows, open: Arc::new(open) });
+    let plan =
+        LogicalPlanBuilder::scan("held", provider_as_source(provider), None).and_then(|scan| {
+            let columns = scan.schema().columns().into_iter().zip(schema.columns());
+            let renamed =
+                columns.map(|(old, new)| Expr::Column(old).alias_qualified(new.relation, new.name));
+            scan.project(renamed)?.build()
+        });
+    plan.map_err(from_datafusion)
+}
+
+/// As `held`, for rows that can be read only once.
+pub fn once(schema: &DFSchema, rows: usize, batches: Batches) -> Result<LogicalPlan> {
+    let unread = Mutex::new(Some(batches));
+    let again = || stream::iter([Err(Error::internal("a source was read twice"))]).boxed();
+    held(schema, rows, move || unread.lock().take().unwrap_or_else(again))
 }
 
 pub struct Computed {

@@ -7,7 +7,7 @@ use snowmelt_types::{Column, Error, Result, quote_identifier, row_id};
 use super::errors::{Locate, invalid, name_start, query_start, refusal, start};
 use super::from::{TableName, in_full, qualify, reference, scan};
 use super::ledger::check_plan;
-use super::planner::{Planner, Rows};
+use super::planner::{Field, Planner, Rows};
 use super::query::bare_body;
 use super::scope::Scope;
 use super::{Relation, RowsToChange, plan};
@@ -46,20 +46,9 @@ impl Planner<'_> {
         let mut scope = Scope::for_select(self, &rows.fields, &[]);
         let mut outputs: Vec<_> =
             rows.plan.schema().columns().into_iter().map(Expr::from).collect();
-        let mut assigned = Vec::new();
-        for ast::Assignment { target, value } in assignments {
-            let ast::AssignmentTarget::ColumnName(name) = target else {
-                return Err(refusal("SET of a list of columns", start(value)));
-            };
-            let index = scope.field_index(name)?;
-            let column = &columns[index];
-            if assigned.contains(&index) {
-                let message = format!("Duplicate column name '{}'.", column.name);
-                return Err(invalid("002025", message).at(name_start(name)));
-            }
-            let new = assign(scope.assigned_value(value, "SET")?, column).located(start(value))?;
-            outputs.push(self.ledger.define(&column.name, new.expr)?.aliased());
-            assigned.push(index);
+        let (assigned, values) = scope.assignments(&rows.fields, &columns, assignments)?;
+        for (index, value) in assigned.iter().zip(values) {
+            outputs.push(self.ledger.define(&columns[*index].name, value)?.aliased());
         }
         let selection = selection.map(|expr| scope.row_condition(expr, "WHERE")).transpose()?;
         let input = plan::extend(rows.plan.clone(), scope.draws.unwrap_or_default())?;
@@ -69,7 +58,7 @@ impl Planner<'_> {
     }
 
     /// The table to change. Its plan ends with the row id, which is not among its fields.
-    fn target(&self, table: &ast::TableFactor) -> Result<(Rows, Vec<Column>)> {
+    pub fn target(&self, table: &ast::TableFactor) -> Result<(Rows, Vec<Column>)> {
         let Some(TableName { name, alias, args: None, version: None }) = TableName::of(table)?
         else {
             return Err(Error::invalid("Only a table, as it is now, can be changed."));
@@ -94,6 +83,31 @@ impl Planner<'_> {
 }
 
 impl Scope<'_> {
+    /// The position in the table of each column that a SET names, and their new values.
+    pub fn assignments(
+        &mut self,
+        table: &[Field],
+        columns: &[Column],
+        assignments: &[ast::Assignment],
+    ) -> Result<(Vec<usize>, Vec<Expr>)> {
+        let (mut assigned, mut values) = (Vec::new(), Vec::new());
+        for ast::Assignment { target, value } in assignments {
+            let ast::AssignmentTarget::ColumnName(name) = target else {
+                return Err(refusal("SET of a list of columns", start(value)));
+            };
+            let index = Scope::new(self.planner, table).field_index(name)?;
+            let column = &columns[index];
+            if assigned.contains(&index) {
+                let message = format!("Duplicate column name '{}'.", column.name);
+                return Err(invalid("002025", message).at(name_start(name)));
+            }
+            let new = assign(self.assigned_value(value, "SET")?, column).located(start(value))?;
+            values.push(new.expr);
+            assigned.push(index);
+        }
+        Ok((assigned, values))
+    }
+
     /// A value for a column, in VALUES or in SET.
     pub fn assigned_value(&mut self, value: &ast::Expr, clause: &str) -> Result<Typed> {
         if let ast::Expr::Identifier(ast::Ident { value: word, quote_style: None, .. }) = value

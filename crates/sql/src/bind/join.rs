@@ -40,7 +40,7 @@ impl Planner<'_> {
         Ok(rows)
     }
 
-    fn join(
+    pub fn join(
         &self,
         left: Rows,
         right: Rows,
@@ -178,7 +178,7 @@ fn pair(left: &Rows, right: &Rows, name: &str) -> Result<(Field, Field)> {
     Ok((only(left)?, only(right)?))
 }
 
-fn check_distinct_tables(left: &[Field], right: &[Field]) -> Result<()> {
+pub fn check_distinct_tables(left: &[Field], right: &[Field]) -> Result<()> {
     let firsts = right.iter().filter(|field| field.ordinal == 1);
     let mut tables = firsts.filter_map(|field| field.table.as_ref());
     match tables.find(|table| left.iter().any(|field| field.table.as_ref() == Some(table))) {
