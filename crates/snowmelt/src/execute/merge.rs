@@ -112,13 +112,13 @@ impl Context {
                 rows.into_iter().map(|rows| split(&rows, &is_not_null(rows.column(bound.id))?));
             let (mut matched, mut unmatched) = sides.collect::<Result<(Vec<_>, Vec<_>)>>()?;
             for Clause { condition, action } in &bound.matched {
-                let rows = router.take(condition.as_ref(), &mut matched).await?;
+                let rows = router.take(condition, &mut matched).await?;
                 changer.apply(&mut router, action, rows).await?;
             }
             for (Clause { condition, action }, inserter) in
                 bound.unmatched.iter().zip(&mut inserters)
             {
-                let rows = router.take(condition.as_ref(), &mut unmatched).await?;
+                let rows = router.take(condition, &mut unmatched).await?;
                 for (_, values) in router.compute(&action.values, rows).await? {
                     inserter.insert(&values).await?;
                 }

@@ -70,15 +70,15 @@ impl Context {
 /// The rows of each branch, and then those that none takes.
 async fn deal(
     router: &mut Router<'_>,
-    conditions: &[Option<Computation>],
+    conditions: &[Vec<Computation>],
     first: bool,
     mut untaken: Vec<RecordBatch>,
 ) -> Result<Vec<Vec<RecordBatch>>> {
     let (mut branches, mut taken) = (Vec::new(), Vec::new());
     for condition in conditions {
         // Under ALL, a row that is taken meets the later conditions too, but no longer ELSE.
-        let mut again = router.take(condition.as_ref(), &mut taken.clone()).await?;
-        let fresh = router.take(condition.as_ref(), &mut untaken).await?;
+        let mut again = router.take(condition, &mut taken.clone()).await?;
+        let fresh = router.take(condition, &mut untaken).await?;
         if !first {
             taken.extend(fresh.iter().cloned());
         }

@@ -1,5 +1,7 @@
 //! Deals a statement's rows out to its clauses, and computes each clause over its own rows only.
 
+use std::mem;
+
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch};
 use arrow::compute::{filter_record_batch, not, prep_null_mask_filter};
 use datafusion::common::DFSchemaRef;
@@ -22,7 +24,7 @@ pub struct Router<'a> {
     database: &'a Database,
     schema: DFSchemaRef,
     batches: Batches,
-    /// Present if all rows come in one round, so that each subquery runs once.
+    /// Present if all rows come in one round, so that a subquery is not run for each.
     held: Option<MemoryReservation>,
 }
 
@@ -78,19 +80,19 @@ impl<'a> Router<'a> {
         }
     }
 
-    /// Moves the rows for which the condition is true out of `rows`. Without one, all are.
+    /// Moves the rows for which all terms are true out of `rows`.
     pub async fn take(
         &mut self,
-        condition: Option<&Computation>,
+        terms: &[Computation],
         rows: &mut Vec<RecordBatch>,
     ) -> Result<Vec<RecordBatch>> {
-        let all = std::mem::take(rows);
-        let Some(condition) = condition else { return Ok(all) };
-        let mut taken = Vec::new();
-        for (batch, answer) in self.compute(condition, all).await? {
-            let (passed, others) = split(&batch, answer[0].as_boolean())?;
-            taken.push(passed);
-            rows.push(others);
+        let mut taken = mem::take(rows);
+        for term in terms {
+            for (batch, answer) in self.compute(term, mem::take(&mut taken)).await? {
+                let (passed, others) = split(&batch, answer[0].as_boolean())?;
+                taken.push(passed);
+                rows.push(others);
+            }
         }
         Ok(taken)
     }

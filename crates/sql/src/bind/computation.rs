@@ -15,6 +15,7 @@ use snowmelt_types::{Column, Result};
 
 use super::dml::{assign, check_insert_width};
 use super::errors::{Locate, start};
+use super::expr::operands;
 use super::ledger::{Named, check_plan};
 use super::planner::{Field, Planner};
 use super::scope::Scope;
@@ -83,16 +84,16 @@ impl Planner<'_> {
         Ok(Computation { draws: scope.draws.unwrap_or_default(), values })
     }
 
-    /// The condition of a WHEN.
+    /// The terms of a WHEN's condition, so that `n <> 0 AND 6 / n > 2` can be tested in turn.
     pub fn when(
         &self,
         fields: &[Field],
         condition: Option<&ast::Expr>,
-    ) -> Result<Option<Computation>> {
-        let bind = |condition| {
-            self.computation(fields, |scope| Ok(vec![scope.row_condition(condition, "WHEN")?]))
-        };
-        condition.map(bind).transpose()
+    ) -> Result<Vec<Computation>> {
+        let terms = condition.into_iter().flat_map(|all| operands(all, &ast::BinaryOperator::And));
+        let bind =
+            |term| self.computation(fields, |scope| Ok(vec![scope.row_condition(term, "WHEN")?]));
+        terms.map(bind).collect()
     }
 
     /// A row of VALUES, converted to `targets`.

@@ -25,7 +25,8 @@ pub struct BoundMerge {
 }
 
 pub struct Clause<Action> {
-    pub condition: Option<Computation>,
+    /// Terms that must all be true.
+    pub condition: Vec<Computation>,
     pub action: Action,
 }
 
@@ -100,7 +101,7 @@ impl Binder<'_> {
             let mut scope = Scope::for_select(planner, &rows.fields, &[]);
             let selection = selection.map(|expr| scope.row_condition(expr, "WHERE")).transpose()?;
             let input = plan::extend(rows.plan, scope.draws.unwrap_or_default())?;
-            let matched = vec![Clause { condition: None, action }];
+            let matched = vec![Clause { condition: Vec::new(), action }];
             target.finish(plan::filter(input, selection)?, matched, Vec::new())
         })
     }

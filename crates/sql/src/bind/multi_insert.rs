@@ -10,8 +10,8 @@ use crate::statement::{InsertTarget, MultiInsert};
 
 pub struct BoundMultiInsert {
     pub plan: LogicalPlan,
-    /// The condition of each WHEN, or a single `None` if there is no WHEN.
-    pub conditions: Vec<Option<Computation>>,
+    /// For each branch, the terms that must all be true.
+    pub conditions: Vec<Vec<Computation>>,
     /// Each INTO, as written.
     pub routes: Vec<Route>,
 }
