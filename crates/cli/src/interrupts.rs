@@ -1,10 +1,10 @@
 //! Ctrl-C. The first cancels the work in hand; a second, if the first is still unanswered, ends
 //! the process at once, which the database survives as it does any crash.
 
-use std::process;
+use std::{process, thread};
 
-use tokio::signal;
 use tokio::sync::watch;
+use tokio::{runtime, signal};
 
 use crate::failure::{INTERRUPTED_STATUS, Stop};
 
@@ -15,21 +15,26 @@ pub struct Interrupts {
 
 impl Interrupts {
     pub fn listen() -> Result<Self, Stop> {
+        let cannot = |cause| Stop::fatal(format!("Cannot listen for Ctrl-C: {cause}"));
+        // On a thread of its own, since a query can keep every other one busy.
+        let runtime = runtime::Builder::new_current_thread().enable_io().build().map_err(cannot)?;
+        let handle = runtime.handle().clone();
+        let _entered = handle.enter();
         #[cfg(unix)]
         let signals = signal::unix::signal(signal::unix::SignalKind::interrupt());
         #[cfg(windows)]
         let signals = signal::windows::ctrl_c();
-        let mut signals =
-            signals.map_err(|cause| Stop::fatal(format!("Cannot listen for Ctrl-C: {cause}")))?;
+        let mut signals = signals.map_err(cannot)?;
         let pending = watch::Sender::new(false);
         let interrupts = Self { pending: pending.clone() };
-        tokio::spawn(async move {
+        let listen = async move {
             while signals.recv().await.is_some() {
                 if pending.send_replace(true) {
                     process::exit(INTERRUPTED_STATUS.into());
                 }
             }
-        });
+        };
+        thread::Builder::new().spawn(move || runtime.block_on(listen)).map_err(cannot)?;
         Ok(interrupts)
     }
 

@@ -42,8 +42,8 @@ fn main() -> ExitCode {
 fn start(command: Command) -> Result<(), Stop> {
     let runtime = tokio::runtime::Runtime::new()
         .map_err(|cause| Stop::fatal(format!("Cannot start threads: {cause}")))?;
+    let interrupts = Interrupts::listen()?;
     runtime.block_on(async {
-        let interrupts = Interrupts::listen()?;
         match command {
             Command::Run(arguments) => command::run(arguments, &interrupts).await,
             Command::Shell(arguments) => command::shell(arguments, &interrupts).await,
