@@ -1,5 +1,6 @@
 //! Sessions and refreshes that overlap. The tests wait for states, and never measure time.
 
+use futures::TryStreamExt;
 use futures::future::join_all;
 use snowmelt::{Engine, ErrorKind};
 
@@ -137,4 +138,89 @@ async fn a_deadlock_fails_one_statement_and_a_dropped_session_rolls_back() {
     drop(other);
     waiting.await.unwrap();
     assert_eq!(rows(&mut one, "SELECT * FROM a, b").await, ["1 1"]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_queued_refresh_never_takes_a_table_back_to_an_older_upstream() {
+    let database = Database::new().await;
+    let (mut one, mut other) = (database.engine.session(), database.engine.session());
+    let script = "CREATE TABLE t AS SELECT 0 AS v;
+        CREATE DYNAMIC TABLE up SCHEDULER = DISABLE AS SELECT v FROM t;
+        CREATE DYNAMIC TABLE mid TARGET_LAG = DOWNSTREAM AS SELECT v FROM up";
+    run(&mut one, script).await;
+    for round in 1..=10 {
+        run(&mut one, &format!("UPDATE t SET v = {round}")).await;
+        let (both, alone) = tokio::join!(one.refresh(&["up", "mid"]), other.refresh(&["mid"]));
+        both.and(alone).unwrap();
+        assert_eq!(rows(&mut one, "SELECT v FROM mid").await, [round.to_string()]);
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn replacing_a_stream_waits_for_its_consumer() {
+    let database = Database::new().await;
+    let (mut one, mut other) = (database.engine.session(), database.engine.session());
+    let script = "CREATE TABLE t (n INT); CREATE TABLE sink (n INT); CREATE STREAM s ON TABLE t;
+        INSERT INTO t VALUES (1); BEGIN; INSERT INTO sink SELECT n FROM s";
+    run(&mut one, script).await;
+    let replace = "CREATE OR REPLACE STREAM s ON TABLE t AT(STREAM => 's')";
+    run(&mut other, "ALTER SESSION SET LOCK_TIMEOUT = 0").await;
+    for statement in [replace, "DROP STREAM s"] {
+        assert_eq!(other.execute(statement).await.unwrap_err().kind(), ErrorKind::Locked);
+    }
+    run(&mut one, "COMMIT").await;
+    run(&mut other, replace).await;
+    assert!(rows(&mut other, "SELECT n FROM s").await.is_empty());
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn later_inserts_do_not_starve_a_truncate() {
+    let database = Database::new().await;
+    let [mut first, mut second, mut third] = [(); 3].map(|()| database.engine.session());
+    run(&mut first, "CREATE TABLE t (n INT); BEGIN; INSERT INTO t VALUES (1)").await;
+    let mut truncate = Box::pin(second.execute("TRUNCATE t"));
+    assert!(futures::poll!(&mut truncate).is_pending());
+    let impatient = "ALTER SESSION SET LOCK_TIMEOUT = 0; INSERT INTO t VALUES (2)";
+    assert_eq!(third.execute(impatient).await.unwrap_err().kind(), ErrorKind::Locked);
+    run(&mut first, "INSERT INTO t VALUES (3); COMMIT").await;
+    truncate.await.unwrap();
+    assert_eq!(rows(&mut third, "INSERT INTO t VALUES (4); SELECT n FROM t").await, ["4"]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn consumers_outside_transactions_share_out_the_changes() {
+    let database = Database::new().await;
+    let [mut writer, mut by_sql, mut by_api] = [(); 3].map(|()| database.engine.session());
+    let script = "CREATE TABLE t (n INT); CREATE TABLE sink (n INT); CREATE STREAM s ON TABLE t";
+    run(&mut writer, script).await;
+    let drain = "INSERT INTO sink SELECT n FROM s;";
+    let (writes, drains) = ("INSERT INTO t VALUES (1);".repeat(40), drain.repeat(20));
+    let take = async {
+        let mut taken = 0;
+        for _ in 0..20 {
+            let mut changes = by_api.consume("s").await.unwrap();
+            while let Some(batch) = changes.try_next().await.unwrap() {
+                taken += batch.num_rows();
+            }
+            changes.commit().await.unwrap();
+        }
+        taken
+    };
+    let (.., taken) = tokio::join!(run(&mut writer, &writes), run(&mut by_sql, &drains), take);
+    let stored = rows(&mut by_sql, &format!("{drain} SELECT COUNT(*) + {taken} FROM sink")).await;
+    assert_eq!(stored, ["40"]);
+}
+
+/// A join that is not stopped keeps the runtime from ending, and so this test.
+#[tokio::test(flavor = "multi_thread", worker_threads = 4)]
+async fn a_long_join_stops_when_it_is_dropped() {
+    let engine = Engine::builder().workers(1).open().await.unwrap();
+    let mut session = engine.session();
+    run(&mut session, &numbers("wide", 5)).await;
+    for condition in ["a.n + b.n < 0", "a.n % 2 = b.n % 2 AND a.n + b.n < 0", "TRUE"] {
+        let query = format!("SELECT SUM(a.n * b.n) FROM wide a, wide b WHERE {condition}");
+        let patience = std::time::Duration::from_millis(200);
+        assert!(tokio::time::timeout(patience, session.execute(&query)).await.is_err());
+    }
+    engine.close().await.unwrap();
 }

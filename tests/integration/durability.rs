@@ -101,3 +101,19 @@ async fn the_history_of_refreshes_is_bounded() {
     let kept: i64 = log.query_row("SELECT count(*) FROM logs", [], |row| row.get(0)).unwrap();
     assert_eq!(kept, 20_001);
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_restart_does_not_try_a_failed_tick_again() {
+    let mut database = Database::new().await;
+    let script = "CREATE TABLE t (n INT);
+        CREATE DYNAMIC TABLE d TARGET_LAG = '1 hour' AS SELECT 1 / n AS inverse FROM t;
+        CREATE DYNAMIC TABLE e TARGET_LAG = '1 hour' AS SELECT * FROM d;
+        INSERT INTO t VALUES (0); CALL SYSTEM$WAIT(1536)";
+    run(&mut database.engine.session(), script).await;
+    database.restart(1).await;
+    let failures = "CALL SYSTEM$WAIT(0);
+        SELECT name, state FROM TABLE(INFORMATION_SCHEMA.DYNAMIC_TABLE_REFRESH_HISTORY())
+        WHERE state <> 'SUCCEEDED' ORDER BY 1";
+    let failures = rows(&mut database.engine.session(), failures).await;
+    assert_eq!(failures, ["D FAILED", "E UPSTREAM_FAILED"]);
+}

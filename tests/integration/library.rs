@@ -165,3 +165,78 @@ async fn a_subscription_gets_the_rows_and_then_each_net_change() {
     run(&mut session, "DROP DYNAMIC TABLE d").await;
     assert_eq!(waiting.await.unwrap().unwrap_err().kind(), ErrorKind::NotFound);
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn with_autocommit_off_consuming_opens_a_transaction() {
+    let database = Database::new().await;
+    let mut session = database.engine.session();
+    let script = "CREATE TABLE t (n INT); CREATE STREAM s ON TABLE t; INSERT INTO t VALUES (1);
+        ALTER SESSION SET AUTOCOMMIT = FALSE";
+    run(&mut session, script).await;
+    let mut changes = session.consume("s").await.unwrap();
+    while changes.try_next().await.unwrap().is_some() {}
+    changes.commit().await.unwrap();
+    assert_eq!(rows(&mut session, "ROLLBACK; SELECT n FROM s").await, ["1"]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn time_travel_finds_every_commit_made_while_the_clock_stood_still() {
+    let start = std::time::SystemTime::UNIX_EPOCH;
+    let engine = snowmelt::Engine::builder().simulated_clock(start).open().await.unwrap();
+    let mut session = engine.session();
+    run(&mut session, "CREATE TABLE t (n INT)").await;
+    // Each BEGIN takes a timestamp, as a commit does.
+    session.execute(&"BEGIN; ROLLBACK;".repeat(1100)).await.unwrap();
+    let script = "INSERT INTO t VALUES (1); CALL SYSTEM$WAIT(10); INSERT INTO t VALUES (2);
+        SELECT n FROM t AT(OFFSET => -10)";
+    assert_eq!(rows(&mut session, script).await, ["1"]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_deepest_query_that_is_accepted_fits_the_stack() {
+    let database = Database::new().await;
+    let mut session = database.engine.session();
+    run(&mut session, "CREATE TABLE t AS SELECT 1 AS a").await;
+    for step in [
+        "a FROM _ WHERE a > 0",
+        "a + 0 AS a FROM _",
+        "a FROM _ UNION ALL SELECT 0 WHERE FALSE",
+        "a FROM _ JOIN t u USING (a)",
+    ] {
+        let query = |steps: usize| {
+            let name = |at| if at == 0 { "t".into() } else { format!("c{at}") };
+            let chain = (0..steps)
+                .map(|at| format!("c{} AS (SELECT {})", at + 1, step.replace('_', &name(at))));
+            format!("WITH {} SELECT a FROM c{steps}", Vec::from_iter(chain).join(", "))
+        };
+        for (create, read, expected) in [
+            (
+                "CREATE OR REPLACE DYNAMIC TABLE d SCHEDULER = DISABLE REFRESH_MODE = INCREMENTAL
+                 INITIALIZE = ON_SCHEDULE AS @",
+                "ALTER DYNAMIC TABLE d REFRESH; SELECT COUNT(*) FROM d JOIN t u USING (a)",
+                "1",
+            ),
+            (
+                "CREATE OR REPLACE VIEW v AS @; EXPLAIN SELECT COUNT(*) FROM v",
+                "SELECT COUNT(*) FROM v",
+                "1",
+            ),
+            (
+                "CREATE OR REPLACE VIEW v AS @; CREATE OR REPLACE STREAM s ON VIEW v",
+                "UPDATE t SET a = a + 1; SELECT COUNT(*) FROM s",
+                "2",
+            ),
+        ] {
+            let (mut accepted, mut refused) = (20, 200);
+            while refused - accepted > 1 {
+                let steps = (accepted + refused) / 2;
+                match session.execute(&create.replace('@', &query(steps))).await {
+                    Ok(_) => accepted = steps,
+                    Err(_) => refused = steps,
+                }
+            }
+            let script = format!("{}; {read}", create.replace('@', &query(accepted)));
+            assert_eq!(rows(&mut session, &script).await, [expected], "{step}");
+        }
+    }
+}

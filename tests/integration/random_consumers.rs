@@ -110,7 +110,12 @@ async fn a_merged_copy_equals_its_source() {
             run(&mut session, &script).await;
         }
         for _ in 0..3 {
+            let fed = "SELECT COUNT(*) FROM (SELECT * FROM ledger_t UNION ALL
+                       SELECT * FROM ledger_v UNION ALL SELECT * FROM ledger_d)";
+            let before = rows(&mut database.engine.session(), fed).await;
             round(&database.engine, &mut random).await;
+            let after = rows(&mut database.engine.session(), fed).await;
+            assert_ne!(before, after, "the competing consumers took nothing");
             database.restart(random.random_range(1..4)).await;
             for (_, name) in SOURCES {
                 check(&mut database.engine.session(), name).await;

@@ -13,7 +13,9 @@ COLUMNS = """id, 'customer-' || (id % 100000) AS owner,
     (id * 7919 + version * 104729) % 1000000 AS balance, version"""
 
 
-def stage_change(db: duckdb.DuckDBPyConnection, rows: int, unit: int, version: int) -> None:
+def stage_change(
+    db: duckdb.DuckDBPyConnection, rows: int, unit: int, version: int
+) -> None:
     """Fill `changes` with the rows that a stream shows for one round."""
     stride = rows // (4 * unit)
     first_new = rows + (version - 1) * unit

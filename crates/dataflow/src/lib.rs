@@ -26,3 +26,8 @@ pub use dataflow::{Dataflow, Outcome, SavedState};
 pub use plan::{Plan, Source, SourceTable};
 pub use pool::Pool;
 pub use row_ids::with_row_ids;
+
+/// For walks over a plan, which recurse with large frames. The pages that are not used cost nothing.
+pub fn with_deep_stack<T>(walk: impl FnOnce() -> T) -> T {
+    stacker::maybe_grow(32 << 20, 64 << 20, walk)
+}

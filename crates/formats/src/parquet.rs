@@ -5,9 +5,8 @@ use std::fs::File;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, new_null_array};
-use arrow::compute::cast;
-use arrow::datatypes::{DataType, Field, Schema, Time64MicrosecondType, TimeUnit};
+use arrow::array::{ArrayRef, new_null_array};
+use arrow::datatypes::{DataType, Field, Schema, TimeUnit};
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{
@@ -89,7 +88,7 @@ impl Batches for ParquetReader {
             None => new_null_array(&target.column.column_type.arrow(), batch.num_rows()),
         };
         let arrays: Vec<_> = self.columns.iter().zip(&self.targets).map(array).collect();
-        let converted = convert_batch(&arrays, &self.targets, stored_to_target);
+        let converted = convert_batch(&arrays, &self.targets, to_target);
         let converted = converted.map_err(|bad| self.blame(bad, &arrays))?;
         self.rows_read += batch.num_rows() as u64;
         Ok(Some(converted))
@@ -102,19 +101,6 @@ impl Batches for ParquetReader {
         }
         (u128::from(self.size) * u128::from(self.rows_read) / u128::from(self.rows)) as u64
     }
-}
-
-/// Parquet stores a time as any integer, so it may lie outside the day.
-fn stored_to_target(array: &ArrayRef, target: &Target) -> Result<ArrayRef> {
-    const DAY_MICROS: i64 = 86_400_000_000;
-    if matches!(array.data_type(), DataType::Time32(_) | DataType::Time64(_)) {
-        let times = cast(array, &DataType::Time64(TimeUnit::Microsecond))?;
-        let mut times = times.as_primitive::<Time64MicrosecondType>().iter().flatten();
-        if times.any(|micros| !(0..DAY_MICROS).contains(&micros)) {
-            return Err(Error::data("the time is not within a day."));
-        }
-    }
-    to_target(array, target)
 }
 
 /// Types come from the file's Parquet schema alone, so they do not depend on its writer.

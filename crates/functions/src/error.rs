@@ -23,7 +23,10 @@ pub fn from_datafusion(error: DataFusionError) -> Error {
         DataFusionError::Plan(message) => Error::invalid(message),
         DataFusionError::SchemaError(inner, _) => Error::invalid(inner.to_string()),
         DataFusionError::Execution(message) => Error::data(message),
-        DataFusionError::ResourcesExhausted(message) => Error::new(ErrorKind::Storage, message),
+        DataFusionError::ResourcesExhausted(_) => {
+            Error::new(ErrorKind::Storage, "The query needs more memory than the limit allows.")
+                .with_hint("Raise --memory-limit, or make the query's groups or joins smaller.")
+        }
         DataFusionError::IoError(inner) => Error::new(ErrorKind::Storage, inner.to_string()),
         other => Error::internal(other.message()),
     }

@@ -87,7 +87,9 @@ impl Graph {
             let Some(lag) = consumer.lag else { continue };
             for place in &consumer.cascade {
                 let upstream = &mut before[*place];
-                if upstream.node.lag == Lag::Downstream {
+                // A suspended consumer refreshes nothing, so a running table owes it no lag.
+                let is_served = consumer.suspended_by.is_none() || upstream.suspended_by.is_some();
+                if upstream.node.lag == Lag::Downstream && is_served {
                     upstream.lag = Some(upstream.lag.map_or(lag, |other| other.min(lag)));
                 }
             }

@@ -118,3 +118,10 @@ fn a_fresh_consumer_is_due_for_a_stale_downstream_table() {
     let activity = |id| Activity { last_tick: at(if id == 1 { 0 } else { 490 }), ..IDLE };
     assert_eq!(graph.agenda(at(500), activity).due, [3]);
 }
+
+#[test]
+fn a_suspended_consumer_lends_no_lag() {
+    let suspended = Node { is_suspended: true, ..node(2, every(60), &[1]) };
+    let nodes = vec![node(1, Lag::Downstream, &[]), suspended, node(3, every(600), &[1])];
+    assert_eq!(Graph::new(nodes).lag(1), Some(seconds(600)));
+}

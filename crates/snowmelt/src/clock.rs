@@ -1,39 +1,66 @@
 //! The one source of the time.
 
+use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::{Duration, SystemTime};
 
+use parking_lot::Mutex;
 use snowmelt_types::{Error, Result, Timestamp};
 
 /// A real clock further behind the last commit than this is taken to be wrong.
 const TOLERANCE: Duration = Duration::from_secs(10 * 60);
 
+/// The resolution of time travel, in microseconds.
+pub const MILLISECOND: i64 = 1000;
+
 pub enum Clock {
     Real,
-    Simulated(AtomicI64),
+    Simulated {
+        now: AtomicI64,
+        /// Each commit takes a microsecond, so a thousand outrun a still clock's millisecond. For
+        /// each reading at which that happened, this has the last commit made at it.
+        overruns: Mutex<BTreeMap<Timestamp, Timestamp>>,
+    },
 }
 
 impl Clock {
     pub fn new(simulated_start: Option<Timestamp>) -> Self {
-        simulated_start.map_or(Self::Real, |start| Self::Simulated(start.0.into()))
+        let simulated =
+            |start: Timestamp| Self::Simulated { now: start.0.into(), overruns: Mutex::default() };
+        simulated_start.map_or(Self::Real, simulated)
     }
 
     pub fn now(&self) -> Timestamp {
         match self {
             Self::Real => SystemTime::now().into(),
-            Self::Simulated(now) => Timestamp(now.load(Ordering::Relaxed)),
+            Self::Simulated { now, .. } => Timestamp(now.load(Ordering::Relaxed)),
         }
     }
 
     pub fn is_simulated(&self) -> bool {
-        matches!(self, Self::Simulated(_))
+        matches!(self, Self::Simulated { .. })
     }
 
     /// Moves a simulated clock forward, and never back.
     pub fn advance_to(&self, time: Timestamp) {
-        if let Self::Simulated(now) = self {
+        if let Self::Simulated { now, .. } = self {
             now.fetch_max(time.0, Ordering::Relaxed);
         }
+    }
+
+    pub fn note_commit(&self, at: Timestamp) {
+        let now = self.now();
+        if let Self::Simulated { overruns, .. } = self
+            && at.0.div_euclid(MILLISECOND) > now.0.div_euclid(MILLISECOND)
+        {
+            overruns.lock().insert(now, at);
+        }
+    }
+
+    /// The point in history that has every commit made while the clock read `time` or less.
+    pub fn history_through(&self, time: Timestamp) -> Timestamp {
+        let Self::Simulated { overruns, .. } = self else { return time };
+        overruns.lock().range(..=time).next_back().map_or(time, |(_, last)| time.max(*last))
     }
 
     /// Goes on from a reopened database's last commit.

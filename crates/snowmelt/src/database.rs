@@ -280,6 +280,7 @@ impl Edit {
         joined(database.spawn(async move {
             let at = self.database.store.commit(storage).await?;
             *self.saved = Saved { catalog: self.catalog.clone(), unsaved: Vec::new() };
+            self.database.clock.note_commit(at);
             let state = self.show(at);
             self.database.commits.send_replace(());
             self.database.backlog.note(&self.database.store, &self.written);

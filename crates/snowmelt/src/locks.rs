@@ -1,7 +1,8 @@
 //! Locks on tables and streams, held until a transaction ends.
 //!
 //! Readers take none. A request that would close a circle of waiting holders fails at once, so the
-//! statement that completes a deadlock is the one that is undone.
+//! statement that completes a deadlock is the one that is undone. A holder with no locks yet, which
+//! no circle can include, also lets older requests go first, so that they are not starved.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -51,6 +52,14 @@ impl Table {
         let blocking =
             granted.filter(|(other, held)| **other != holder && held.conflicts_with(mode));
         blocking.map(|(other, _)| *other).collect()
+    }
+
+    fn must_queue(&self, holder: u64, (object, mode): (Id, Mode)) -> bool {
+        let is_ahead = |(other, wanted): (&u64, &(Id, Mode))| {
+            *other < holder && wanted.0 == object && wanted.1.conflicts_with(mode)
+        };
+        self.wanted.iter().any(is_ahead)
+            && !self.granted.values().any(|holders| holders.contains_key(&holder))
     }
 
     /// Whether any of `blockers` waits, however indirectly, for `holder`.
@@ -116,7 +125,7 @@ impl Holder {
     fn try_acquire(&self, object: Id, name: &QualifiedName, mode: Mode) -> Result<bool> {
         let mut table = self.locks.table.lock();
         let blockers = table.blockers(self.id, (object, mode));
-        if blockers.is_empty() {
+        if blockers.is_empty() && !table.must_queue(self.id, (object, mode)) {
             let held = table.granted.entry(object).or_default().entry(self.id).or_insert(mode);
             *held = mode.max(*held);
             return Ok(true);
@@ -147,6 +156,8 @@ struct Waiting<'a>(&'a Holder);
 
 impl Drop for Waiting<'_> {
     fn drop(&mut self) {
-        self.0.locks.table.lock().wanted.remove(&self.0.id);
+        if self.0.locks.table.lock().wanted.remove(&self.0.id).is_some() {
+            self.0.locks.released.notify_waiters();
+        }
     }
 }

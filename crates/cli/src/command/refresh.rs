@@ -19,8 +19,8 @@ pub async fn refresh(arguments: RefreshArguments, interrupts: &Interrupts) -> Re
     let refreshed = interrupts.allow(engine.session().refresh(&arguments.names)).await;
     let mut printer = arguments.common.format.printer();
     let (printed, outcome) = match refreshed {
-        Ok(Ok(report)) => (print(printer.as_mut(), &report), Ok(())),
-        Ok(Err(error)) => (printer.fail(&error.into()), Err(Stop::Failed)),
+        Ok(Ok(report)) => (print(printer.as_mut(), &report).and_then(|()| printer.end()), Ok(())),
+        Ok(Err(error)) => (print_failure(printer.as_mut(), error), Err(Stop::Failed)),
         Err(stop) => (printer.fail(&Failure::cancelled()), Err(stop)),
     };
     database::close(engine, outcome.and(printed.map_err(Stop::from_output))).await
@@ -49,6 +49,12 @@ async fn open(arguments: &RefreshArguments) -> snowmelt::Result<Engine> {
     }
 }
 
+fn print_failure(printer: &mut dyn Printer, error: snowmelt::Error) -> io::Result<()> {
+    let Some(report) = error.refreshed() else { return printer.fail(&error.into()) };
+    print(printer, report)?;
+    printer.end_with(&error.into())
+}
+
 fn print(printer: &mut dyn Printer, report: &RefreshReport) -> io::Result<()> {
     let data_timestamp =
         DateTime::<Utc>::from(report.data_timestamp).to_rfc3339_opts(SecondsFormat::Millis, true);
@@ -69,6 +75,5 @@ fn print(printer: &mut dyn Printer, report: &RefreshReport) -> io::Result<()> {
     .into_iter()
     .unzip();
     printer.begin(headings)?;
-    printer.rows(&columns)?;
-    printer.end()
+    printer.rows(&columns)
 }

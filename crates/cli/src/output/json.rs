@@ -19,7 +19,7 @@ pub struct JsonPrinter {
     kinds: Vec<Kind>,
     held: Vec<u8>,
     has_rows: bool,
-    is_streaming: bool,
+    keeps_rows: bool,
 }
 
 impl Printer for JsonPrinter {
@@ -44,7 +44,7 @@ impl Printer for JsonPrinter {
             self.held.push(b']');
         }
         if self.held.len() > HELD_BYTES {
-            self.is_streaming = true;
+            self.keeps_rows = true;
             emit(&self.held)?;
             self.held.clear();
         }
@@ -66,10 +66,15 @@ impl Printer for JsonPrinter {
             "line": failure.position.map(|(line, _)| line),
             "column": failure.position.map(|(_, column)| column),
         });
-        let Self { held, is_streaming, .. } = mem::take(self);
-        let mut line = if is_streaming { [&held, &b"],"[..]].concat() } else { b"{".to_vec() };
+        let Self { held, keeps_rows, .. } = mem::take(self);
+        let mut line = if keeps_rows { [&held, &b"],"[..]].concat() } else { b"{".to_vec() };
         writeln!(line, r#""error":{error}}}"#)?;
         emit(&line)
+    }
+
+    fn end_with(&mut self, failure: &Failure) -> io::Result<()> {
+        self.keeps_rows = true;
+        self.fail(failure)
     }
 }
 

@@ -38,6 +38,12 @@ pub trait Printer {
     fn rows(&mut self, columns: &[StringArray]) -> io::Result<()>;
     fn end(&mut self) -> io::Result<()>;
     fn fail(&mut self, failure: &Failure) -> io::Result<()>;
+
+    /// Ends an answer whose rows hold although it failed.
+    fn end_with(&mut self, failure: &Failure) -> io::Result<()> {
+        self.end()?;
+        self.fail(failure)
+    }
 }
 
 pub struct Heading {

@@ -105,3 +105,13 @@ fn it_creates_no_database() {
     }
     assert_eq!(scratch.path(".").read_dir().unwrap().count(), 0);
 }
+
+#[test]
+fn a_failure_does_not_hide_the_tables_that_were_refreshed() {
+    let scratch = stale_database();
+    let done = scratch.run(&["refresh", "inverse", "total", "--db=db", "--format=json"]).exits(1);
+    let line: Value = serde_json::from_str(&done.stdout).unwrap();
+    assert_eq!(line["error"]["code"], "002742");
+    let names = Vec::from_iter(line["rows"].as_array().unwrap().iter().map(|row| &row[0]));
+    assert!(names.contains(&&"SNOWMELT.PUBLIC.TOTAL".into()), "{line}");
+}

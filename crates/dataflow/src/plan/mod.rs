@@ -20,6 +20,7 @@ use xxhash_rust::xxh3::Xxh3;
 
 pub use self::prepare::{not_maintained, refuse};
 use crate::data::Layout;
+use crate::with_deep_stack;
 
 pub type NodeId = usize;
 
@@ -119,7 +120,7 @@ impl Plan {
         query: &LogicalPlan,
         identify: &dyn Fn(&TableScan) -> Option<SourceTable>,
     ) -> Result<Self> {
-        lower::lower(&prepare::prepare(query)?, identify)
+        with_deep_stack(|| lower::lower(&prepare::prepare(query)?, identify))
     }
 
     /// The sources, each with the number to feed it under.

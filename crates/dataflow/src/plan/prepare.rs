@@ -29,12 +29,18 @@ pub fn refuse(plan: &LogicalPlan) -> Error {
             JoinType::Left | JoinType::Right | JoinType::Full => "uses an outer join",
             _ => "uses a subquery, EXCEPT or INTERSECT",
         },
+        LogicalPlan::Window(_) if numbers_copies(plan) => "uses EXCEPT ALL or INTERSECT ALL",
         LogicalPlan::Window(_) => "uses a window function",
         LogicalPlan::Limit(_) | LogicalPlan::Sort(_) => "uses LIMIT",
         LogicalPlan::RecursiveQuery(_) => "uses WITH RECURSIVE",
         LogicalPlan::Subquery(_) => "uses LATERAL",
         other => return not_maintained(format!("needs the operator {}", other.display())),
     })
+}
+
+/// The binder numbers the equal rows of a set operation, in a column that it names so.
+fn numbers_copies(window: &LogicalPlan) -> bool {
+    window.schema().fields().last().is_some_and(|field| field.name().starts_with("copy#"))
 }
 
 pub fn prepare(query: &LogicalPlan) -> Result<LogicalPlan> {
@@ -86,9 +92,14 @@ fn check_expressions(query: &LogicalPlan, objection: fn(&Expr) -> Option<Error>)
 /// A retraction must reproduce the row that was inserted.
 fn unrepeatable(expression: &Expr) -> Option<Error> {
     let Expr::ScalarFunction(call) = expression else { return None };
-    let is_repeatable = call.func.signature().volatility == Volatility::Immutable;
+    let sqlstate = match call.func.signature().volatility {
+        Volatility::Immutable => return None,
+        Volatility::Stable => "0A000",
+        Volatility::Volatile => "42601",
+    };
     let name = call.name().to_uppercase();
-    (!is_repeatable).then(|| not_maintained(format!("calls the non-deterministic function {name}")))
+    let error = not_maintained(format!("calls the non-deterministic function {name}"));
+    Some(error.with_code("002711", sqlstate))
 }
 
 fn unsupported(expression: &Expr) -> Option<Error> {

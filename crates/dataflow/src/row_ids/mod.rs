@@ -21,7 +21,7 @@ use crate::plan::not_maintained;
 
 /// The plan with one more column, its rows' ids. Each scan must have a column of them.
 pub fn with_row_ids(plan: &LogicalPlan) -> Result<LogicalPlan> {
-    Ok(Ids::default().appended(plan)?.0)
+    Ok(crate::with_deep_stack(|| Ids::default().appended(plan))?.0)
 }
 
 #[derive(Default)]

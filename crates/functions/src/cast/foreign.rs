@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::compute::{CastOptions, cast_with_options};
-use arrow::datatypes::{DataType, Int64Type, TimeUnit, TimestampMicrosecondType};
+use arrow::datatypes::{
+    DataType, Int64Type, Time64MicrosecondType, TimeUnit, TimestampMicrosecondType,
+};
 use snowmelt_types::{ColumnType, Error, Result};
 
 use crate::decimal::MAX_PRECISION;
@@ -32,7 +34,7 @@ pub fn adopt(array: &ArrayRef) -> Result<ArrayRef> {
             let moments = timestamps(array, TimeUnit::Millisecond, ColumnType::TIMESTAMP_NTZ)?;
             return super::cast_array(&moments, ColumnType::Date);
         }
-        T::Time32(_) | T::Time64(_) => T::Time64(TimeUnit::Microsecond),
+        T::Time32(_) | T::Time64(_) => return times(array),
         T::Timestamp(unit, None) => return timestamps(array, *unit, ColumnType::TIMESTAMP_NTZ),
         T::Timestamp(unit, Some(_)) => return timestamps(array, *unit, ColumnType::TIMESTAMP_LTZ),
         T::Dictionary(_, values) => return adopt(&exactly(array, values)?),
@@ -45,6 +47,17 @@ pub fn adopt(array: &ArrayRef) -> Result<ArrayRef> {
 
 fn exactly(array: &ArrayRef, form: &DataType) -> Result<ArrayRef> {
     Ok(cast_with_options(array, form, &CastOptions { safe: false, ..CastOptions::default() })?)
+}
+
+/// Arrow and Parquet hold a time as any integer, so it may lie outside the day.
+fn times(array: &ArrayRef) -> Result<ArrayRef> {
+    const DAY_MICROS: i64 = 86_400_000_000;
+    let times = exactly(array, &DataType::Time64(TimeUnit::Microsecond))?;
+    let mut values = times.as_primitive::<Time64MicrosecondType>().iter().flatten();
+    if values.any(|micros| !(0..DAY_MICROS).contains(&micros)) {
+        return Err(Error::data("The time is not within a day"));
+    }
+    Ok(times)
 }
 
 /// Arrow's own cast rounds towards 1970 rather than down, and shifts by the zone.

@@ -102,7 +102,7 @@ impl Consumption<'_> {
     pub async fn commit(self) -> Result<()> {
         if self.read != Read::Wholly {
             let problem = "The stream was not consumed: its changes were not read to their end.";
-            return Err(Error(snowmelt_types::Error::invalid(problem)));
+            return Err(Error::new(snowmelt_types::Error::invalid(problem)));
         }
         guarded(&self.session.engine.database, self.session.context.finish(self.effects)).await
     }
@@ -138,7 +138,7 @@ impl Subscription {
     /// The first call gives the table's rows as inserts. Each later one waits for a commit, and
     /// gives the net change since the call before, which may be empty. The columns are a stream's.
     ///
-    /// Dropping the future loses no change.
+    /// Dropping the future loses no change, but rows that are dropped unread do not come again.
     pub async fn next(&mut self) -> Result<Rows> {
         let output = guarded(&self.engine.database, self.follower.next()).await?;
         Ok(Rows::new(output, None))

@@ -34,12 +34,12 @@ impl Engine {
     /// Compacts every table now, and deletes the history that has expired. That also happens in
     /// the background whenever it is worth its cost.
     pub async fn compact(&self) -> Result<()> {
-        maintenance::compact_all(&self.database).await.map_err(Error)
+        maintenance::compact_all(&self.database).await.map_err(Error::new)
     }
 
     /// Cancels the work under way, and releases the directory. Later calls on any session fail.
     pub async fn close(&self) -> Result<()> {
-        self.database.close().await.map_err(Error)
+        self.database.close().await.map_err(Error::new)
     }
 }
 
@@ -118,7 +118,7 @@ impl EngineBuilder {
 
     /// Opens the database, or creates it.
     pub async fn open(self) -> Result<Engine> {
-        let database = Database::open(self.0).await.map_err(Error)?;
+        let database = Database::open(self.0).await.map_err(Error::new)?;
         database.spawn(maintenance::run(database.clone()));
         if database.schedules_in_background {
             database.spawn(dynamic::schedule::in_background(database.clone()));

@@ -48,7 +48,7 @@ impl Rows {
                 batch.unwrap_or_else(|panic| Err(snowmelt_types::Error::from_panic(&*panic)));
             let batch = batch.map_err(|error| {
                 let position = error.position().or(start);
-                Error(error.at(position))
+                Error::new(error.at(position))
             });
             future::ready((!std::mem::replace(failed, batch.is_err())).then_some(batch))
         });
@@ -119,5 +119,5 @@ impl Answer {
 
 /// The values of a result's column as a user sees them.
 pub fn to_text(column: &ArrayRef) -> Result<StringArray> {
-    snowmelt_functions::to_text(column).map_err(Error)
+    snowmelt_functions::to_text(column).map_err(Error::new)
 }

@@ -67,7 +67,7 @@ impl Session {
     pub async fn query(&mut self, statement: impl Into<Statement>) -> Result<Rows> {
         let Statement { source, parameters } = statement.into();
         let output = guarded(&self.engine.database, self.context.execute(&source, parameters));
-        let output = output.await.map_err(|error| Error(error.0.or_at(source.start)))?;
+        let output = output.await.map_err(|error| Error::new(error.cause.or_at(source.start)))?;
         Ok(Rows::new(output, Some(source.start)))
     }
 
@@ -94,14 +94,19 @@ impl Session {
         batches: impl IntoIterator<Item = RecordBatch>,
     ) -> Result<u64> {
         let table = name(table)?;
-        guarded(&self.engine.database, self.context.append(&table, batches.into_iter())).await
+        let append = async {
+            let appended = self.context.append(&table, batches.into_iter()).await;
+            self.context.abort_on_error(appended)
+        };
+        guarded(&self.engine.database, append).await
     }
 
     /// Refreshes dynamic tables at one data timestamp, as `ALTER DYNAMIC TABLE ... REFRESH` does.
-    /// It fails if one of them does, but the refreshes that finished stay.
+    /// It fails if one of them does, but the refreshes that finished stay: see [`Error::refreshed`].
     pub async fn refresh(&mut self, tables: &[impl AsRef<str>]) -> Result<RefreshReport> {
         let names = tables.iter().map(|table| name(table.as_ref())).collect::<Result<Vec<_>>>()?;
-        let (_, run) = guarded(&self.engine.database, self.context.refresh(&names, false)).await?;
+        let (named, run) =
+            guarded(&self.engine.database, self.context.refresh(&names, false)).await?;
         let tables = run.refreshed().map(|done| TableRefresh {
             name: done.name.to_string(),
             action: done.work.action.into(),
@@ -112,7 +117,15 @@ impl Session {
             duration: done.duration,
             peak_state_bytes: done.work.peak_state_bytes,
         });
-        Ok(RefreshReport { data_timestamp: run.data_timestamp.into(), tables: tables.collect() })
+        let report =
+            RefreshReport { data_timestamp: run.data_timestamp.into(), tables: tables.collect() };
+        match named.iter().find_map(|id| run.of(*id).err()) {
+            Some(cause) => {
+                let report = (!report.tables.is_empty()).then(|| report.into());
+                Err(Error { cause, report })
+            }
+            None => Ok(report),
+        }
     }
 
     /// Where COPY INTO looks for a relative path. The default is the process's working directory.
@@ -133,7 +146,8 @@ impl fmt::Debug for Session {
 }
 
 pub(super) fn name(text: &str) -> Result<snowmelt_types::ObjectName> {
-    parse_name(text).map_err(|error| Error(error.at(None).context(format_args!("Name '{text}'"))))
+    parse_name(text)
+        .map_err(|error| Error::new(error.at(None).context(format_args!("Name '{text}'"))))
 }
 
 /// Ends `work` when the database closes, and turns a panic into an error.
@@ -144,8 +158,8 @@ pub(super) fn guarded<T>(
     // Boxed, since a statement's future is large, and a caller may keep many.
     let work = AssertUnwindSafe(Box::pin(work)).catch_unwind();
     database.closing.run_until_cancelled(work).map(|ended| match ended {
-        Some(Ok(result)) => result.map_err(Error),
-        Some(Err(panic)) => Err(Error(snowmelt_types::Error::from_panic(&*panic))),
-        None => Err(Error(closed())),
+        Some(Ok(result)) => result.map_err(Error::new),
+        Some(Err(panic)) => Err(Error::new(snowmelt_types::Error::from_panic(&*panic))),
+        None => Err(Error::new(closed())),
     })
 }

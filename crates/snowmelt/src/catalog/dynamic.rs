@@ -77,6 +77,8 @@ pub struct Progress {
     pub last: Option<Refreshed>,
     /// Scheduled failures since the last success.
     pub failures: u32,
+    /// The data timestamp of the last scheduled refresh that failed. Its tick is not tried again.
+    pub failed_tick: Option<Timestamp>,
     /// How many entries its history has ever had.
     pub logged: u64,
     /// When and why its place in the graph last changed, if it has since its creation.
@@ -108,6 +110,6 @@ pub struct Input {
     pub name: QualifiedName,
     pub id: Id,
     pub is_boundary: bool,
-    /// The columns that are used, by name. `None` for a view.
-    pub columns: Option<BTreeMap<String, StoredColumn>>,
+    /// The columns that are used, in their order, on which `*` depends. `None` for a view.
+    pub columns: Option<Vec<(String, StoredColumn)>>,
 }

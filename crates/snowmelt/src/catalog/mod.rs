@@ -27,6 +27,7 @@ pub use self::stream::*;
 
 pub const DEFAULT_DATABASE: &str = "SNOWMELT";
 pub const DEFAULT_SCHEMA: &str = "PUBLIC";
+pub const INFORMATION_SCHEMA: &str = "INFORMATION_SCHEMA";
 pub const DEFAULT_ROLE: &str = "ACCOUNTADMIN";
 
 #[derive(Clone, Default)]
@@ -103,6 +104,9 @@ impl Catalog {
     }
 
     pub fn object(&self, name: &QualifiedName) -> Result<&Arc<Object>> {
+        if name.schema == INFORMATION_SCHEMA {
+            return Err(Error::unsupported(format_args!("{INFORMATION_SCHEMA}.{}", name.name)));
+        }
         let parent = self.parent_of(name)?;
         self.child(parent, &name.name).ok_or_else(|| {
             let error = not_found("Object", name);
@@ -201,7 +205,16 @@ impl Catalog {
     pub fn drop_object(&mut self, id: Id, now: Timestamp) {
         match self.get(id).map(|object| &object.kind) {
             Some(Kind::View(_) | Kind::Stream(_)) => self.remove(id),
-            _ => self.update(id, |object| object.dropped_on = Some(now)),
+            _ => {
+                // UNDROP goes by these times, so they must differ although the clock stands still.
+                let place = |object: &Arc<Object>| (object.parent, object.name.clone());
+                let own = self.get(id).map(place);
+                let dropped = self.all().filter(|other| other.dropped_on >= Some(now));
+                let namesakes = dropped.filter(|other| Some(place(other)) == own);
+                let latest = namesakes.filter_map(|other| other.dropped_on).max();
+                let at = latest.map_or(now, |latest| Timestamp(latest.0 + 1));
+                self.update(id, |object| object.dropped_on = Some(at));
+            }
         }
     }
 

@@ -13,9 +13,9 @@ use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::datasource::provider_as_source;
 use datafusion::logical_expr::{EmptyRelation, JoinType, LogicalPlan, TableScan};
 use futures::{StreamExt, TryStreamExt, future, stream};
-use snowmelt_dataflow::with_row_ids;
+use snowmelt_dataflow::{with_deep_stack, with_row_ids};
 use snowmelt_functions::{from_datafusion, to_datafusion};
-use snowmelt_sql::bind::BoundQuery;
+use snowmelt_sql::bind::{BoundQuery, check_plan};
 use snowmelt_types::{Column, Error, Result};
 
 use super::{Feed, Interval, Shown, estimate, or_error, table_feed, weighted};
@@ -56,7 +56,10 @@ impl ViewPlan {
             Err(to_datafusion(error.with_hint("Make it a dynamic table, and track that.")))
         });
         visit.map_err(from_datafusion)?;
-        Ok(Self { plan: with_row_ids(&plan)?, columns, tables })
+        let plan = with_row_ids(&plan)?;
+        // The ids have made it higher, and DataFusion is to run it.
+        check_plan(&plan)?;
+        Ok(Self { plan, columns, tables })
     }
 
     pub(super) fn feed(&self, database: &Arc<Database>, interval: Interval) -> Result<Feed> {
@@ -64,11 +67,11 @@ impl ViewPlan {
         let terms = |side: Side| -> Result<Vec<_>> {
             Ok(side.terms(&self.plan)?.into_iter().map(|term| (term, side.weight)).collect())
         };
-        let terms = match interval.shown {
-            Shown::Net => [terms(old)?, terms(new)?].concat(),
-            Shown::Appended => terms(new)?,
-            Shown::InitialRows => vec![(old.whole(&self.plan)?, 1)],
-        };
+        let terms = with_deep_stack(|| match interval.shown {
+            Shown::Net => Ok([terms(old)?, terms(new)?].concat()),
+            Shown::Appended => terms(new),
+            Shown::InitialRows => Ok(vec![(old.whole(&self.plan)?, 1)]),
+        })?;
         let database = database.clone();
         let feeds = stream::iter(terms).then(move |(term, weight)| {
             let database = database.clone();

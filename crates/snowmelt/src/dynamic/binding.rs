@@ -1,7 +1,6 @@
 //! What a dynamic table's definition means, given the objects that its names stand for now.
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use datafusion::common::ScalarValue;
@@ -224,7 +223,7 @@ fn input(Lookup { name, object, is_boundary }: &Lookup, feeds: Option<&[Feed]>) 
     };
     let columns = object.layout().map(|layout| {
         let used = layout.columns.iter().filter(|column| is_used(column.stored()));
-        BTreeMap::from_iter(used.map(|column| (column.name.clone(), column.stored())))
+        Vec::from_iter(used.map(|column| (column.name.clone(), column.stored())))
     });
     Input { name: name.clone(), id: object.id, is_boundary: *is_boundary, columns }
 }
@@ -239,10 +238,15 @@ fn follow(table: &DynamicTable, columns: Vec<Column>) -> Result<Layout> {
             layout.add(column).comment = declared.and_then(|declared| declared.comment.clone());
             continue;
         };
-        let column_type = widened(old.column_type, column.column_type).ok_or_else(|| {
+        let is_declared = declared.is_some_and(|declared| declared.column_type.is_some());
+        let column_type = widened(old.column_type, column.column_type);
+        let column_type = column_type.filter(|wide| !is_declared || *wide == column.column_type);
+        let column_type = column_type.ok_or_else(|| {
             let (name, from, to) = (&old.name, old.column_type, column.column_type);
-            Error::invalid(format!("The column {name} is {from}, but the query now gives {to}."))
-                .with_hint("Use CREATE OR REPLACE DYNAMIC TABLE to change its type.")
+            Error::invalid(format!(
+                "The column {name} is {from}, but the definition now gives {to}."
+            ))
+            .with_hint("Use CREATE OR REPLACE DYNAMIC TABLE to change its type.")
         })?;
         layout.columns.push_mut(old.clone()).column_type = column_type;
     }

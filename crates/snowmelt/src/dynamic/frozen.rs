@@ -14,7 +14,7 @@ use arrow::datatypes::SchemaRef;
 use datafusion::common::DFSchemaRef;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::logical_expr::utils::split_binary;
-use datafusion::logical_expr::{BinaryExpr, Expr, Operator};
+use datafusion::logical_expr::{BinaryExpr, Expr, LogicalPlan, Operator};
 use datafusion::physical_expr::PhysicalExpr;
 use foldhash::HashSet;
 use snowmelt_dataflow::{Changes, IdentifiedRows};
@@ -25,6 +25,7 @@ use snowmelt_storage::{StagedWrite, TableWriter};
 use snowmelt_types::{Error, Result, row_id};
 
 use super::binding::{Resolver, Sources, is_clock};
+use super::provenance::is_unsettled;
 use crate::catalog::{DynamicTable, Layout};
 use crate::read::with_schema;
 
@@ -60,6 +61,21 @@ impl Region {
             Ok(Self { condition, schema: schema.inner().clone(), is_frozen })
         };
         bind().map_err(|error: Error| error.at(None).context("In FROZEN WHERE"))
+    }
+
+    /// A row must not move in or out as others come and go, or its group would be there twice.
+    pub fn check_columns(&self, query: &LogicalPlan, layout: &Layout) -> Result<()> {
+        let used = self.condition.column_refs();
+        for (index, field) in self.schema.fields().iter().enumerate() {
+            if used.iter().any(|used| used.name == *field.name()) && is_unsettled(query, index) {
+                let name = &layout.columns[index].name;
+                return Err(Error::invalid(format!(
+                    "In FROZEN WHERE: {name} comes from an aggregate, a window function or a \
+                     random value."
+                )));
+            }
+        }
+        Ok(())
     }
 
     /// Whether it plainly holds every row of `other`.

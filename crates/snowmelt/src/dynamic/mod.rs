@@ -13,6 +13,7 @@
 //! | `schedule` | Starts the runs that are due |
 //! | `run` | Orders one run, and records how each refresh ended |
 //! | `refresh`, `incremental`, `full`, `frozen` | Work out one table's change |
+//! | `provenance` | Which columns can bound a frozen region |
 //! | `history`, `graph_history`, `functions` | The logs, and their table functions |
 
 pub mod binding;
@@ -23,6 +24,7 @@ pub mod graph_history;
 pub mod history;
 mod incremental;
 pub mod lineage;
+mod provenance;
 mod refresh;
 mod refresher;
 pub mod run;

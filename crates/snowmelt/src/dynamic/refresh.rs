@@ -184,10 +184,16 @@ fn difference(old: &Basis, new: &Basis) -> Option<String> {
         let Some((before, now)) = before.columns.as_ref().zip(input.columns.as_ref()) else {
             continue;
         };
-        let replaced =
-            now.iter().find(|(name, now)| before.get(*name).is_some_and(|c| c.id != now.id));
-        if let Some((column, _)) = replaced {
-            return Some(format!("The column {column} of '{name}' was replaced."));
+        let mut old_places = Vec::new();
+        for (column, stored) in now {
+            let Some(place) = before.iter().position(|(old, _)| old == column) else { continue };
+            if before[place].1.id != stored.id {
+                return Some(format!("The column {column} of '{name}' was replaced."));
+            }
+            old_places.push(place);
+        }
+        if !old_places.is_sorted() {
+            return Some(format!("The columns of '{name}' changed their order."));
         }
     }
     let is_old = new.output.iter().map(|column| old.output.iter().any(|old| old.id == column.id));

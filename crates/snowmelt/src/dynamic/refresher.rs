@@ -74,7 +74,8 @@ impl Refresher {
         lineage.graph.agenda(now, |id| {
             let slot = slots.get(&id);
             let refreshed = catalog.last_refresh(id).map(|last| last.data_timestamp);
-            let since = refreshed.or_else(|| Some(catalog.get(id)?.created_on));
+            let failed = catalog.progress.get(&id).and_then(|progress| progress.failed_tick);
+            let since = refreshed.max(failed).or_else(|| Some(catalog.get(id)?.created_on));
             snowmelt_scheduler::Activity {
                 last_tick: since.max(slot.and_then(|slot| slot.last_tick)).unwrap_or(now),
                 work: slot.map_or(Duration::ZERO, |slot| slot.work),

@@ -250,7 +250,7 @@ impl Run {
             .ok_or_else(redefined)
     }
 
-    fn job(&self, id: Id, sources: Sources, kept: &mut Kept) -> Result<Job> {
+    fn job(&self, id: Id, mut sources: Sources, kept: &mut Kept) -> Result<Job> {
         if self.cancelled.is_cancelled() {
             return Err(cancelled());
         }
@@ -260,6 +260,11 @@ impl Run {
         // Earlier runs have finished with the table since our data timestamp was taken.
         let now = self.database.state();
         let object = self.current(id, &now)?.clone();
+        // So they may have read a later version of a dynamic table that this run does not reach.
+        let consumed = now.catalog.last_refresh(id).into_iter().flat_map(|last| &last.versions);
+        for (source, _) in consumed.filter(|(_, version)| **version > self.state.at) {
+            sources.refreshed.entry(*source).or_insert_with(|| now.clone());
+        }
         let binding = match kept.binding.take().filter(|known| known.is_current(&object, &sources))
         {
             Some(known) => known,
@@ -313,6 +318,12 @@ impl Run {
             && !self.database.closing.is_cancelled()
             && self.current(id, &edit.before).is_ok();
         let mut suspends = false;
+        if self.trigger == Trigger::Scheduled
+            && !self.database.closing.is_cancelled()
+            && edit.catalog.live(id).is_some()
+        {
+            edit.catalog.progress_mut(id).failed_tick = Some(self.state.at);
+        }
         if counts {
             tracing::warn!(table = %entry.name, error = entry.ending.message(), "a refresh failed");
             let progress = edit.catalog.progress_mut(id);

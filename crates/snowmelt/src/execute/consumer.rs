@@ -24,6 +24,9 @@ impl Context {
     pub async fn consume(&mut self, name: &ObjectName) -> Result<(Output, Effects)> {
         let name = self.namespace.qualify(name)?;
         self.database.state().catalog.object_of_kind(&name, ObjectKind::Stream)?;
+        if !self.settings.autocommit {
+            self.begin().await?;
+        }
         let parts = [name.database, name.schema, name.name].map(|part| write_identifier(&part));
         let query = parse_query(&format!("SELECT * FROM {}", parts.join(".")))?;
         let bind = |binder: &Binder, _: &[_]| binder.query(&query).map_err(|error| error.at(None));

@@ -1,4 +1,4 @@
-//! DROP and UNDROP. Nothing that reads an object stands in the way of dropping it.
+//! DROP and UNDROP. Only the consumer of a stream can keep a DROP waiting.
 
 use snowmelt_sql::statement::{self, DropObject, ObjectKind};
 use snowmelt_types::{ErrorKind, Namespace, Result, quote_identifier};
@@ -53,7 +53,12 @@ impl Context {
 
     pub(super) async fn drop_object(&mut self, drop: &DropObject) -> Result<Output> {
         let name = quote_identifier(last_name(&drop.object));
-        let mut edit = self.database.edit().await;
+        let mut edit = match &drop.object {
+            statement::Object::InSchema(ObjectKind::Stream, name) => {
+                self.edit_after_consumers(name).await?
+            }
+            _ => self.database.edit().await,
+        };
         let object = match self.named(&edit.catalog, &drop.object) {
             Err(error) if drop.if_exists && error.kind() == ErrorKind::NotFound => {
                 return Output::status(format!(

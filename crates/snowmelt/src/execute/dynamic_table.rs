@@ -51,7 +51,7 @@ impl Context {
             },
             is_incremental: create.refresh_mode != RefreshMode::Full,
             full_reason: None,
-            initializes_on_create: create.initialize == Initialize::OnCreate,
+            initializes_on_create: create.initialize != Some(Initialize::OnSchedule),
             warehouse: None,
             initialization_warehouse: None,
             frozen_where: None,
@@ -66,7 +66,7 @@ impl Context {
         let object = Arc::new(self.new_object(&state.catalog, &create.name, properties, kind)?);
 
         let sources = Sources::new(state.clone());
-        let (binding, _) = Binding::of(&object, &create.query.ast, &sources)?;
+        let (binding, plan) = Binding::of(&object, &create.query.ast, &sources)?;
         table.layout = binding.layout.clone();
         match &binding.maintenance {
             Some(Err(why))
@@ -86,7 +86,9 @@ impl Context {
         for (column, declared) in table.layout.columns.iter_mut().zip(&table.query.columns) {
             column.comment.clone_from(&declared.comment);
         }
-        region(&table, &sources)?;
+        if let Some(region) = region(&table, &sources)? {
+            region.check_columns(&plan, &table.layout)?;
+        }
         Ok((
             Object { kind: Kind::DynamicTable(Box::new(table)), ..Object::clone(&object) },
             binding,
@@ -115,7 +117,7 @@ impl Context {
         }
         let status = with_warning(status, &lineage, &object);
         let (id, mode) = (object.id, create.mode);
-        if create.initialize == Initialize::OnSchedule {
+        if create.initialize == Some(Initialize::OnSchedule) {
             let table = object.table_id();
             let add = |edit: &mut Edit| {
                 edit.storage.create_table(table);
@@ -137,7 +139,8 @@ impl Context {
         let (new, _) = self.define(&edit.before, create, Some(&old))?;
         let (was, mut table) = (definition(&old)?, definition(&new)?.clone());
         if new.properties.transient != old.properties.transient
-            || was.initializes_on_create && !table.initializes_on_create
+            || create.initialize.is_some()
+                && was.initializes_on_create != table.initializes_on_create
         {
             return Err(Error::invalid("CREATE OR ALTER cannot change TRANSIENT or INITIALIZE.")
                 .with_hint("Use CREATE OR REPLACE."));
@@ -191,6 +194,13 @@ impl Context {
             DynamicTableAction::Set(options) => {
                 set_options(&mut table, options, &edit.catalog.account)?;
                 properties.set(&options.properties)?;
+                if options.frozen_where.is_some() {
+                    let sources = Sources::new(edit.before.clone());
+                    let (Binding { layout, .. }, plan) = Binding::new(&object, &sources)?;
+                    let bound = DynamicTable { layout, ..table.clone() };
+                    let region = region(&bound, &sources)?;
+                    region.map_or(Ok(()), |region| region.check_columns(&plan, &bound.layout))?;
+                }
             }
             DynamicTableAction::Unset(names) => names.iter().for_each(|name| match name {
                 DynamicTableProperty::InitializationWarehouse => {

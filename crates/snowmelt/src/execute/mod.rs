@@ -32,6 +32,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use datafusion::common::ScalarValue;
+use futures::{StreamExt, TryStreamExt};
 use snowmelt_sql::statement::{CreateMode, Statement};
 use snowmelt_sql::{Parsed, Source, ast, parse};
 use snowmelt_types::{Error, Namespace, ObjectName, Result, Timestamp, quote_identifier};
@@ -94,9 +95,7 @@ impl Context {
             Ok(parsed) => self.run(parsed).await,
             Err(error) => Err(error),
         };
-        if output.is_err() && self.settings.abort_on_error {
-            self.transaction = None;
-        }
+        let output = self.abort_on_error(output);
         let seen = self.database.state().at;
         self.results.record(output, self.committed, seen)
     }
@@ -152,7 +151,13 @@ impl Context {
     async fn query(&mut self, query: &ast::Query) -> Result<Output> {
         let (bound, uses) = self.bind(&self.state()?, |binder| binder.query(query))?;
         self.renew_streams(&uses).await?;
-        read::answer(&self.database, bound).await
+        let output = read::answer(&self.database, bound).await?;
+        if !self.settings.abort_on_error || self.transaction.is_none() {
+            return Ok(output);
+        }
+        // A failure has to be known before the next statement, which may be COMMIT.
+        let batches: Vec<_> = output.batches.try_collect().await?;
+        Ok(Output { batches: futures::stream::iter(batches).map(Ok).boxed(), ..output })
     }
 
     /// An object that is not yet in any catalog.

@@ -28,7 +28,7 @@ impl Context {
         let names = Vec::from_iter(intos.iter().map(|into| &into.table));
         let mode = if insert.overwrite { Mode::Exclusive } else { Mode::Insert };
         let Prepared { bound, targets, mut effects } =
-            self.prepare("INSERT", &names, mode, bind).await?;
+            self.prepare("INSERT (MULTI-TABLE)", &names, mode, bind).await?;
         let BoundMultiInsert { plan, conditions, routes } = bound;
         let mut inserters = (targets.iter().zip(&intos))
             .map(|(target, into)| Inserter::of(&self.database, target, &into.columns))

@@ -4,11 +4,11 @@ use snowmelt_sql::statement::{CreateDatabase, CreateMode, CreateSchema, SchemaNa
 use snowmelt_types::{Error, Namespace, Result};
 
 use super::{Context, new_object};
-use crate::catalog::{ACCOUNT, Catalog, DEFAULT_SCHEMA, Id, Kind, Object, Properties};
+use crate::catalog::{
+    ACCOUNT, Catalog, DEFAULT_SCHEMA, INFORMATION_SCHEMA, Id, Kind, Object, Properties,
+};
 use crate::database::Edit;
 use crate::output::Output;
-
-pub const INFORMATION_SCHEMA: &str = "INFORMATION_SCHEMA";
 
 /// The database that a new directory starts with.
 pub fn create_database(edit: &mut Edit, name: &str, owner: &str) -> Result<()> {

@@ -11,8 +11,7 @@ use snowmelt_types::{ColumnType, Error, Result, Timestamp};
 use super::resolver::Resolver;
 use super::results::point_of;
 use crate::catalog::{DAY, Object};
-
-const MILLISECOND: i64 = 1000;
+use crate::clock::MILLISECOND;
 
 pub fn timestamp(value: &ScalarValue) -> Result<Timestamp> {
     match cast_value(value, ColumnType::TIMESTAMP_LTZ)? {
@@ -91,6 +90,7 @@ impl Resolver<'_> {
         }
         let end = Timestamp(start.saturating_add(if before { -1 } else { MILLISECOND - 1 }));
         let is_present = !before && end >= self.now;
+        let end = self.session.database.clock.history_through(end);
         Ok(if is_present { self.state.at } else { end.min(self.state.at) })
     }
 }

@@ -11,7 +11,7 @@ use crate::dynamic::run::{self, Done, Report};
 use crate::output::{Listing, Output};
 
 impl Context {
-    /// Gives the tables that were named, all of which were refreshed.
+    /// Gives the tables that were named. The report says which of them failed.
     pub async fn refresh(
         &mut self,
         names: &[ObjectName],
@@ -37,14 +37,15 @@ impl Context {
             tables.push(object.id);
         }
         let report = run::start(&self.database, &tables, Trigger::Manual, None).await?.await?;
-        let saved = self.database.save().await;
-        tables.iter().try_for_each(|id| report.of(*id).map(drop))?;
-        saved.map(|()| (tables, report))
+        self.database.save().await?;
+        Ok((tables, report))
     }
 
     pub(super) async fn refresh_statement(&mut self, refresh: &Refresh) -> Result<Output> {
         let (tables, report) = self.refresh(&refresh.names, refresh.if_exists).await?;
         let tables = tables.iter().map(|id| report.of(*id)).collect::<Result<Vec<_>>>()?;
+        let changed = tables.iter().filter(|done| done.work.action != Action::NoData);
+        self.committed = changed.map(|done| done.state.at).max();
         let had_data = report.refreshed().any(|done| done.work.action != Action::NoData);
         let count = if had_data { report.refreshed().count() as u64 } else { 0 };
         Listing::of(&tables)

@@ -3,14 +3,15 @@
 use std::time::Duration;
 
 use snowmelt_sql::statement::{AlterStream, CreateMode, CreateStream, ObjectKind};
-use snowmelt_types::{Error, Result};
+use snowmelt_types::{Error, ObjectName, Result};
 
 use super::resolver::Uses;
 use super::show::{Item, comment, named, terse_listing};
 use super::stream_reading::{may_have_data, stale_after};
 use super::{Context, already_there, created};
 use crate::catalog::{Kind, Object, Offset, Properties, Stream, wrong_kind};
-use crate::database::State;
+use crate::database::{Edit, State};
+use crate::locks::Mode;
 use crate::output::Output;
 
 /// An empty stream's offset is moved on at most this often, since that costs a commit.
@@ -22,7 +23,10 @@ fn stream_of(object: &Object) -> Option<&Stream> {
 
 impl Context {
     pub(super) async fn create_stream(&mut self, create: &CreateStream) -> Result<Output> {
-        let mut edit = self.database.edit().await;
+        let mut edit = match create.mode {
+            CreateMode::OrReplace => self.edit_after_consumers(&create.name).await?,
+            _ => self.database.edit().await,
+        };
         let state = edit.moment().await;
         let old = self.existing(&state.catalog, &create.name, true)?;
         let old = old.filter(|old| stream_of(old).is_some());
@@ -47,6 +51,24 @@ impl Context {
         edit.catalog.offsets.insert(object.id, offset);
         self.commit(edit).await?;
         Output::status(created(&object))
+    }
+
+    /// Waits for the transaction that is consuming the stream of this name, if there is one. Its
+    /// commit would otherwise move an offset that had already been copied or discarded.
+    pub(super) async fn edit_after_consumers(&self, name: &ObjectName) -> Result<Edit> {
+        let locks = self.locks();
+        loop {
+            let mut edit = self.database.edit().await;
+            let stream = self.existing(&edit.catalog, name, true)?;
+            let stream = stream.filter(|it| stream_of(it).is_some()).map(|it| it.id);
+            if stream.is_none_or(|id| locks.holds(id, Mode::Exclusive)) {
+                edit.hold(locks);
+                return Ok(edit);
+            }
+            let catalog = edit.catalog.clone();
+            drop(edit);
+            self.lock(&locks, &catalog, stream, Mode::Exclusive).await?;
+        }
     }
 
     fn new_stream(&self, state: &State, create: &CreateStream) -> Result<(Stream, Offset)> {

@@ -37,8 +37,10 @@ impl Resolver<'_> {
     pub fn stream(&self, object: &Object, stream: &Stream) -> Result<Relation> {
         let (source, offset) = self.open(object, stream)?;
         let (from, to) = (offset.at, self.stream_end());
+        let later = Offset { shows_initial_rows: false, ..offset };
         let (shown, next) = match (offset.shows_initial_rows, stream.append_only) {
-            (true, _) => (Shown::InitialRows, from),
+            (true, _) if may_have_data(self.state, stream, later, to) => (Shown::InitialRows, from),
+            (true, _) => (Shown::InitialRows, to),
             (false, true) => (Shown::Appended, to),
             (false, false) => (Shown::Net, to),
         };
@@ -65,10 +67,8 @@ impl Resolver<'_> {
         };
         let has_expired = stale_after(self.state, stream, offset).is_some_and(|end| self.now > end);
         if !self.only_describes && (has_expired || source.tables().iter().any(is_gone)) {
-            let why = format!(
-                "it was last consumed at {}, and its source keeps no history that old",
-                offset.at
-            );
+            let why =
+                format!("its offset is at {}, and its source keeps no history that old", offset.at);
             return Err(stale(&why).with_code("091902", "01000"));
         }
         Ok((source, offset))
@@ -187,11 +187,14 @@ pub fn may_have_data(state: &State, stream: &Stream, offset: Offset, end: Timest
         .reads
         .iter()
         .filter_map(|id| state.snapshot.table(snowmelt_storage::TableId(*id)).ok());
-    tables.into_iter().any(|table| {
-        let has_inserts = || table.rows_written_since(Some(offset.at)).0 > 0;
-        (offset.shows_initial_rows && table.row_count(offset.at) > 0)
-            || (table.version_at(end) > offset.at && (!stream.append_only || has_inserts()))
-    })
+    // A view can have rows although its tables have none.
+    let is_view = state.catalog.get(stream.source).is_some_and(|source| source.layout().is_none());
+    (offset.shows_initial_rows && is_view)
+        || tables.into_iter().any(|table| {
+            let has_inserts = || table.rows_written_since(Some(offset.at)).0 > 0;
+            (offset.shows_initial_rows && table.row_count(offset.at) > 0)
+                || (table.version_at(end) > offset.at && (!stream.append_only || has_inserts()))
+        })
 }
 
 pub fn stale_after(state: &State, stream: &Stream, offset: Offset) -> Option<Timestamp> {

@@ -109,6 +109,14 @@ impl Context {
         Output::done()
     }
 
+    /// Passes on how a statement ended, and applies TRANSACTION_ABORT_ON_ERROR.
+    pub fn abort_on_error<T>(&mut self, result: Result<T>) -> Result<T> {
+        if result.is_err() && self.settings.abort_on_error {
+            self.transaction = None;
+        }
+        result
+    }
+
     async fn commit_effects(&mut self, effects: Effects) -> Result<()> {
         if effects.is_empty() {
             return Ok(());

@@ -4,17 +4,20 @@ mod key_filter;
 mod scan;
 mod source;
 mod source_first;
+mod stoppable;
 
+use std::future::poll_fn;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::{Field, Schema, SchemaRef};
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_expr::PhysicalExpr;
-use datafusion::physical_plan::{ExecutionPlan, execute_stream};
+use datafusion::physical_plan::ExecutionPlan;
 use futures::{StreamExt, TryStreamExt};
+use snowmelt_dataflow::with_deep_stack;
 use snowmelt_functions::from_datafusion;
-use snowmelt_sql::bind::{BoundQuery, Relation};
+use snowmelt_sql::bind::{BoundQuery, Relation, short_circuit};
 use snowmelt_sql::parse_query;
 use snowmelt_storage::{Projection, ScanRequest, Snapshot, Table};
 use snowmelt_types::{Column, Result, Timestamp};
@@ -48,12 +51,24 @@ pub fn scan(table: &Table, at: Timestamp, projection: Projection) -> Result<Batc
 
 /// Starts a plan. Its partitions run side by side.
 pub async fn run(database: &Database, plan: &LogicalPlan) -> Result<Batches> {
-    start(database, database.datafusion.create_physical_plan(plan).await.map_err(from_datafusion)?)
+    start(database, physical(database, optimize(database, plan)?).await?)
+}
+
+fn optimize(database: &Database, plan: &LogicalPlan) -> Result<LogicalPlan> {
+    with_deep_stack(|| database.datafusion.optimize(plan)).map_err(from_datafusion)
+}
+
+/// Plans without optimising again.
+async fn physical(database: &Database, optimized: LogicalPlan) -> Result<Arc<dyn ExecutionPlan>> {
+    let (session, plan) =
+        (&database.datafusion, short_circuit(optimized).map_err(from_datafusion)?);
+    let mut planning = session.query_planner().create_physical_plan(&plan, session);
+    poll_fn(|task| with_deep_stack(|| planning.as_mut().poll(task))).await.map_err(from_datafusion)
 }
 
 fn start(database: &Database, plan: Arc<dyn ExecutionPlan>) -> Result<Batches> {
-    let batches = execute_stream(plan, database.datafusion.task_ctx()).map_err(from_datafusion)?;
-    Ok(batches.map_err(from_datafusion).boxed())
+    let batches = stoppable::execute(plan, database.datafusion.task_ctx());
+    Ok(batches.map_err(from_datafusion)?.map_err(from_datafusion).boxed())
 }
 
 /// Starts a query, and gives its batches the names that the user wrote.

@@ -12,7 +12,7 @@ use arrow::compute::concat;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{DFSchema, NullEquality};
 use datafusion::logical_expr::{Expr, ExprSchemable, Join, JoinType, LogicalPlan, TableScan};
-use datafusion::physical_plan::{ExecutionPlan, StatisticsArgs, StatisticsContext};
+use datafusion::physical_plan::{StatisticsArgs, StatisticsContext};
 use futures::{StreamExt, TryStreamExt, stream};
 use snowmelt_functions::from_datafusion;
 use snowmelt_sql::bind::compile;
@@ -20,7 +20,7 @@ use snowmelt_types::Result;
 
 use super::key_filter::{among, within};
 use super::source::once;
-use super::{StoredTable, bytes_of, evaluate, start};
+use super::{StoredTable, bytes_of, evaluate, optimize, physical, start};
 use crate::database::Database;
 use crate::output::Batches;
 
@@ -43,7 +43,7 @@ struct Site {
 
 /// As `run`. The target is the table whose row id is read.
 pub async fn run_source_first(database: &Database, plan: &LogicalPlan) -> Result<Batches> {
-    let mut plan = database.datafusion.optimize(plan).map_err(from_datafusion)?;
+    let mut plan = optimize(database, plan)?;
     let mut site = None;
     let find = |node: &LogicalPlan| {
         site = Site::at(node);
@@ -54,13 +54,7 @@ pub async fn run_source_first(database: &Database, plan: &LogicalPlan) -> Result
         let (source, filters) = site.read_source(database).await?;
         plan = site.rewrite(plan, source, filters)?;
     }
-    start(database, physical(database, &plan).await?)
-}
-
-/// Plans without optimising again.
-async fn physical(database: &Database, plan: &LogicalPlan) -> Result<Arc<dyn ExecutionPlan>> {
-    let session = &database.datafusion;
-    session.query_planner().create_physical_plan(plan, session).await.map_err(from_datafusion)
+    start(database, physical(database, plan).await?)
 }
 
 impl Site {
@@ -130,7 +124,7 @@ impl Site {
     /// Gives a plan for the source's rows, and the filters for the target. A source that proves
     /// large sets none, and goes on from where it was, so that it too is evaluated only once.
     async fn read_source(&self, database: &Database) -> Result<(LogicalPlan, Vec<Expr>)> {
-        let plan = physical(database, &self.source).await?;
+        let plan = physical(database, LogicalPlan::clone(&self.source)).await?;
         let statistics = StatisticsContext::new().compute(&*plan, &StatisticsArgs::new()).ok();
         let estimate = statistics.and_then(|known| known.num_rows.get_value().copied());
         let mut batches = start(database, plan)?;

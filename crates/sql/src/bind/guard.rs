@@ -1,5 +1,6 @@
 //! Makes `WHERE n <> 0 AND 6 / n > 2` safe. DataFusion evaluates each term for the whole batch, so
 //! a term that calls a function is put under a CASE, which shows it only the rows that are left.
+//! `short_circuit` does the same for every other AND and OR.
 
 use std::sync::Arc;
 
@@ -12,6 +13,10 @@ use datafusion::physical_expr::{PhysicalExpr, ScalarFunctionExpr, split_conjunct
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::filter::{FilterExec, FilterExecBuilder};
+use datafusion::physical_plan::joins::utils::JoinFilter;
+use datafusion::physical_plan::joins::{
+    HashJoinExec, NestedLoopJoinExec, NestedLoopJoinExecBuilder,
+};
 
 /// Runs after every other rule, since it hides a filter's terms from them.
 #[derive(Debug)]
@@ -23,14 +28,6 @@ impl PhysicalOptimizerRule for GuardFilterTerms {
         plan: Arc<dyn ExecutionPlan>,
         _: &ConfigOptions,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let guard = |node: Arc<dyn ExecutionPlan>| {
-            let Some(filter) = node.downcast_ref::<FilterExec>() else {
-                return Ok(Transformed::no(node));
-            };
-            let predicate = guard_terms(filter.predicate())?;
-            let filter = FilterExecBuilder::from(filter).with_predicate(predicate).build()?;
-            Ok(Transformed::yes(Arc::new(filter) as _))
-        };
         plan.transform_up(guard).data()
     }
 
@@ -40,6 +37,40 @@ impl PhysicalOptimizerRule for GuardFilterTerms {
 
     fn schema_check(&self) -> bool {
         true
+    }
+}
+
+type Plan = Arc<dyn ExecutionPlan>;
+
+fn guard(node: Plan) -> Result<Transformed<Plan>> {
+    let Some(filter) = node.downcast_ref::<FilterExec>() else {
+        return map_join_filter(node, guard_terms);
+    };
+    let predicate = guard_terms(filter.predicate())?;
+    let filter = FilterExecBuilder::from(filter).with_predicate(predicate).build()?;
+    Ok(Transformed::yes(Arc::new(filter)))
+}
+
+/// Changes what a join tests besides its keys, if `node` is a join that tests anything.
+pub fn map_join_filter(
+    node: Plan,
+    change: impl FnOnce(&Arc<dyn PhysicalExpr>) -> Result<Arc<dyn PhysicalExpr>>,
+) -> Result<Transformed<Plan>> {
+    let changed = |filter: &JoinFilter| -> Result<_> {
+        let (columns, schema) = (filter.column_indices().to_vec(), filter.schema().clone());
+        Ok(Some(JoinFilter::new(change(filter.expression())?, columns, schema)))
+    };
+    if let Some(join) = node.downcast_ref::<HashJoinExec>()
+        && let Some(filter) = join.filter()
+    {
+        Ok(Transformed::yes(join.builder().with_filter(changed(filter)?).build_exec()?))
+    } else if let Some(join) = node.downcast_ref::<NestedLoopJoinExec>()
+        && let Some(filter) = join.filter()
+    {
+        let join = NestedLoopJoinExecBuilder::from(join).with_filter(changed(filter)?);
+        Ok(Transformed::yes(Arc::new(join.build()?)))
+    } else {
+        Ok(Transformed::no(node))
     }
 }
 

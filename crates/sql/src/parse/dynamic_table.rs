@@ -35,7 +35,7 @@ impl Cursor<'_> {
         self.options(unsupported::CLAUSES, |c, name| {
             match name {
                 "REFRESH_MODE" => refresh_mode = c.refresh_mode(name)?,
-                "INITIALIZE" => initialize = c.choice(name, INITIALIZATIONS)?,
+                "INITIALIZE" => initialize = Some(c.choice(name, INITIALIZATIONS)?),
                 "CLUSTER BY" => cluster_by = c.cluster_keys()?,
                 _ => return c.dynamic_table_option(name, &mut options),
             }

@@ -42,7 +42,7 @@ const ACCEPTED: &[(&str, &[&str])] = &[
     ("create view v (x) as\n select /* é */ 1  -- end\n;", &["name: X", "text: select /* é */ 1 }"]),
     ("create dynamic table d target_lag = '2 minutes' warehouse = w refresh_mode = incremental \
       initialize = on_schedule as select a from t",
-     &["duration: 120s", "warehouse: Some(W)", "Incremental, initialize: OnSchedule", "text: select a from t }"]),
+     &["duration: 120s", "warehouse: Some(W)", "Incremental, initialize: Some(OnSchedule)", "text: select a from t }"]),
     ("create dynamic table d scheduler = disable as select 1", &["target_lag: None, scheduler: Some(Disable)"]),
     ("alter dynamic table d set target_lag = downstream", &["Set(", "Some(Downstream)"]),
     ("alter dynamic table d suspend", &["action: Suspend"]),

@@ -16,7 +16,7 @@ pub struct CreateDynamicTable {
     pub columns: Vec<OutputColumn>,
     pub options: DynamicTableOptions,
     pub refresh_mode: RefreshMode,
-    pub initialize: Initialize,
+    pub initialize: Option<Initialize>,
     pub cluster_by: Vec<Written<ast::Expr>>,
     pub query: Written<ast::Query>,
 }
@@ -58,9 +58,8 @@ pub enum RefreshMode {
     Adaptive,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Initialize {
-    #[default]
     OnCreate,
     OnSchedule,
 }

@@ -18,9 +18,9 @@ use snowmelt_types::{
 };
 
 use super::graph_history::Scheduling;
+use crate::catalog::INFORMATION_SCHEMA;
 use crate::catalog::{Lag, Suspension};
 use crate::database::Database;
-use crate::execute::namespace::INFORMATION_SCHEMA;
 use crate::output::Listing;
 use crate::read::computed;
 

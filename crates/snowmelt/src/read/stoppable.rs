@@ -1,0 +1,125 @@
+//! Lets a join be cancelled. DataFusion yields only at a plan's leaves, and a join can run for
+//! hours between two reads of them.
+//!
+//! One that puts out rows is made to yield between batches. One whose filter rejects them all never
+//! returns to its caller, so the filter itself fails once nobody wants the result.
+
+use std::fmt;
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::{DataType, Schema};
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::{Result, exec_err};
+use datafusion::execution::TaskContext;
+use datafusion::logical_expr::ColumnarValue;
+use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_plan::coop::CooperativeExec;
+use datafusion::physical_plan::joins::{CrossJoinExec, HashJoinExec, NestedLoopJoinExec};
+use datafusion::physical_plan::stream::RecordBatchReceiverStream;
+use datafusion::physical_plan::{ExecutionPlan, execute_stream};
+use futures::StreamExt;
+use futures::stream::BoxStream;
+use snowmelt_sql::bind::map_join_filter;
+use tokio_util::sync::CancellationToken;
+
+/// Runs a plan until it ends, or the stream is dropped.
+pub fn execute(
+    plan: Arc<dyn ExecutionPlan>,
+    context: Arc<TaskContext>,
+) -> Result<BoxStream<'static, Result<RecordBatch>>> {
+    let (dropped, mut has_filter) = (CancellationToken::new(), false);
+    let plan = plan.transform_up(|node| {
+        if !(node.is::<HashJoinExec>()
+            || node.is::<NestedLoopJoinExec>()
+            || node.is::<CrossJoinExec>())
+        {
+            return Ok(Transformed::no(node));
+        }
+        let join = map_join_filter(node, |filter| {
+            has_filter = true;
+            Ok(Arc::new(Stoppable { filter: filter.clone(), dropped: dropped.clone() }))
+        })?;
+        Ok(Transformed::yes(Arc::new(CooperativeExec::new(join.data)) as _))
+    })?;
+    let mut batches = execute_stream(plan.data, context)?;
+    if !has_filter {
+        return Ok(batches.boxed());
+    }
+    // In a task of its own, or the caller would be too busy with it to drop it.
+    let mut relay = RecordBatchReceiverStream::builder(batches.schema(), 1);
+    let sender = relay.tx();
+    relay.spawn(async move {
+        while let Some(batch) = batches.next().await {
+            let has_failed = batch.is_err();
+            if sender.send(batch).await.is_err() || has_failed {
+                break;
+            }
+        }
+        Ok(())
+    });
+    let guard = dropped.drop_guard();
+    let hold_guard = move |_: &Result<RecordBatch>| {
+        let _guard = &guard;
+    };
+    Ok(relay.build().inspect(hold_guard).boxed())
+}
+
+#[derive(Debug)]
+struct Stoppable {
+    filter: Arc<dyn PhysicalExpr>,
+    dropped: CancellationToken,
+}
+
+impl PartialEq for Stoppable {
+    fn eq(&self, other: &Self) -> bool {
+        self.filter.eq(&other.filter)
+    }
+}
+
+impl Eq for Stoppable {}
+
+impl Hash for Stoppable {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.filter.hash(state);
+    }
+}
+
+impl fmt::Display for Stoppable {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.filter.fmt(f)
+    }
+}
+
+impl PhysicalExpr for Stoppable {
+    fn data_type(&self, input: &Schema) -> Result<DataType> {
+        self.filter.data_type(input)
+    }
+
+    fn nullable(&self, input: &Schema) -> Result<bool> {
+        self.filter.nullable(input)
+    }
+
+    fn evaluate(&self, pairs: &RecordBatch) -> Result<ColumnarValue> {
+        if self.dropped.is_cancelled() {
+            return exec_err!("The query was cancelled.");
+        }
+        self.filter.evaluate(pairs)
+    }
+
+    fn children(&self) -> Vec<&Arc<dyn PhysicalExpr>> {
+        vec![&self.filter]
+    }
+
+    fn with_new_children(
+        self: Arc<Self>,
+        mut children: Vec<Arc<dyn PhysicalExpr>>,
+    ) -> Result<Arc<dyn PhysicalExpr>> {
+        Ok(Arc::new(Self { filter: children.remove(0), dropped: self.dropped.clone() }))
+    }
+
+    fn fmt_sql(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.filter.fmt_sql(f)
+    }
+}
