@@ -5,6 +5,7 @@
 mod concurrency;
 mod durability;
 mod library;
+mod procedures;
 mod random_changes;
 mod random_consumers;
 mod random_graphs;

@@ -28,6 +28,7 @@ use crate::catalog::{Catalog, DEFAULT_DATABASE, DEFAULT_ROLE, Id};
 use crate::clock::Clock;
 use crate::dynamic::{Refresher, graph_history};
 use crate::execute::namespace::create_database;
+use crate::execute::script::Native;
 use crate::locks::Locks;
 use crate::maintenance::{Backlog, Pins};
 
@@ -43,6 +44,7 @@ pub struct Options {
     pub background_scheduler: bool,
     pub lock_timeout: Duration,
     pub process_name: String,
+    pub procedures: Vec<Native>,
 }
 
 impl Default for Options {
@@ -55,6 +57,7 @@ impl Default for Options {
             background_scheduler: true,
             lock_timeout: Duration::ZERO,
             process_name: "a program that uses Snowmelt".into(),
+            procedures: Vec::new(),
         }
     }
 }
@@ -68,6 +71,7 @@ pub struct Database {
     pub refresher: Refresher,
     pub backlog: Backlog,
     pub pins: Pins,
+    pub procedures: Vec<Native>,
     pub schedules_in_background: bool,
     pub closing: CancellationToken,
     /// Marked as changed after each commit.
@@ -146,6 +150,7 @@ impl Database {
             refresher: Refresher::default(),
             backlog: Backlog::default(),
             pins: Pins::default(),
+            procedures: options.procedures,
             schedules_in_background: options.background_scheduler && !clock.is_simulated(),
             closing: CancellationToken::new(),
             commits: watch::Sender::new(()),

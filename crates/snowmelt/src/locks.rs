@@ -95,6 +95,13 @@ impl Holder {
         table.granted.get(&object).and_then(|holders| holders.get(&self.id)) >= Some(&mode)
     }
 
+    /// Whether another holder would have to wait for this one.
+    pub fn blocks(&self, object: Id, mode: Mode) -> bool {
+        let table = self.locks.table.lock();
+        let held = table.granted.get(&object).and_then(|holders| holders.get(&self.id));
+        held.is_some_and(|held| held.conflicts_with(mode))
+    }
+
     /// The timeout is in real time, since a simulated clock would stand still for it.
     pub async fn acquire(
         &self,

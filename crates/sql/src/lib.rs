@@ -8,6 +8,7 @@ pub mod bind;
 mod column_type;
 mod duration;
 pub mod names;
+mod nesting;
 mod parse;
 mod split;
 pub mod statement;
@@ -16,5 +17,8 @@ pub use column_type::column_type;
 pub use datafusion::sql::sqlparser::ast;
 use datafusion::sql::sqlparser::tokenizer;
 pub use duration::parse_duration;
-pub use parse::{Parsed, parse, parse_expression, parse_name, parse_query, write_identifier};
+pub use parse::{
+    Parsed, Variables, parse, parse_block, parse_expression, parse_name, parse_overload,
+    parse_query, parse_routine, select_of, write_identifier,
+};
 pub use split::{Source, Splitter};

@@ -9,6 +9,8 @@ use std::mem;
 
 use snowmelt_types::Position;
 
+use crate::nesting::Nesting;
+
 const BYTE_ORDER_MARK: char = '\u{feff}';
 const SCRIPT_START: Position = Position::new(1, 1);
 
@@ -32,6 +34,9 @@ pub struct Splitter {
     /// The statement so far. Until `has_code`, it holds only what may yet prove to be a comment.
     current: Source,
     has_code: bool,
+    /// The unquoted word under way, in capitals.
+    word: String,
+    nesting: Nesting,
     next_position: Position,
     complete: VecDeque<Source>,
 }
@@ -42,6 +47,8 @@ impl Default for Splitter {
             state: State::Code,
             current: Source::new(""),
             has_code: false,
+            word: String::new(),
+            nesting: Nesting::default(),
             next_position: SCRIPT_START,
             complete: VecDeque::new(),
         }
@@ -93,8 +100,12 @@ impl Splitter {
     fn read(&mut self, c: char) {
         let before = self.state;
         self.state = before.after(c, &self.current.text);
+        self.follow_blocks(before, c);
         if self.state == State::Semicolon {
-            return self.end_statement();
+            if self.nesting.semicolon() {
+                return self.end_statement();
+            }
+            self.state = State::Code;
         }
         if self.current.text.is_empty() {
             self.current.start = self.next_position;
@@ -112,7 +123,21 @@ impl Splitter {
         }
     }
 
-    /// The one place that decides what a `;` ends; a block would count its depth here.
+    fn follow_blocks(&mut self, before: State, c: char) {
+        use State::*;
+        if self.state == Word {
+            return self.word.push(c.to_ascii_uppercase());
+        }
+        if before == Word {
+            self.nesting.read(&self.word);
+            self.word.clear();
+        }
+        let was_code = matches!(before, Code | Word | Dash | Slash | Dollar);
+        if was_code && !c.is_whitespace() && matches!(self.state, Code | String | QuotedName) {
+            self.nesting.read(c.encode_utf8(&mut [0; 4]));
+        }
+    }
+
     fn end_statement(&mut self) {
         let mut text = mem::take(&mut self.current.text);
         text.truncate(text.trim_end().len());
@@ -121,6 +146,8 @@ impl Splitter {
         }
         self.state = State::Code;
         self.has_code = false;
+        self.word.clear();
+        self.nesting = Nesting::default();
     }
 }
 
@@ -215,6 +242,30 @@ mod tests {
             let whole = split([*script]);
             assert_eq!(whole.iter().map(|s| &s.text).collect::<Vec<_>>(), *expected, "{script}");
             assert_eq!(split(script.split_inclusive(|_| true)), whole, "{script} in pieces");
+        }
+    }
+
+    #[test]
+    fn a_block_is_one_statement() {
+        for statement in [
+            "BEGIN",
+            "begin /* ; */ transaction name t",
+            "SELECT 1 AS begin, 2 AS declare FROM t",
+            "CREATE TASK t AS SELECT 1 AS begin FROM t",
+            "BEGIN name := 1; BEGIN; BEGIN WORK; SELECT a AS end, CASE WHEN b THEN 1 END; END",
+            "DECLARE a INT; BEGIN DECLARE b INT; BEGIN NULL; END; EXCEPTION WHEN x THEN NULL; END",
+            "BEGIN IF (a) THEN BEGIN NULL; END; ELSE CASE a WHEN 1 THEN NULL; END; END IF; END",
+            "BEGIN FOR i IN 1 TO CASE WHEN a THEN 1 END LOOP BEGIN NULL; END; END LOOP a; END",
+            "BEGIN REPEAT CASE WHEN a THEN NULL; END CASE; UNTIL (a) END REPEAT; END",
+            "CREATE OR REPLACE TASK t WHEN CAST(a AS BOOLEAN) AS BEGIN NULL; END",
+            "ALTER TASK t MODIFY AS DECLARE a INT; BEGIN NULL; END",
+            "CREATE PROCEDURE p() RETURNS INT EXECUTE AS CALLER AS BEGIN RETURN 1; END",
+            "CREATE PROCEDURE p() RETURNS INT AS $$ BEGIN RETURN 1; END $$",
+            "BEGIN CREATE TASK t AS BEGIN NULL; END; END",
+        ] {
+            let script = format!("{statement}; next");
+            let sources = split(script.split_inclusive(|_| true));
+            assert_eq!(Vec::from_iter(sources.iter().map(|s| &s.text)), [statement, "next"]);
         }
     }
 

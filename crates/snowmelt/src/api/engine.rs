@@ -17,13 +17,18 @@ use crate::{dynamic, maintenance};
 #[derive(Clone)]
 pub struct Engine {
     pub(crate) database: Arc<Database>,
-    _stop_when_unused: Arc<DropGuard>,
+    _stop_when_unused: Option<Arc<DropGuard>>,
 }
 
 impl Engine {
     /// The settings for opening a database.
     pub fn builder() -> EngineBuilder {
         EngineBuilder(Options::default())
+    }
+
+    /// A handle that does not keep the database open.
+    pub(super) fn borrowed(database: Arc<Database>) -> Self {
+        Self { database, _stop_when_unused: None }
     }
 
     /// A new session, in `SNOWMELT.PUBLIC`. Sessions run side by side.
@@ -66,7 +71,7 @@ impl fmt::Debug for Engine {
 /// ```
 #[derive(Clone, Debug)]
 #[must_use]
-pub struct EngineBuilder(Options);
+pub struct EngineBuilder(pub(super) Options);
 
 impl EngineBuilder {
     /// Keeps the database in this directory, which is created if need be. Without one, it is
@@ -123,7 +128,7 @@ impl EngineBuilder {
         if database.schedules_in_background {
             database.spawn(dynamic::schedule::in_background(database.clone()));
         }
-        let _stop_when_unused = Arc::new(database.closing.clone().drop_guard());
+        let _stop_when_unused = Some(Arc::new(database.closing.clone().drop_guard()));
         Ok(Engine { database, _stop_when_unused })
     }
 }

@@ -3,6 +3,7 @@
 pub mod changes;
 pub mod engine;
 pub mod error;
+mod procedure;
 pub mod report;
 pub mod rows;
 pub mod session;

@@ -10,6 +10,7 @@ use futures::{Stream, StreamExt, TryStreamExt, future};
 use snowmelt_types::Position;
 
 use super::error::{Error, Result};
+use crate::execute::script::Table;
 use crate::output::Output;
 
 /// A column of a result.
@@ -88,6 +89,17 @@ pub struct Answer {
 }
 
 impl Answer {
+    pub(super) fn of(Table { columns, batches }: Table) -> Self {
+        Self { columns: columns.into_iter().map(Column).collect(), batches }
+    }
+
+    pub(super) fn into_table(self) -> Table {
+        Table {
+            columns: self.columns.into_iter().map(|column| column.0).collect(),
+            batches: self.batches,
+        }
+    }
+
     /// The columns of every batch.
     pub fn columns(&self) -> &[Column] {
         &self.columns

@@ -18,7 +18,8 @@ use crate::execute::Context;
 /// Runs statements one at a time, and has its own current schema and transaction.
 ///
 /// Dropping a call's future cancels it. The statement then either happened in full or not at all,
-/// and the session can go on. Dropping the session rolls its transaction back.
+/// and the session can go on. A block or a CALL keeps the statements that it finished.
+/// Dropping the session rolls its transaction back.
 pub struct Session {
     pub(crate) engine: Engine,
     pub(crate) context: Context,

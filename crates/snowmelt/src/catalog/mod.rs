@@ -8,6 +8,7 @@
 
 mod dynamic;
 mod object;
+mod procedure;
 mod records;
 mod retention;
 mod stream;
@@ -21,6 +22,7 @@ use snowmelt_types::{Error, ErrorKind, QualifiedName, Result, Timestamp, quote_i
 
 pub use self::dynamic::*;
 pub use self::object::*;
+pub use self::procedure::Procedure;
 pub use self::records::{decode, encode};
 pub use self::retention::DAY;
 pub use self::stream::*;
@@ -201,10 +203,10 @@ impl Catalog {
         }
     }
 
-    /// Views and streams cannot be undropped, and so go at once.
+    /// Views, streams and procedures cannot be undropped, and so go at once.
     pub fn drop_object(&mut self, id: Id, now: Timestamp) {
         match self.get(id).map(|object| &object.kind) {
-            Some(Kind::View(_) | Kind::Stream(_)) => self.remove(id),
+            Some(Kind::View(_) | Kind::Stream(_) | Kind::Procedure(_)) => self.remove(id),
             _ => {
                 // UNDROP goes by these times, so they must differ although the clock stands still.
                 let place = |object: &Arc<Object>| (object.parent, object.name.clone());

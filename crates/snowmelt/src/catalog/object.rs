@@ -8,6 +8,7 @@ use snowmelt_storage::{ColumnId, StoredColumn, TableId};
 use snowmelt_types::{Column, ColumnType, Error, ErrorKind, Namespace, Result, Timestamp};
 
 use super::dynamic::DynamicTable;
+use super::procedure::Procedure;
 use super::stream::Stream;
 
 /// Identifies an object for ever. A table's is also its id in storage.
@@ -38,6 +39,7 @@ pub enum Kind {
     View(View),
     DynamicTable(Box<DynamicTable>),
     Stream(Stream),
+    Procedure(Procedure),
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -106,6 +108,7 @@ impl Object {
             Kind::View(_) => Some(ObjectKind::View),
             Kind::DynamicTable(_) => Some(ObjectKind::DynamicTable),
             Kind::Stream(_) => Some(ObjectKind::Stream),
+            Kind::Procedure(_) => Some(ObjectKind::Procedure),
         }
     }
 
@@ -118,6 +121,7 @@ impl Object {
             Kind::View(_) => "VIEW",
             Kind::DynamicTable(_) => "DYNAMIC_TABLE",
             Kind::Stream(_) => "STREAM",
+            Kind::Procedure(_) => "PROCEDURE",
         }
     }
 

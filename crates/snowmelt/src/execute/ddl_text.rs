@@ -11,7 +11,7 @@ use crate::catalog::{
 
 pub fn get_ddl(catalog: &Catalog, kind: &str, name: &QualifiedName) -> Result<String> {
     let kind = kind.to_uppercase().replace(' ', "_");
-    if !["TABLE", "DYNAMIC_TABLE", "VIEW", "STREAM"].contains(&&*kind) {
+    if !["TABLE", "DYNAMIC_TABLE", "VIEW", "STREAM", "PROCEDURE"].contains(&&*kind) {
         return Err(Error::unsupported(format_args!("GET_DDL of a {kind}")));
     }
     let object = catalog.object(name)?;
@@ -60,6 +60,13 @@ pub fn statement(catalog: &Catalog, object: &Object) -> String {
             });
             let mode = if *append_only { " append_only = true" } else { "" };
             format!("create or replace stream {name} on {source}{mode}{properties}")
+        }
+        Kind::Procedure(procedure) => {
+            format!(
+                "create or replace procedure {}{}",
+                write_identifier(&procedure.name),
+                procedure.text
+            )
         }
         Kind::Database | Kind::Schema => {
             format!(

@@ -4,7 +4,7 @@ use snowmelt_sql::parse_query;
 use snowmelt_sql::statement::{Describe, ObjectKind};
 use snowmelt_types::Result;
 
-use super::Context;
+use super::{Context, procedure};
 use crate::catalog::{Kind, Layout, View, declare, wrong_kind};
 use crate::database::State;
 use crate::output::{Listing, Output};
@@ -22,6 +22,7 @@ impl Context {
                     false,
                 );
             }
+            (Kind::Procedure(found), _) => return procedure::describe(found),
             (Kind::View(view), _) if is_loose => self.view_layout(&state, view)?,
             (_, Some(layout)) if is_loose || object.object_kind() == Some(*kind) => layout.clone(),
             _ => return Err(wrong_kind(object, *kind)),

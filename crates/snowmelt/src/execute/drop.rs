@@ -77,7 +77,7 @@ impl Context {
         } else if current == Some(object.parent) {
             self.namespace.schema.take_if(|schema| *schema == object.name);
         }
-        Output::status(format!("{name} successfully dropped."))
+        Output::status(format!("{} successfully dropped.", quote_identifier(object.short_name())))
     }
 
     pub(super) async fn undrop(&mut self, named: &statement::Object) -> Result<Output> {

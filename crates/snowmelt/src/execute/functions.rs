@@ -3,7 +3,7 @@
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::lit;
 use snowmelt_functions::Typed;
-use snowmelt_sql::parse_name;
+use snowmelt_sql::{parse_name, parse_overload};
 use snowmelt_types::{ColumnType, Error, QualifiedName, Result};
 
 use super::ddl_text::get_ddl;
@@ -18,7 +18,13 @@ const FUNCTIONS: &[(&str, &str, Function)] = &[
     ("CURRENT_WAREHOUSE", "", |r, args| args.is_empty().then(|| text(r.session.warehouse.clone()))),
     ("GET_DDL", "'kind', 'name'", |r, args| {
         let [kind, name] = args else { return None };
-        let (kind, name) = (kind.try_as_str()??, r.name_in(name)?);
+        let kind = kind.try_as_str()??;
+        let name = if kind.eq_ignore_ascii_case("PROCEDURE") {
+            let name = parse_overload(name.try_as_str()??).map_err(|error| error.at(None));
+            name.and_then(|name| r.session.namespace.qualify(&name))
+        } else {
+            r.name_in(name)?
+        };
         Some(name.and_then(|name| text(Some(get_ddl(&r.state.catalog, kind, &name)?))))
     }),
     ("LAST_QUERY_ID", "[position]", |r, args| match args {

@@ -16,10 +16,12 @@ mod merge;
 mod multi_insert;
 pub mod namespace;
 mod point;
+mod procedure;
 mod refresh;
 mod resolver;
 mod results;
 mod routing;
+pub mod script;
 mod settings;
 mod show;
 mod stream;
@@ -38,8 +40,9 @@ use snowmelt_sql::{Parsed, Source, ast, parse};
 use snowmelt_types::{Error, Namespace, ObjectName, Result, Timestamp, quote_identifier};
 
 use self::results::Results;
+use self::script::Scripting;
 use self::settings::Settings;
-use self::transaction::Transaction;
+use self::transaction::{Scopes, Transaction};
 use crate::catalog::{
     Catalog, DEFAULT_DATABASE, DEFAULT_ROLE, DEFAULT_SCHEMA, Id, Kind, Object, Properties,
 };
@@ -58,6 +61,8 @@ pub struct Context {
     warehouse: Option<String>,
     settings: Settings,
     transaction: Option<Transaction>,
+    scopes: Scopes,
+    scripting: Scripting,
     results: Results,
     /// Of the statement in hand: its parameters, and the time of its commit.
     parameters: Vec<ScalarValue>,
@@ -79,6 +84,8 @@ impl Context {
             warehouse: None,
             settings: Settings::default(),
             transaction: None,
+            scopes: Scopes::default(),
+            scripting: Scripting::default(),
             results: Results::default(),
             parameters: Vec::new(),
             committed: None,
@@ -91,6 +98,7 @@ impl Context {
         parameters: Vec<ScalarValue>,
     ) -> Result<Output> {
         (self.parameters, self.committed) = (parameters, None);
+        self.scripting.variables.clear();
         let output = match parse(source) {
             Ok(parsed) => self.run(parsed).await,
             Err(error) => Err(error),
@@ -131,12 +139,16 @@ impl Context {
             Statement::Refresh(refresh) => self.refresh_statement(&refresh).await,
             Statement::CreateStream(create) => self.create_stream(&create).await,
             Statement::AlterStream(alter) => self.alter_stream(&alter).await,
+            Statement::CreateProcedure(create) => self.create_procedure(&create).await,
             Statement::Drop(drop) => self.drop_object(&drop).await,
             Statement::Undrop(object) => self.undrop(&object).await,
             Statement::Show(show) => self.show(&show),
             Statement::Describe(describe) => self.describe(&describe),
+            Statement::Block(block) => self.anonymous_block(&block).await,
+            Statement::Call(call) => self.call(&call).await,
+            Statement::ExecuteImmediate(execute) => self.execute_immediate(&execute).await,
             Statement::Use(target) => self.use_object(target),
-            Statement::Begin { name: _ } => self.begin().await.and_then(|()| Output::done()),
+            Statement::Begin { name: _ } => self.begin_own().await.and_then(|()| Output::done()),
             Statement::Commit => self.commit_transaction().await.and_then(|()| Output::done()),
             Statement::Rollback => self.rollback(),
             Statement::AlterSession(change) => self.alter_session(&change).await,
@@ -232,14 +244,14 @@ fn created(object: &Object) -> String {
     format!(
         "{initial}{} {} successfully created.",
         rest.to_lowercase(),
-        quote_identifier(&object.name)
+        quote_identifier(object.short_name())
     )
 }
 
 fn already_there(object: &Object) -> Result<Output> {
     Output::status(format!(
         "{} already exists, statement succeeded.",
-        quote_identifier(&object.name)
+        quote_identifier(object.short_name())
     ))
 }
 
@@ -258,6 +270,7 @@ fn is_ddl(statement: &Statement) -> bool {
             | AlterDynamicTable(_)
             | CreateStream(_)
             | AlterStream(_)
+            | CreateProcedure(_)
             | Drop(_)
             | Undrop(_)
             | AlterAccount(_)

@@ -6,10 +6,11 @@ use std::collections::BTreeMap;
 use datafusion::common::ScalarValue;
 use snowmelt_functions::Typed;
 use snowmelt_sql::bind::{self, Argument, Binder, Relation, TableVersion};
+use snowmelt_sql::statement::ObjectKind;
 use snowmelt_types::{Error, Namespace, ObjectName, QualifiedName, Result, Timestamp};
 
 use super::Context;
-use crate::catalog::{Id, Kind, Offset};
+use crate::catalog::{Id, Kind, Offset, wrong_kind};
 use crate::database::State;
 use crate::dynamic::functions::{Arguments, table_function};
 use crate::read;
@@ -85,6 +86,7 @@ impl bind::Catalog for Resolver<'_> {
                 let past = version.map(|version| self.past(object, &version.point, version.before));
                 Ok(read::table(object, layout, snapshot, past.unwrap_or(Ok(Timestamp::MAX))?))
             }
+            (Kind::Procedure(_), ..) => Err(wrong_kind(object, ObjectKind::Table)),
             _ => Err(Error::internal("a schema holds a database or a schema")),
         }
     }
@@ -104,5 +106,10 @@ impl bind::Catalog for Resolver<'_> {
 
     fn session_function(&self, name: &str, args: &[ScalarValue]) -> Result<Option<Typed>> {
         self.call(name, args)
+    }
+
+    fn variable(&self, name: &str) -> Option<Typed> {
+        let variables = &self.session.scripting.variables;
+        Some(variables.get(name).or_else(|| variables.get(&name.to_ascii_uppercase()))?.typed())
     }
 }

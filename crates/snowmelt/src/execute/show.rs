@@ -6,7 +6,7 @@ use arrow::array::StringArray;
 use snowmelt_sql::statement::{ObjectKind, Show, ShowKind, ShowScope};
 use snowmelt_types::{Error, QualifiedName, Result, Timestamp};
 
-use super::{Context, ddl_text};
+use super::{Context, ddl_text, procedure};
 use crate::catalog::{ACCOUNT, Catalog, ConfiguredMode, DynamicTable, Id, Object};
 use crate::database::State;
 use crate::dynamic::binding::definition;
@@ -29,6 +29,7 @@ impl Context {
             ShowKind::Objects(ObjectKind::Table) => tables(&state, &items),
             ShowKind::Objects(ObjectKind::View) => views(&state.catalog, &items),
             ShowKind::Objects(ObjectKind::DynamicTable) => self.dynamic_tables(&state, &items),
+            ShowKind::Objects(ObjectKind::Procedure) => procedure::show(&items),
         }
     }
 
@@ -64,7 +65,8 @@ impl Context {
             level = level.iter().flat_map(|parent| catalog.children(parent.id)).collect();
         }
         let item = |object: &'a Arc<Object>| {
-            let mut name = catalog.name_of(object);
+            let mut name =
+                QualifiedName { name: object.short_name().into(), ..catalog.name_of(object) };
             if object.object_kind().is_none() {
                 name.database = std::mem::take(&mut name.schema);
             }

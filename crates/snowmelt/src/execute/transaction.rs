@@ -3,6 +3,9 @@
 //! A statement takes its locks, reads the newest commits with its transaction's own writes on top,
 //! and stages its rows. Its [`Effects`] are then committed, or added to the open transaction. As it
 //! holds the lock from before it reads until the commit, the rows that it deletes still exist then.
+//!
+//! Each procedure and anonymous block is a *scope*. It joins the transaction that it finds, unless
+//! it begins its own, which sets the other aside. A transaction ends only in the scope that began it.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -25,6 +28,15 @@ pub struct Transaction {
     /// The offsets then, so that reads repeat.
     pub offsets: OrdMap<Id, Offset>,
     pub effects: Effects,
+    scope: usize,
+}
+
+#[derive(Default)]
+pub struct Scopes {
+    /// How many procedures and blocks the statement in hand is in.
+    depth: usize,
+    /// The callers' transactions that are set aside, outermost first.
+    suspended: Vec<Transaction>,
 }
 
 /// What is to happen at the commit.
@@ -89,30 +101,67 @@ impl Context {
     }
 
     pub async fn begin(&mut self) -> Result<()> {
-        if self.transaction.is_none() {
+        if self.transaction.is_none() { self.begin_own().await } else { Ok(()) }
+    }
+
+    /// BEGIN, for which a caller's transaction will not do.
+    pub(super) async fn begin_own(&mut self) -> Result<()> {
+        if !self.has_own_transaction() {
             let State { at, catalog, .. } = self.database.moment().await;
-            let effects = Effects::new(self.locks());
-            self.transaction = Some(Transaction { started: at, offsets: catalog.offsets, effects });
+            let effects = Effects::new(Arc::new(Holder::new(&self.database.locks)));
+            let scope = self.scopes.depth;
+            let own = Transaction { started: at, offsets: catalog.offsets, effects, scope };
+            self.scopes.suspended.extend(self.transaction.replace(own));
         }
         Ok(())
     }
 
+    pub(super) fn has_own_transaction(&self) -> bool {
+        self.transaction.as_ref().is_some_and(|open| open.scope == self.scopes.depth)
+    }
+
+    pub(super) fn enter_scope(&mut self) {
+        self.scopes.depth += 1;
+    }
+
+    /// Rolls back the scope's own transaction, if it is still open.
+    pub(super) fn leave_scope(&mut self) {
+        if self.has_own_transaction() {
+            self.take_transaction();
+        }
+        self.scopes.depth = self.scopes.depth.saturating_sub(1);
+    }
+
+    fn take_transaction(&mut self) -> Option<Transaction> {
+        std::mem::replace(&mut self.transaction, self.scopes.suspended.pop())
+    }
+
+    fn end_transaction(&mut self) -> Result<Option<Transaction>> {
+        if self.transaction.is_some() && !self.has_own_transaction() {
+            let problem =
+                "Modifying a transaction that has started at a different scope is not allowed.";
+            return Err(Error::invalid(problem)
+                .with_hint("COMMIT, ROLLBACK and DDL would end the caller's transaction."));
+        }
+        Ok(self.take_transaction())
+    }
+
     pub async fn commit_transaction(&mut self) -> Result<()> {
-        match self.transaction.take() {
+        match self.end_transaction()? {
             Some(transaction) => self.commit_effects(transaction.effects).await,
             None => Ok(()),
         }
     }
 
     pub fn rollback(&mut self) -> Result<Output> {
-        self.transaction = None;
+        self.end_transaction()?;
         Output::done()
     }
 
     /// Passes on how a statement ended, and applies TRANSACTION_ABORT_ON_ERROR.
     pub fn abort_on_error<T>(&mut self, result: Result<T>) -> Result<T> {
         if result.is_err() && self.settings.abort_on_error {
-            self.transaction = None;
+            self.take_transaction();
         }
         result
     }
@@ -157,6 +206,16 @@ impl Context {
         wanted.sort_unstable();
         for object in wanted.iter().filter_map(|id| catalog.get(*id)) {
             let name = catalog.name_of(object);
+            if self
+                .scopes
+                .suspended
+                .iter()
+                .any(|caller| caller.effects.locks.blocks(object.id, mode))
+            {
+                let problem =
+                    format!("Deadlock: the caller's transaction holds a lock on '{name}'.");
+                return Err(Error::new(ErrorKind::Locked, problem));
+            }
             locks.acquire(object.id, &name, mode, self.settings.lock_timeout).await?;
         }
         Ok(!wanted.is_empty())

@@ -19,6 +19,11 @@ pub trait Catalog {
 
     /// A function that depends on the session, such as LAST_QUERY_ID. `None` if there is none.
     fn session_function(&self, name: &str, args: &[ScalarValue]) -> Result<Option<Typed>>;
+
+    /// The value of `:name`, where a block gives it one.
+    fn variable(&self, _name: &str) -> Option<Typed> {
+        None
+    }
 }
 
 pub enum Relation {

@@ -24,7 +24,10 @@ impl Scope<'_> {
                 ColumnType::Binary { max_length: None },
             ),
             ast::Value::Placeholder(name) => match name.split_at_checked(1) {
-                Some((":", number)) if is_number(number) => self.parameter(number),
+                Some((":", name)) => match self.planner.binder.catalog.variable(name) {
+                    Some(value) => Ok(value),
+                    None => self.parameter(name),
+                },
                 Some(("$", number)) if is_number(number) => {
                     self.identifier(&[ast::Ident::with_span(literal.span, name)])
                 }

@@ -59,7 +59,7 @@ use std::sync::Arc;
 use arrow::datatypes::Schema;
 use datafusion::common::{DFSchema, DFSchemaRef, ScalarValue};
 use datafusion::logical_expr::{Expr, LogicalPlan};
-use snowmelt_functions::from_datafusion;
+use snowmelt_functions::{Typed, from_datafusion};
 use snowmelt_types::{Column, ColumnType, Namespace, Result, Timestamp};
 
 pub use self::catalog::{Argument, Catalog, Changes, Point, Relation, TableVersion};
@@ -155,6 +155,11 @@ impl Binder<'_> {
     /// The value of an expression that reads no table. An untyped NULL is `ScalarValue::Null`.
     pub fn constant(&self, expr: &ast::Expr) -> Result<ScalarValue> {
         self.with_planner(|planner| planner.constant(expr))
+    }
+
+    /// An expression that reads no table, for [`evaluate`].
+    pub fn scalar(&self, expr: &ast::Expr) -> Result<Typed> {
+        self.with_planner(|planner| Scope::new(planner, &[]).row_value(expr, "this expression"))
     }
 
     fn with_planner<T>(&self, bind: impl FnOnce(&Planner<'_>) -> Result<T>) -> Result<T> {

@@ -38,11 +38,25 @@ pub struct Cursor<'a> {
     pub parameters: usize,
     /// Whether the parameters so far were written as `?`.
     pub question_marks: Option<bool>,
+    /// Whether `:name` is a variable.
+    pub in_block: bool,
+    /// How many blocks, branches and loops are around this place.
+    pub nesting: usize,
+    /// The index of a token in each part that reads a variable.
+    pub variables: Vec<usize>,
 }
 
 impl<'a> Cursor<'a> {
     pub fn new(source: &'a Source, tokens: Vec<TokenWithSpan>) -> Self {
-        Self { source, parser: new_parser(tokens), parameters: 0, question_marks: None }
+        Self {
+            source,
+            parser: new_parser(tokens),
+            parameters: 0,
+            question_marks: None,
+            in_block: false,
+            nesting: 0,
+            variables: Vec::new(),
+        }
     }
 
     pub fn peek(&self, ahead: usize) -> &Token {

@@ -19,8 +19,9 @@ pub const MAX_DEPTH: usize = 1000;
 
 // Bytes of stack, with room to spare in a debug build.
 const PER_TOKEN: usize = 256;
-/// sqlparser recurses without a limit for each JOIN that has no ON yet.
-const PER_JOIN: usize = 64 << 10;
+/// sqlparser recurses without a limit for each JOIN that has no ON yet, and we do for each block.
+const RECURSING: &[&str] = &["JOIN", "STRAIGHT_JOIN", "BEGIN"];
+const PER_LEVEL: usize = 64 << 10;
 const TAKEN_FROM_CALLER: usize = 512 << 10;
 const BASE_OF_OWN_STACK: usize = 8 << 20;
 
@@ -34,8 +35,8 @@ pub fn too_deep() -> Error {
 }
 
 pub fn stack_needed(tokens: &[TokenWithSpan]) -> usize {
-    let is_join = |token| is_word(token, "JOIN") || is_word(token, "STRAIGHT_JOIN");
-    tokens.iter().map(|t| if is_join(&t.token) { PER_JOIN } else { PER_TOKEN }).sum()
+    let recurses = |token| RECURSING.iter().any(|word| is_word(token, word));
+    tokens.iter().map(|t| if recurses(&t.token) { PER_LEVEL } else { PER_TOKEN }).sum()
 }
 
 pub fn with_stack<T: Send>(needed: usize, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {

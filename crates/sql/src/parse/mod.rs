@@ -4,6 +4,7 @@
 //! read by recursive descent on a [`Cursor`], with a file for each kind. A statement is accepted
 //! only when its last token has been used, so nothing can be dropped unseen.
 
+mod block;
 mod column;
 mod copy;
 mod cursor;
@@ -11,8 +12,10 @@ mod depth;
 mod dml;
 mod dynamic_table;
 mod errors;
+mod fragment;
 mod object;
 mod options;
+mod procedure;
 mod query;
 mod session;
 mod show;
@@ -27,8 +30,10 @@ use snowmelt_types::{ObjectName, Result};
 
 use self::cursor::Cursor;
 pub use self::cursor::write_identifier;
-use crate::statement::{Explain, Statement};
-use crate::tokenizer::Token;
+pub use self::fragment::{Fragment, Variables};
+pub use self::procedure::select_of;
+use crate::statement::{Block, Explain, Routine, Statement};
+use crate::tokenizer::{Token, TokenWithSpan};
 use crate::{Source, ast};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -60,11 +65,33 @@ pub fn parse_name(text: &str) -> Result<ObjectName> {
     parse_whole(&Source::new(text), |cursor| cursor.dotted_name())
 }
 
+/// Parses the stored text of a procedure, all but its body.
+pub fn parse_routine(text: &str) -> Result<Routine> {
+    parse_whole(&Source::new(text), |cursor| Ok(cursor.routine()?.0))
+}
+
+/// Parses a procedure's body.
+pub fn parse_block(text: &str) -> Result<Block> {
+    parse_whole(&Source::new(text), |cursor| cursor.block())
+}
+
+/// Parses a procedure's name and types that were given as a string, such as `s.p(INT)`.
+pub fn parse_overload(text: &str) -> Result<ObjectName> {
+    parse_whole(&Source::new(text), |cursor| cursor.overload())
+}
+
 fn parse_whole<T: Send>(
     source: &Source,
     rule: impl FnOnce(&mut Cursor) -> Result<T> + Send,
 ) -> Result<T> {
-    let tokens = tokens::tokenize(source)?;
+    parse_tokens(source, tokens::tokenize(source)?, rule)
+}
+
+fn parse_tokens<T: Send>(
+    source: &Source,
+    tokens: Vec<TokenWithSpan>,
+    rule: impl FnOnce(&mut Cursor) -> Result<T> + Send,
+) -> Result<T> {
     let result = depth::with_stack(depth::stack_needed(&tokens), || {
         let mut cursor = Cursor::new(source, tokens);
         let parsed = rule(&mut cursor).and_then(|parsed| cursor.expect_end().map(|()| parsed));
@@ -80,6 +107,9 @@ impl Cursor<'_> {
         }
         if self.at_query() {
             return self.query().map(Statement::Query);
+        }
+        if self.at_block() {
+            return self.block().map(Statement::Block);
         }
         type Rule = fn(&mut Cursor) -> Result<Statement>;
         const RULES: &[(&str, Rule)] = &[
@@ -97,6 +127,8 @@ impl Cursor<'_> {
             ("DESCRIBE", |c| c.describe()),
             ("DESC", |c| c.describe()),
             ("EXPLAIN", |c| c.explain().map(Statement::Explain)),
+            ("CALL", |c| c.call()),
+            ("EXECUTE IMMEDIATE", |c| c.execute_immediate()),
             ("USE", |c| c.use_object().map(Statement::Use)),
             ("BEGIN", |c| c.begin()),
             ("START TRANSACTION", |c| c.transaction_name()),

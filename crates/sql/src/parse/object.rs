@@ -1,6 +1,6 @@
 //! CREATE, ALTER, DROP and UNDROP, as far as the kind of object; and databases and schemas.
 
-use snowmelt_types::{Error, Result};
+use snowmelt_types::{Error, ObjectName, Result};
 
 use super::cursor::Cursor;
 use super::options::OF_DATABASE;
@@ -23,6 +23,7 @@ const KINDS: &[(&str, Kind)] = &[
     ("VIEW", Kind::InSchema(ObjectKind::View)),
     ("DYNAMIC TABLE", Kind::InSchema(ObjectKind::DynamicTable)),
     ("STREAM", Kind::InSchema(ObjectKind::Stream)),
+    ("PROCEDURE", Kind::InSchema(ObjectKind::Procedure)),
 ];
 
 impl Cursor<'_> {
@@ -34,7 +35,7 @@ impl Cursor<'_> {
     }
 
     pub fn create(&mut self) -> Result<Statement> {
-        use ObjectKind::{DynamicTable, Stream, Table, View};
+        use ObjectKind::{DynamicTable, Procedure, Stream, Table, View};
         let start = self.position();
         let modes = [("OR REPLACE", CreateMode::OrReplace), ("OR ALTER", CreateMode::OrAlter)];
         let mode = self.eat_one_of(&modes);
@@ -42,13 +43,16 @@ impl Cursor<'_> {
         self.refuse_any(&temporary, "CREATE ")?;
         let transient = self.eat("TRANSIENT");
         let kind = self.kind("CREATE ")?;
-        if transient && matches!(kind, Kind::InSchema(View | Stream)) {
-            return Err(Error::invalid("A view or a stream cannot be TRANSIENT.").at(start));
+        if transient && matches!(kind, Kind::InSchema(View | Stream | Procedure)) {
+            return Err(
+                Error::invalid("A view, a stream or a procedure cannot be TRANSIENT.").at(start)
+            );
         }
         if mode == Some(CreateMode::OrAlter)
-            && !matches!(kind, Kind::InSchema(DynamicTable | Stream))
+            && !matches!(kind, Kind::InSchema(DynamicTable | Stream | Procedure))
         {
-            let feature = "CREATE OR ALTER of anything but a dynamic table or a stream";
+            let feature =
+                "CREATE OR ALTER of anything but a dynamic table, a stream or a procedure";
             return Err(Error::unsupported(feature).at(start));
         }
         let mode = match (mode, self.eat("IF NOT EXISTS")) {
@@ -73,6 +77,7 @@ impl Cursor<'_> {
             Kind::InSchema(View) => self.create_view(mode),
             Kind::InSchema(DynamicTable) => self.create_dynamic_table(mode, transient),
             Kind::InSchema(Stream) => self.create_stream(mode),
+            Kind::InSchema(Procedure) => self.create_procedure(mode),
         }
     }
 
@@ -92,6 +97,9 @@ impl Cursor<'_> {
             Kind::InSchema(ObjectKind::View) => self.alter_view(if_exists),
             Kind::InSchema(ObjectKind::DynamicTable) => self.alter_dynamic_table(if_exists),
             Kind::InSchema(ObjectKind::Stream) => self.alter_stream(if_exists),
+            Kind::InSchema(ObjectKind::Procedure) => {
+                Err(Error::unsupported("ALTER PROCEDURE").at(start))
+            }
         }
     }
 
@@ -104,7 +112,7 @@ impl Cursor<'_> {
     }
 
     pub fn undrop(&mut self) -> Result<Statement> {
-        self.refuse_any(&["VIEW", "STREAM"], "UNDROP ")?;
+        self.refuse_any(&["VIEW", "STREAM", "PROCEDURE"], "UNDROP ")?;
         let kind = self.kind("UNDROP ")?;
         self.object(kind).map(Statement::Undrop)
     }
@@ -113,7 +121,11 @@ impl Cursor<'_> {
         Ok(match kind {
             Kind::Database => Object::Database(self.unqualified_name()?),
             Kind::Schema => Object::Schema(self.schema_name()?),
-            Kind::InSchema(kind) => Object::InSchema(kind, self.object_name()?),
+            Kind::InSchema(kind) => Object::InSchema(kind, self.name_of(kind)?),
         })
+    }
+
+    pub fn name_of(&mut self, kind: ObjectKind) -> Result<ObjectName> {
+        if kind == ObjectKind::Procedure { self.overload() } else { self.object_name() }
     }
 }

@@ -63,7 +63,12 @@ impl Cursor<'_> {
 
     fn written<T>(&mut self, rule: impl FnOnce(&mut Self) -> Result<Box<T>>) -> Result<Written<T>> {
         let (position, start) = (self.position(), self.parser.peek_token_ref().span.start);
-        let ast = rule(self)?;
+        let (first_token, ast) = (self.parser.index(), rule(self)?);
+        if self.variables.iter().any(|index| (first_token..self.parser.index()).contains(index)) {
+            return Err(Error::invalid("A definition cannot read a variable.")
+                .with_hint("Build its text, and use EXECUTE IMMEDIATE.")
+                .at(position));
+        }
         if self.parameters > 0 {
             return Err(Error::invalid("A definition cannot have parameters.").at(position));
         }
@@ -78,9 +83,12 @@ impl Cursor<'_> {
     ) -> Result<T> {
         let (start, first_token) = (self.position(), self.parser.index());
         let tree = rule(&mut self.parser).map_err(|e| from_sqlparser(e).or_at(self.position()))?;
-        let mut inspection = Inspection::default();
+        let mut inspection = Inspection { in_block: self.in_block, ..Inspection::default() };
         if let ControlFlow::Break(error) = tree.visit(&mut inspection) {
             return Err(error.or_at(start));
+        }
+        if inspection.has_variables {
+            self.variables.push(first_token);
         }
         if inspection.placeholders > 0 {
             self.note_parameters(&inspection, first_token).map_err(|error| error.at(start))?;
@@ -103,7 +111,7 @@ impl Cursor<'_> {
 }
 
 /// The byte of the source's text that is at this location in the script.
-fn offset(source: &Source, location: Location) -> usize {
+pub fn offset(source: &Source, location: Location) -> usize {
     let Position { mut line, mut column, .. } = source.start;
     for (offset, c) in source.text.char_indices() {
         if Location::new(line, column) == location {
@@ -121,6 +129,8 @@ struct Inspection {
     query_depths: Vec<usize>,
     /// The keys of OBJECT constants, which sqlparser holds as names although they are strings.
     keys: HashSet<*const ast::Ident>,
+    in_block: bool,
+    has_variables: bool,
     placeholders: usize,
     highest_placeholder: usize,
 }
@@ -193,6 +203,10 @@ impl Visitor for Inspection {
     fn pre_visit_value(&mut self, literal: &ast::ValueWithSpan) -> ControlFlow<Error> {
         let ast::Value::Placeholder(mark) = &literal.value else { return GO_ON };
         let Some(number) = mark.strip_prefix(':') else { return GO_ON };
+        if self.in_block && !number.starts_with(|c: char| c.is_ascii_digit()) {
+            self.has_variables = true;
+            return GO_ON;
+        }
         let Ok(number @ 1..) = number.parse::<usize>() else {
             let error = Error::unsupported(format_args!("the parameter {mark}"))
                 .with_hint("Write parameters as ?, or number them from :1.");

@@ -27,11 +27,8 @@ impl Cursor<'_> {
     }
 
     pub fn begin(&mut self) -> Result<Statement> {
-        if self.eat("WORK") || self.eat("TRANSACTION") || self.at("NAME") || self.at_end() {
-            return self.transaction_name();
-        }
-        Err(Error::unsupported("BEGIN ... END blocks")
-            .with_hint("To start a transaction, end BEGIN with a semicolon."))
+        let _ = self.eat("WORK") || self.eat("TRANSACTION");
+        self.transaction_name()
     }
 
     pub fn transaction_name(&mut self) -> Result<Statement> {

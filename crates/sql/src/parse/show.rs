@@ -16,6 +16,8 @@ const KINDS: &[(&str, ShowKind)] = &[
     ("VIEWS", ShowKind::Objects(ObjectKind::View)),
     ("DYNAMIC TABLES", ShowKind::Objects(ObjectKind::DynamicTable)),
     ("STREAMS", ShowKind::Objects(ObjectKind::Stream)),
+    ("PROCEDURES", ShowKind::Objects(ObjectKind::Procedure)),
+    ("USER PROCEDURES", ShowKind::Objects(ObjectKind::Procedure)),
 ];
 
 impl Cursor<'_> {
@@ -83,7 +85,7 @@ impl Cursor<'_> {
         let Kind::InSchema(kind) = kind else {
             return Err(Error::unsupported("DESCRIBE of a database or a schema").at(start));
         };
-        let name = self.object_name()?;
+        let name = self.name_of(kind)?;
         if self.eat("TYPE") && !self.choice("TYPE", &[("COLUMNS", true), ("STAGE", false)])? {
             return Err(Error::unsupported("DESCRIBE ... TYPE = STAGE").at(start));
         }

@@ -7,6 +7,7 @@
 mod dml;
 mod dynamic_table;
 mod object;
+mod script;
 mod session;
 mod stream;
 mod table;
@@ -14,6 +15,7 @@ mod table;
 pub use dml::*;
 pub use dynamic_table::*;
 pub use object::*;
+pub use script::*;
 pub use session::*;
 pub use stream::*;
 pub use table::*;
@@ -44,10 +46,15 @@ pub enum Statement {
     Refresh(Refresh),
     CreateStream(Box<CreateStream>),
     AlterStream(AlterStream),
+    CreateProcedure(Box<CreateProcedure>),
     Drop(DropObject),
     Undrop(Object),
     Show(Show),
     Describe(Describe),
+
+    Block(Block),
+    Call(Call),
+    ExecuteImmediate(Box<ExecuteImmediate>),
 
     Use(Use),
     Begin { name: Option<String> },

@@ -13,7 +13,7 @@ pub enum CreateMode {
     New,
     IfNotExists,
     OrReplace,
-    /// Only for dynamic tables and streams.
+    /// Only for dynamic tables, streams and procedures.
     OrAlter,
 }
 
@@ -24,6 +24,8 @@ pub enum ObjectKind {
     View,
     DynamicTable,
     Stream,
+    /// Its name includes the types of its arguments.
+    Procedure,
 }
 
 impl fmt::Display for ObjectKind {
@@ -33,6 +35,7 @@ impl fmt::Display for ObjectKind {
             Self::View => "VIEW",
             Self::DynamicTable => "DYNAMIC TABLE",
             Self::Stream => "STREAM",
+            Self::Procedure => "PROCEDURE",
         })
     }
 }

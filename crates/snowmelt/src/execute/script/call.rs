@@ -1,0 +1,180 @@
+//! CALL: chooses the overload, and runs its body.
+
+use std::sync::Arc;
+
+use snowmelt_functions::cast;
+use snowmelt_sql::statement::{Call, Returns, Routine, type_family};
+use snowmelt_sql::{ast, parse_block};
+use snowmelt_types::{ColumnType, Error, QualifiedName, Result};
+
+use super::block::{Interpreter, Returned};
+use super::frame::{Deep, Frame};
+use super::value::{Table, Value};
+use super::variables::Binding;
+use crate::catalog::{Object, not_found};
+use crate::execute::Context;
+use crate::output::Output;
+
+struct Overload {
+    object: Arc<Object>,
+    routine: Routine,
+    /// For each parameter, the index of its argument, unless it takes its default.
+    given: Vec<Option<usize>>,
+}
+
+impl Context {
+    pub(in crate::execute) fn call<'a>(&'a mut self, call: &'a Call) -> Deep<'a, Result<Output>> {
+        Deep::new(async move {
+            let mut values = Vec::new();
+            for argument in &call.arguments {
+                values.push(self.value_of(argument).await?);
+            }
+            let table = match (self.overloads(call), self.native(call)) {
+                (Err(_), Some(native)) => self.call_native(native, call, values).await?,
+                (found, _) => {
+                    let (name, objects) = found?;
+                    let overload = choose(&name, objects, call, &values)?;
+                    // A position in the procedure's text is none in the script.
+                    let ran = self.call_overload(&name, overload, call, values).await;
+                    ran.map_err(|error| error.at(None))?
+                }
+            };
+            Ok(table.into())
+        })
+    }
+
+    fn overloads(&self, call: &Call) -> Result<(QualifiedName, Vec<Arc<Object>>)> {
+        let (catalog, name) = (self.database.state().catalog, self.namespace.qualify(&call.name)?);
+        let is_called = |o: &&Arc<Object>| o.procedure().is_some_and(|p| p.name == name.name);
+        let found =
+            Vec::from_iter(catalog.children(catalog.parent_of(&name)?).filter(is_called).cloned());
+        if found.is_empty() { Err(not_found("Procedure", name)) } else { Ok((name, found)) }
+    }
+
+    async fn call_overload(
+        &mut self,
+        name: &QualifiedName,
+        Overload { object, routine, given }: Overload,
+        call: &Call,
+        values: Vec<Value>,
+    ) -> Result<Table> {
+        let (mut arguments, mut outs) = (Vec::new(), Vec::new());
+        let mut frame = Frame::scope(self)?;
+        if !routine.as_caller {
+            frame.become_owner(object.owner.clone(), name.namespace());
+        }
+        for (parameter, given) in routine.parameters.iter().zip(given) {
+            if let Some(index) = given.filter(|_| parameter.is_out) {
+                outs.push((
+                    out_variable(&parameter.name, &call.arguments[index])?,
+                    &parameter.name,
+                ));
+            }
+            let value = match (given, &parameter.default) {
+                (Some(index), _) => values[index].clone(),
+                (None, Some(default)) => frame.value_of(default).await?,
+                (None, None) => Value::NULL,
+            };
+            arguments.push((parameter.name.clone(), value.cast(parameter.column_type)?));
+        }
+        let mut inputs = routine.parameters.iter().zip(&arguments).filter(|(p, _)| !p.is_out);
+        if routine.strict && inputs.any(|(_, (_, value))| value.scalar.is_null()) {
+            return answer(&name.name, &routine, Returned::Value(Value::NULL));
+        }
+        let block = parse_block(&routine.body)?;
+        let (returned, mut arguments) = Interpreter::run(&mut frame, &block, arguments).await?;
+        let outs =
+            outs.into_iter().filter_map(|(variable, name)| match arguments.remove(name)? {
+                Binding::Variable(value) => Some((variable, value)),
+                _ => None,
+            });
+        let outs = outs.collect();
+        frame.end()?;
+        let table = answer(&name.name, &routine, returned)?;
+        self.scripting.outs = outs;
+        Ok(table)
+    }
+}
+
+fn out_variable(parameter: &str, argument: &ast::Expr) -> Result<String> {
+    if let ast::Expr::Value(ast::ValueWithSpan { value: ast::Value::Placeholder(mark), .. }) =
+        argument
+        && let Some(name) = mark.strip_prefix(':').map(str::to_ascii_uppercase)
+        && !name.starts_with(|c: char| c.is_ascii_digit())
+    {
+        return Ok(name);
+    }
+    Err(Error::invalid(format!("The OUT argument '{parameter}' takes a variable of a block.")))
+}
+
+/// The overload whose arguments need the least conversion.
+fn choose(
+    name: &QualifiedName,
+    objects: Vec<Arc<Object>>,
+    call: &Call,
+    values: &[Value],
+) -> Result<Overload> {
+    let all = Vec::from_iter(objects.iter().map(|object| object.name.as_str())).join(", ");
+    let mut fitting = Vec::new();
+    for object in objects {
+        let Some(routine) = object.procedure().map(|p| p.routine()).transpose()? else { continue };
+        if let Some((cost, given)) = fit(&routine, call, values) {
+            fitting.push((cost, Overload { object, routine, given }));
+        }
+    }
+    let least = fitting.iter().map(|(cost, _)| *cost).min();
+    let mut best = fitting.into_iter().filter(|(cost, _)| Some(*cost) == least);
+    let problem = match (best.next(), best.next()) {
+        (Some((_, overload)), None) => return Ok(overload),
+        (None, _) => format!("The arguments do not fit the procedure '{name}'."),
+        _ => format!("The arguments fit more than one overload of the procedure '{name}'."),
+    };
+    Err(Error::invalid(problem).with_code("001044", "42P13").with_hint(format!("There is {all}.")))
+}
+
+fn fit(routine: &Routine, call: &Call, values: &[Value]) -> Option<(usize, Vec<Option<usize>>)> {
+    let (mut cost, mut given) = (0, Vec::new());
+    for (position, parameter) in routine.parameters.iter().enumerate() {
+        let index = match call.names.is_empty() {
+            true => Some(position).filter(|position| *position < values.len()),
+            false => call.names.iter().position(|name| *name == parameter.name),
+        };
+        match index {
+            Some(index) => cost += conversion_cost(&values[index], parameter.column_type)?,
+            None if parameter.default.is_none() => return None,
+            None => {}
+        }
+        given.push(index);
+    }
+    (given.iter().flatten().count() == values.len()).then_some((cost, given))
+}
+
+fn conversion_cost(value: &Value, to: ColumnType) -> Option<usize> {
+    let is_number =
+        |t| matches!(t, ColumnType::Int | ColumnType::Number { .. } | ColumnType::Float);
+    match value.column_type {
+        None => Some(0),
+        Some(from) if type_family(from) == type_family(to) => Some(0),
+        Some(from) if is_number(from) && is_number(to) => Some(1),
+        Some(_) => cast(value.typed(), to).ok().map(|_| 2),
+    }
+}
+
+/// What the body returned, as the procedure declares it.
+fn answer(name: &str, routine: &Routine, returned: Returned) -> Result<Table> {
+    let problem = match (&routine.returns, returned) {
+        (_, Returned::Value(value)) if routine.not_null && value.scalar.is_null() => {
+            "is declared NOT NULL, but returned NULL"
+        }
+        (Returns::Value(to), Returned::Value(value)) => {
+            return Table::of_value(name, value.cast(*to)?);
+        }
+        (Returns::Table(columns), Returned::Table(table)) if columns.is_empty() => {
+            return Ok(table);
+        }
+        (Returns::Table(columns), Returned::Table(table)) => return table.into_columns(columns),
+        (Returns::Value(_), Returned::Table(_)) => "is declared to return a value, not a table",
+        (Returns::Table(_), Returned::Value(_)) => "must end with RETURN TABLE(...)",
+    };
+    Err(Error::invalid(format!("The procedure '{name}' {problem}.")))
+}

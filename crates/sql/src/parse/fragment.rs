@@ -1,0 +1,217 @@
+//! The SQL statements and expressions within a block.
+//!
+//! Each is kept as its tokens, and parsed again whenever it runs, since `IDENTIFIER(:v)` may then
+//! name something else. That string is read as a name, and never as SQL. Every other variable stays
+//! a placeholder, to which the binder gives a typed value.
+
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use snowmelt_types::{Position, Result};
+
+use super::cursor::Cursor;
+use super::tokens::is_word;
+use super::{Parsed, parse_tokens};
+use crate::ast::{self, VisitMut, VisitorMut};
+use crate::statement::Statement;
+use crate::tokenizer::{Span, Token, TokenWithSpan};
+use crate::{Source, names};
+
+/// Their first argument, such as `day`, is no variable although one may have that name.
+#[rustfmt::skip]
+const TAKE_A_DATE_PART: &[&str] = &[
+    "DATEADD", "DATEDIFF", "DATE_PART", "DATE_TRUNC", "TIMEADD", "TIMEDIFF", "TIMESTAMPADD",
+    "TIMESTAMPDIFF",
+];
+
+/// The variables that a fragment can see. A row's field is called `ROW.FIELD`.
+pub trait Variables: Sync {
+    fn has(&self, name: &str) -> bool;
+
+    /// The string that `IDENTIFIER(:name)` stands for.
+    fn identifier(&self, name: &str) -> Result<String>;
+}
+
+/// Stands for any variables while the syntax is checked.
+struct Unknown;
+
+impl Variables for Unknown {
+    fn has(&self, _: &str) -> bool {
+        false
+    }
+
+    fn identifier(&self, _: &str) -> Result<String> {
+        Ok("X".into())
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Fragment {
+    source: Arc<Source>,
+    tokens: Vec<TokenWithSpan>,
+    nesting: usize,
+}
+
+impl Fragment {
+    pub(super) fn new(source: Arc<Source>, mut tokens: Vec<TokenWithSpan>, nesting: usize) -> Self {
+        // The tokenizer numbered each `?` through the whole block.
+        let marks = tokens.iter_mut().filter_map(|token| match &mut token.token {
+            Token::Placeholder(mark) if mark.starts_with(':') => Some(mark),
+            _ => None,
+        });
+        marks.zip(1..).for_each(|(mark, number)| *mark = format!(":{number}"));
+        Self { source, tokens, nesting }
+    }
+
+    /// Every word that may name a variable.
+    pub fn words(&self) -> impl Iterator<Item = String> {
+        self.tokens.iter().filter_map(|token| match &token.token {
+            Token::Word(word) => Some(word.value.to_ascii_uppercase()),
+            _ => None,
+        })
+    }
+
+    /// Whether it is a numeric literal, with or without a sign.
+    pub fn is_number(&self) -> bool {
+        matches!(self.tokens.as_slice(), [.., last] if matches!(last.token, Token::Number(..)))
+            && self.tokens.len() <= 2
+    }
+
+    /// What is within the parentheses, if one pair holds the whole.
+    pub fn unwrapped(&self) -> Option<Self> {
+        let [first, inner @ .., last] = self.tokens.as_slice() else { return None };
+        let depth = inner.iter().try_fold(0_usize, |depth, token| match token.token {
+            Token::LParen => Some(depth + 1),
+            Token::RParen => depth.checked_sub(1),
+            _ => Some(depth),
+        });
+        (first.token == Token::LParen && last.token == Token::RParen && depth == Some(0))
+            .then(|| Self { source: self.source.clone(), tokens: inner.to_vec(), ..*self })
+    }
+
+    /// The statement of `(CALL ...)` or `(EXECUTE ...)`, whose answer can stand for a value.
+    pub fn call(&self) -> Option<Self> {
+        let second = &self.tokens.get(1)?.token;
+        (is_word(second, "CALL") || is_word(second, "EXECUTE")).then(|| self.unwrapped())?
+    }
+
+    pub fn statement(&self, variables: &dyn Variables) -> Result<Parsed> {
+        self.parse(variables, |cursor| {
+            let mut statement = cursor.statement()?;
+            match &mut statement {
+                Statement::Call(call) => mark_variables(&mut call.arguments, variables),
+                Statement::ExecuteImmediate(execute) => {
+                    mark_variables(&mut execute.text, variables);
+                    mark_variables(&mut execute.using, variables);
+                }
+                _ => {}
+            }
+            Ok(Parsed { statement, parameters: cursor.parameters })
+        })
+    }
+
+    pub fn expression(&self, variables: &dyn Variables) -> Result<ast::Expr> {
+        self.parse(variables, |cursor| {
+            let mut expression = cursor.expression()?;
+            mark_variables(&mut expression, variables);
+            Ok(expression)
+        })
+    }
+
+    /// Checks the syntax of a statement, and gives the number of its parameters.
+    pub(super) fn check_statement(&self) -> Result<usize> {
+        self.parse(&Unknown, |cursor| cursor.statement().map(|_| cursor.parameters))
+    }
+
+    fn parse<T: Send>(
+        &self,
+        variables: &dyn Variables,
+        rule: impl FnOnce(&mut Cursor) -> Result<T> + Send,
+    ) -> Result<T> {
+        let (mut tokens, mut named) = (Vec::with_capacity(self.tokens.len() + 1), Vec::new());
+        for token in &self.tokens {
+            tokens.push(token.clone());
+            if let [.., function, open, colon, variable, close] = tokens.as_slice()
+                && is_word(&function.token, "IDENTIFIER")
+                && (&open.token, &colon.token) == (&Token::LParen, &Token::Colon)
+                && let (Token::Word(word), Token::RParen) = (&variable.token, &close.token)
+                && !self.holds_block()
+            {
+                let (span, at) = (colon.span, names::position(colon.span));
+                let name = variables.identifier(&word.value.to_ascii_uppercase());
+                let name = Token::SingleQuotedString(name.map_err(|error| error.at(at))?);
+                tokens.truncate(tokens.len() - 3);
+                named.push(tokens.len());
+                tokens.extend([TokenWithSpan { token: name, span }, token.clone()]);
+            }
+        }
+        let Position { line, column, .. } = self.source.start;
+        let end = tokens.last().map_or((line, column).into(), |last| last.span.end);
+        tokens.push(TokenWithSpan { token: Token::EOF, span: Span::new(end, end) });
+        parse_tokens(&self.source, tokens, |cursor| {
+            (cursor.in_block, cursor.nesting, cursor.variables) = (true, self.nesting, named);
+            rule(cursor)
+        })
+    }
+
+    /// Whether it creates something with a bare block for a body, which has variables of its own.
+    fn holds_block(&self) -> bool {
+        self.tokens.iter().any(|token| token.token == Token::SemiColon)
+    }
+}
+
+/// Outside its subqueries, a Scripting expression may leave out a variable's colon.
+fn mark_variables(tree: &mut impl VisitMut, variables: &dyn Variables) {
+    let _ = tree.visit(&mut Marker { variables, queries: 0 });
+}
+
+struct Marker<'a> {
+    variables: &'a dyn Variables,
+    queries: usize,
+}
+
+impl VisitorMut for Marker<'_> {
+    type Break = ();
+
+    fn pre_visit_query(&mut self, _: &mut ast::Query) -> ControlFlow<()> {
+        self.queries += 1;
+        ControlFlow::Continue(())
+    }
+
+    fn post_visit_query(&mut self, _: &mut ast::Query) -> ControlFlow<()> {
+        self.queries -= 1;
+        ControlFlow::Continue(())
+    }
+
+    fn pre_visit_expr(&mut self, expr: &mut ast::Expr) -> ControlFlow<()> {
+        let (name, span) = match expr {
+            _ if self.queries > 0 => return ControlFlow::Continue(()),
+            ast::Expr::Identifier(name) => (name.value.to_ascii_uppercase(), name.span),
+            ast::Expr::CompoundIdentifier(parts) if parts.len() == 2 => {
+                let row = parts[0].value.to_ascii_uppercase();
+                (format!("{row}.{}", names::fold(&parts[1])), parts[0].span)
+            }
+            ast::Expr::Function(function) => {
+                quote_date_part(function);
+                return ControlFlow::Continue(());
+            }
+            _ => return ControlFlow::Continue(()),
+        };
+        if self.variables.has(&name) {
+            *expr = ast::Expr::Value(ast::Value::Placeholder(format!(":{name}")).with_span(span));
+        }
+        ControlFlow::Continue(())
+    }
+}
+
+fn quote_date_part(function: &mut ast::Function) {
+    if TAKE_A_DATE_PART.contains(&&*function.name.to_string().to_ascii_uppercase())
+        && let ast::FunctionArguments::List(list) = &mut function.args
+        && let Some(ast::FunctionArg::Unnamed(ast::FunctionArgExpr::Expr(part))) =
+            list.args.first_mut()
+        && let ast::Expr::Identifier(name) = part
+    {
+        let text = ast::Value::SingleQuotedString(name.value.clone());
+        *part = ast::Expr::Value(text.with_span(name.span));
+    }
+}

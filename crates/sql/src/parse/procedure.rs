@@ -1,0 +1,207 @@
+//! CREATE PROCEDURE, CALL and EXECUTE IMMEDIATE.
+
+use snowmelt_types::{Column, Error, ObjectName, Position, Result};
+
+use super::cursor::Cursor;
+use super::query::offset;
+use super::{parse_query, parse_whole};
+use crate::statement::{
+    Call, CreateMode, CreateProcedure, ExecuteImmediate, Returns, Routine, RoutineParameter,
+    Statement, overload_name,
+};
+use crate::tokenizer::Token;
+use crate::{Source, ast};
+
+/// A body is parsed beneath far more stack than a branch is.
+const NESTING_OF_A_BODY: usize = 16;
+
+#[rustfmt::skip]
+const OTHER_LANGUAGES_CLAUSES: &[&str] = &[
+    "ARTIFACT_REPOSITORY", "EXTERNAL_ACCESS_INTEGRATIONS", "HANDLER", "IMPORTS", "PACKAGES",
+    "RUNTIME_VERSION", "SECRETS", "TARGET_PATH",
+];
+
+/// `SELECT expression AS name`.
+pub fn select_of(expr: ast::Expr, name: &str) -> Result<Box<ast::Query>> {
+    let mut query = parse_query("SELECT 1")?;
+    if let ast::SetExpr::Select(select) = &mut *query.body {
+        let alias = ast::Ident::with_quote('"', name);
+        select.projection = vec![ast::SelectItem::ExprWithAlias { expr, alias }];
+    }
+    Ok(query)
+}
+
+impl Cursor<'_> {
+    pub fn create_procedure(&mut self, mode: CreateMode) -> Result<Statement> {
+        let name = self.object_name()?;
+        let start = self.parser.peek_token_ref().span.start;
+        let (routine, body_start) = self.routine()?;
+        let end = self.parser.get_current_token().span.end;
+        let text = self.source.text[offset(self.source, start)..offset(self.source, end)].into();
+        let nesting = self.nesting + NESTING_OF_A_BODY;
+        parse_whole(&Source { text: routine.body.clone(), start: body_start }, |cursor| {
+            cursor.nesting = nesting;
+            cursor.block().map(drop)
+        })?;
+        Ok(Statement::CreateProcedure(Box::new(CreateProcedure { mode, name, routine, text })))
+    }
+
+    /// Also gives where the body starts. The body itself is not parsed.
+    pub fn routine(&mut self) -> Result<(Routine, Position)> {
+        let (start, variables) = (self.position(), self.variables.len());
+        let parameters = self.parenthesized_list(Self::routine_parameter)?;
+        if self.parameters > 0 || self.variables.len() > variables {
+            return Err(Error::invalid("A definition cannot have parameters.").at(start));
+        }
+        check_parameters(&parameters).map_err(|error| error.at(start))?;
+        self.refuse_any(&["COPY GRANTS"], "")?;
+        self.expect("RETURNS")?;
+        let returns = match self.eat("TABLE") {
+            true => Returns::Table(
+                self.parenthesized_list(|c| Ok(Column::new(c.identifier()?, c.column_type()?)))?,
+            ),
+            false => Returns::Value(self.column_type()?),
+        };
+        let mut routine = Routine {
+            parameters,
+            returns,
+            not_null: !self.eat("NULL") && self.eat("NOT NULL"),
+            strict: false,
+            immutable: false,
+            comment: None,
+            as_caller: false,
+            body: String::new(),
+        };
+        while !self.eat("AS") {
+            self.routine_clause(&mut routine)?;
+        }
+        let (mut at, first) = (self.position(), self.parser.peek_token_ref().span.start);
+        let rest = &self.source.text[offset(self.source, first)..];
+        if let Token::SingleQuotedString(_) = self.peek(0) {
+            at.column += if rest.starts_with('$') { 2 } else { 1 };
+            routine.body = self.string()?;
+        } else {
+            if !self.at_block() {
+                return Err(self.expected("a block that starts with DECLARE or BEGIN"));
+            }
+            while !self.at_end() {
+                self.advance();
+            }
+            let end = offset(self.source, self.parser.get_current_token().span.end);
+            routine.body = self.source.text[offset(self.source, first)..end].into();
+        }
+        Ok((routine, at))
+    }
+
+    fn routine_clause(&mut self, routine: &mut Routine) -> Result<()> {
+        const ON_NULL: &[(&str, bool)] = &[
+            ("CALLED ON NULL INPUT", false),
+            ("RETURNS NULL ON NULL INPUT", true),
+            ("STRICT", true),
+        ];
+        const RIGHTS: &[(&str, bool)] = &[("EXECUTE AS OWNER", false), ("EXECUTE AS CALLER", true)];
+        if self.eat("LANGUAGE") {
+            let (at, language) = (self.position(), self.word()?);
+            if language != "SQL" {
+                return Err(Error::unsupported(format_args!("LANGUAGE {language}"))
+                    .at(at)
+                    .with_hint(
+                        "Write it in SQL, or register a Rust procedure through the library.",
+                    ));
+            }
+        } else if let Some(strict) = self.eat_one_of(ON_NULL) {
+            routine.strict = strict;
+        } else if let Some(immutable) = self.eat_one_of(&[("VOLATILE", false), ("IMMUTABLE", true)])
+        {
+            routine.immutable = immutable;
+        } else if let Some(as_caller) = self.eat_one_of(RIGHTS) {
+            routine.as_caller = as_caller;
+        } else if self.eat("COMMENT") {
+            self.expect_token(&Token::Eq)?;
+            routine.comment = Some(self.string()?);
+        } else {
+            self.refuse_any(&["EXECUTE AS RESTRICTED CALLER"], "")?;
+            return Err(self.refusal(OTHER_LANGUAGES_CLAUSES, "a procedure's ", "AS"));
+        }
+        Ok(())
+    }
+
+    fn routine_parameter(&mut self) -> Result<RoutineParameter> {
+        const MODES: &[(&str, bool)] =
+            &[("IN", false), ("INPUT", false), ("OUT", true), ("OUTPUT", true)];
+        let (name, is_out) = (self.variable_name()?, self.eat_one_of(MODES) == Some(true));
+        let (column_type, default) =
+            (self.column_type()?, self.after("DEFAULT", Self::expression)?);
+        Ok(RoutineParameter { name, column_type, is_out, default })
+    }
+
+    /// A list in parentheses, which may be empty.
+    fn parenthesized_list<T>(
+        &mut self,
+        item: impl FnMut(&mut Self) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        self.parenthesized(
+            |c| if *c.peek(0) == Token::RParen { Ok(Vec::new()) } else { c.list(item) },
+        )
+    }
+
+    /// `name(type, ...)`, as the catalog names that overload.
+    pub fn overload(&mut self) -> Result<ObjectName> {
+        let name = self.object_name()?;
+        let types = self.parenthesized_list(Self::column_type)?;
+        Ok(ObjectName { name: overload_name(&name.name, types), ..name })
+    }
+
+    pub fn call(&mut self) -> Result<Statement> {
+        if let Token::Word(word) = self.peek(0)
+            && let name = word.value.to_ascii_uppercase()
+            && name.starts_with("SYSTEM$")
+        {
+            let start = self.position();
+            return match self.expression()? {
+                call @ ast::Expr::Function(_) => select_of(call, &name).map(Statement::Query),
+                _ => Err(Error::invalid("CALL takes one call, and nothing else.").at(start)),
+            };
+        }
+        let (name, start, mut names) = (self.object_name()?, self.position(), Vec::new());
+        let arguments = self.parenthesized_list(|c| {
+            if *c.peek(1) == Token::RArrow {
+                names.push(c.variable_name()?);
+                c.advance();
+            }
+            c.expression()
+        })?;
+        if !names.is_empty() && names.len() != arguments.len() {
+            return Err(Error::invalid("Name all the arguments of a call, or none.").at(start));
+        }
+        if self.at("INTO") {
+            return Err(Error::invalid("CALL ... INTO belongs in a block.").at(self.position()));
+        }
+        Ok(Statement::Call(Call { name, arguments, names }))
+    }
+
+    pub fn execute_immediate(&mut self) -> Result<Statement> {
+        self.refuse_any(&["FROM"], "EXECUTE IMMEDIATE ")?;
+        let text = self.expression()?;
+        let using = self.after("USING", |c| c.parenthesized(|c| c.list(Self::expression)))?;
+        let using = using.unwrap_or_default();
+        Ok(Statement::ExecuteImmediate(Box::new(ExecuteImmediate { text, using })))
+    }
+}
+
+fn check_parameters(parameters: &[RoutineParameter]) -> Result<()> {
+    for (index, parameter) in parameters.iter().enumerate() {
+        let (earlier, has_default) = (&parameters[..index], parameter.default.is_some());
+        let problem = if earlier.iter().any(|other| other.name == parameter.name) {
+            "is listed twice"
+        } else if parameter.is_out && has_default {
+            "is OUT, and so cannot have a default"
+        } else if !has_default && earlier.iter().any(|other| other.default.is_some()) {
+            "needs a default, as it follows one that has"
+        } else {
+            continue;
+        };
+        return Err(Error::invalid(format!("The argument '{}' {problem}.", parameter.name)));
+    }
+    Ok(())
+}
