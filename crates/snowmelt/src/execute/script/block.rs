@@ -104,8 +104,12 @@ impl<'a> Interpreter<'a> {
             Action::Sql { statement, into } => self.sql(statement, into).await?,
             Action::Block(block) => return Ok(self.block(block).await),
             Action::Variable { name, column_type, value } => {
-                let value = self.initial_value(name, *column_type, value.as_ref()).await?;
-                self.scopes.declare(name, Binding::Variable(value))?;
+                let value = self.initial_value(name, *column_type, value.as_ref()).await;
+                // A CONTINUE handler goes on from a failure here, and the name must hide any outer one.
+                let null = || Value::NULL.cast(column_type.unwrap_or(ColumnType::TEXT));
+                let initial = value.as_ref().map_or_else(|_| null(), |value| Ok(value.clone()))?;
+                self.scopes.declare(name, Binding::Variable(initial))?;
+                value?;
             }
             Action::Cursor { name, rows } => {
                 self.scopes.declare(name, Binding::Cursor(rows, None))?

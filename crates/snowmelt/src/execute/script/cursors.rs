@@ -54,8 +54,12 @@ impl<'a> Interpreter<'a> {
         for value in using {
             values.push(self.value(value).await?);
         }
-        let rows = self.read(source, values).await?;
-        *self.cursor(name)?.1 = Some(rows);
+        // Its query means the variables that were in sight where it was declared.
+        let home = self.scopes.0.iter().rposition(|scope| scope.contains_key(name));
+        let inner = self.scopes.0.split_off(home.unwrap_or(0) + 1);
+        let rows = self.read(source, values).await;
+        self.scopes.0.extend(inner);
+        *self.cursor(name)?.1 = Some(rows?);
         Ok(())
     }
 
