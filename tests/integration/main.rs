@@ -11,3 +11,4 @@ mod random_consumers;
 mod random_graphs;
 mod sql_files;
 mod support;
+mod tasks;

@@ -9,11 +9,17 @@
 //!
 //! Just before a refresh commits, a table is one period plus that refresh's duration out of date.
 //! The period is chosen so that this stays within the lag.
+//!
+//! A task is due as its [`Timetable`] says.
 
 mod agenda;
+mod cron;
 mod graph;
 #[cfg(test)]
 mod tests;
+mod timetable;
 
 pub use agenda::{Activity, Agenda};
+pub use cron::Cron;
 pub use graph::{Graph, Lag, Node};
+pub use timetable::Timetable;

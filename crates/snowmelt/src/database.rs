@@ -31,6 +31,8 @@ use crate::execute::namespace::create_database;
 use crate::execute::script::Native;
 use crate::locks::Locks;
 use crate::maintenance::{Backlog, Pins};
+use crate::schedule::Scheduler;
+use crate::tasks::runner::Runner;
 
 const MAX_WORKERS: usize = 256;
 const DEFAULT_CACHE_BYTES: usize = 1 << 30;
@@ -69,6 +71,8 @@ pub struct Database {
     pub datafusion: SessionState,
     pub locks: Arc<Locks>,
     pub refresher: Refresher,
+    pub runner: Runner,
+    pub scheduler: Scheduler,
     pub backlog: Backlog,
     pub pins: Pins,
     pub procedures: Vec<Native>,
@@ -148,6 +152,8 @@ impl Database {
             datafusion: snowmelt_sql::bind::session_state(workers, runtime),
             locks: Arc::default(),
             refresher: Refresher::default(),
+            runner: Runner::new(clock.now()),
+            scheduler: Scheduler::default(),
             backlog: Backlog::default(),
             pins: Pins::default(),
             procedures: options.procedures,
@@ -300,8 +306,12 @@ impl Edit {
         let snapshot = self.database.store.snapshot();
         let state = State { catalog: self.catalog.clone(), snapshot, at };
         *self.database.state.lock() = state.clone();
-        if !self.catalog.has_same_objects(&self.before.catalog) {
+        let is_same = self.catalog.has_same_objects(&self.before.catalog);
+        if !is_same {
             self.database.refresher.objects_changed(&self.catalog);
+        }
+        if !is_same || !self.catalog.tasks.ptr_eq(&self.before.catalog.tasks) {
+            self.database.scheduler.wake.notify_waiters();
         }
         state
     }

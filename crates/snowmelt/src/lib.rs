@@ -38,10 +38,13 @@ mod clock;
 mod database;
 mod dynamic;
 mod execute;
+mod information;
 mod locks;
 mod maintenance;
 mod output;
 mod read;
+mod schedule;
+mod tasks;
 
 pub use api::changes::{Consumption, Subscription};
 pub use api::engine::{Engine, EngineBuilder};

@@ -37,6 +37,17 @@ pub struct Locks {
     released: Notify,
 }
 
+impl Locks {
+    /// How many holders wait for a lock that they cannot have yet.
+    pub fn blocked(&self) -> usize {
+        let table = self.table.lock();
+        let is_blocked = |(holder, wanted): &(&u64, &(Id, Mode))| {
+            !table.blockers(**holder, **wanted).is_empty() || table.must_queue(**holder, **wanted)
+        };
+        table.wanted.iter().filter(is_blocked).count()
+    }
+}
+
 #[derive(Default)]
 struct Table {
     /// For each object, its holders and their modes.

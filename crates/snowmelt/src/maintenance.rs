@@ -16,6 +16,7 @@ use tokio::time::{MissedTickBehavior, interval};
 use crate::catalog::Id;
 use crate::database::Database;
 use crate::dynamic::{graph_history, history};
+use crate::tasks::{self, history::Log};
 
 const SWEEP_INTERVAL: Duration = Duration::from_secs(15 * 60);
 
@@ -107,16 +108,18 @@ pub async fn compact_all(database: &Arc<Database>) -> Result<()> {
 
 async fn expire(database: &Arc<Database>) -> Result<()> {
     let (now, store) = (database.clock.now(), &database.store);
-    let before = now.minus(history::KEPT);
     let mut old_logs = Vec::new();
-    for log in [history::LOG, graph_history::LOG] {
+    let of_tables = [history::LOG, graph_history::LOG].map(|log| (log, history::KEPT));
+    let of_tasks = [Log::Tasks, Log::Graphs].map(|log| (log.name(), tasks::history::KEPT));
+    for (log, kept) in of_tables.into_iter().chain(of_tasks) {
+        let before = now.minus(kept);
         if store.log_start(log).await?.is_some_and(|start| start < before) {
-            old_logs.push(log);
+            old_logs.push((log, before));
         }
     }
     let mut edit = database.edit().await;
     if edit.catalog.purge(now) || !old_logs.is_empty() {
-        old_logs.into_iter().for_each(|log| edit.storage.trim_log(log, None, before));
+        old_logs.into_iter().for_each(|(log, before)| edit.storage.trim_log(log, None, before));
         edit.commit().await?;
         store.swept().await;
     }

@@ -8,7 +8,7 @@ use tokio_util::sync::DropGuard;
 use super::error::{Error, Result};
 use super::session::Session;
 use crate::database::{Database, Options};
-use crate::{dynamic, maintenance};
+use crate::{maintenance, schedule, tasks};
 
 /// An open database. Clones share it.
 ///
@@ -102,8 +102,8 @@ impl EngineBuilder {
         self
     }
 
-    /// Whether dynamic tables refresh in the background, as they do by default. If not, and always
-    /// on a simulated clock, scheduled refreshes happen only inside `SYSTEM$WAIT`.
+    /// Whether dynamic tables refresh and tasks run in the background, as they do by default. If not, and always
+    /// on a simulated clock, scheduled work happens only inside `SYSTEM$WAIT`.
     pub fn background_scheduler(mut self, enabled: bool) -> Self {
         self.0.background_scheduler = enabled;
         self
@@ -124,9 +124,10 @@ impl EngineBuilder {
     /// Opens the database, or creates it.
     pub async fn open(self) -> Result<Engine> {
         let database = Database::open(self.0).await.map_err(Error::new)?;
+        tasks::history::recover(&database).await.map_err(Error::new)?;
         database.spawn(maintenance::run(database.clone()));
         if database.schedules_in_background {
-            database.spawn(dynamic::schedule::in_background(database.clone()));
+            database.spawn(schedule::in_background(database.clone()));
         }
         let _stop_when_unused = Some(Arc::new(database.closing.clone().drop_guard()));
         Ok(Engine { database, _stop_when_unused })

@@ -12,7 +12,9 @@ mod procedure;
 mod records;
 mod retention;
 mod stream;
+mod task;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use imbl::OrdMap;
@@ -26,6 +28,8 @@ pub use self::procedure::Procedure;
 pub use self::records::{decode, encode};
 pub use self::retention::DAY;
 pub use self::stream::*;
+pub use self::task::*;
+use crate::tasks::history::Entry;
 
 pub const DEFAULT_DATABASE: &str = "SNOWMELT";
 pub const DEFAULT_SCHEMA: &str = "PUBLIC";
@@ -39,15 +43,23 @@ pub struct Catalog {
     /// These two change far more often than their objects, and so are records of their own.
     pub progress: OrdMap<Id, Arc<Progress>>,
     pub offsets: OrdMap<Id, Offset>,
+    pub tasks: OrdMap<Id, Arc<Task>>,
+    pub task_progress: OrdMap<Id, TaskProgress>,
+    /// The runs of tasks and of graphs that are under way.
+    pub task_runs: OrdMap<u64, Entry>,
+    pub roles: OrdMap<Id, Role>,
     pub account: Account,
 }
 
 /// What ALTER ACCOUNT has set.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Account {
     pub minimum_interval_millis: Option<u64>,
     pub retention_days: Option<u32>,
     pub max_extension_days: Option<u32>,
+    /// The parameters that tasks inherit.
+    #[serde(default)]
+    pub task_defaults: Arc<BTreeMap<String, String>>,
 }
 
 impl Catalog {
@@ -216,6 +228,7 @@ impl Catalog {
                 let latest = namesakes.filter_map(|other| other.dropped_on).max();
                 let at = latest.map_or(now, |latest| Timestamp(latest.0 + 1));
                 self.update(id, |object| object.dropped_on = Some(at));
+                self.suspend_dropped_tasks(now);
             }
         }
     }
@@ -226,6 +239,7 @@ impl Catalog {
         self.objects.remove(&id);
         self.progress.remove(&id);
         self.offsets.remove(&id);
+        self.remove_tasks_in(id);
     }
 
     /// What a dynamic table's rows are the result of, unless it is not initialised.

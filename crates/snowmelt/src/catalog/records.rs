@@ -1,4 +1,4 @@
-//! The catalog as records in storage: `account`, and `object/`, `progress/` or `offset/` and an id.
+//! The catalog as records in storage: `account`, and for the rest a kind and an id, as in `object/7`.
 
 use imbl::OrdMap;
 use imbl::ordmap::DiffItem;
@@ -19,6 +19,12 @@ impl Catalog {
                 ("object", _) => catalog.put(decode(key, value)?),
                 ("progress", Ok(id)) => drop(catalog.progress.insert(id, decode(key, value)?)),
                 ("offset", Ok(id)) => drop(catalog.offsets.insert(id, decode(key, value)?)),
+                ("task", Ok(id)) => drop(catalog.tasks.insert(id, decode(key, value)?)),
+                ("task_progress", Ok(id)) => {
+                    drop(catalog.task_progress.insert(id, decode(key, value)?))
+                }
+                ("task_run", Ok(id)) => drop(catalog.task_runs.insert(id, decode(key, value)?)),
+                ("role", Ok(id)) => drop(catalog.roles.insert(id, decode(key, value)?)),
                 _ => return Err(unreadable(key, "it is of no known kind")),
             }
         }
@@ -37,6 +43,10 @@ impl Catalog {
         }
         save_map("object", &saved.objects, &self.objects, commit)?;
         save_map("progress", &saved.progress, &self.progress, commit)?;
+        save_map("task", &saved.tasks, &self.tasks, commit)?;
+        save_map("task_progress", &saved.task_progress, &self.task_progress, commit)?;
+        save_map("task_run", &saved.task_runs, &self.task_runs, commit)?;
+        save_map("role", &saved.roles, &self.roles, commit)?;
         save_map("offset", &saved.offsets, &self.offsets, commit)
     }
 }

@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use parking_lot::Mutex;
 use snowmelt_scheduler::Agenda;
 use snowmelt_types::Timestamp;
-use tokio::sync::{Notify, oneshot};
+use tokio::sync::oneshot;
 
 use super::binding::Binding;
 use super::history::Entry;
@@ -19,12 +19,6 @@ use crate::database::{Database, State};
 
 #[derive(Default)]
 pub struct Refresher {
-    /// Tells the scheduler that its agenda may be out of date.
-    pub wake: Notify,
-    /// Held while a simulated clock is moved.
-    pub moving_clock: tokio::sync::Mutex<()>,
-    /// Held from reading the agenda until its runs have their tickets.
-    pub ticking: tokio::sync::Mutex<()>,
     lineage: Mutex<Arc<Lineage>>,
     slots: Mutex<HashMap<Id, Slot>>,
 }
@@ -62,7 +56,6 @@ impl Refresher {
     /// Frees the state of dropped tables.
     pub fn objects_changed(&self, catalog: &Catalog) {
         self.slots.lock().retain(|id, slot| slot.tickets > 0 || catalog.live(*id).is_some());
-        self.wake.notify_waiters();
     }
 
     pub fn clear(&self) {

@@ -6,11 +6,15 @@ use snowmelt_sql::write_identifier;
 use snowmelt_types::{ColumnType, Error, QualifiedName, Result};
 
 use crate::catalog::{
-    Catalog, ConfiguredMode, DeclaredColumn, DynamicTable, Kind, Lag, Layout, Object, Stream,
+    Catalog, ConfiguredMode, DeclaredColumn, DynamicTable, Id, Kind, Lag, Layout, Object, Stream,
+    Task,
 };
 
 pub fn get_ddl(catalog: &Catalog, kind: &str, name: &QualifiedName) -> Result<String> {
     let kind = kind.to_uppercase().replace(' ', "_");
+    if kind == "TASK" {
+        return Ok(task(catalog, catalog.task(name)?));
+    }
     if !["TABLE", "DYNAMIC_TABLE", "VIEW", "STREAM", "PROCEDURE"].contains(&&*kind) {
         return Err(Error::unsupported(format_args!("GET_DDL of a {kind}")));
     }
@@ -75,6 +79,24 @@ pub fn statement(catalog: &Catalog, object: &Object) -> String {
             )
         }
     }
+}
+
+fn task(catalog: &Catalog, Task { name, definition, .. }: &Task) -> String {
+    let name_of = |id: &Id| catalog.tasks.get(id).map(|task| write_identifier(&task.name));
+    let mut text = format!("create or replace task {}", write_identifier(name));
+    for (option, value) in &definition.options {
+        let value = if option == "WAREHOUSE" { write_identifier(value) } else { string(value) };
+        text += &format!(" {} = {value}", option.to_lowercase());
+    }
+    let after = Vec::from_iter(definition.after.iter().filter_map(name_of)).join(", ");
+    for (clause, value) in [
+        ("finalize =", definition.finalizes.as_ref().and_then(name_of)),
+        ("after", Some(after).filter(|names| !names.is_empty())),
+        ("when", definition.condition.clone()),
+    ] {
+        text.extend(value.map(|value| format!(" {clause} {value}")));
+    }
+    format!("{text} as {};", definition.body)
 }
 
 fn string(text: &str) -> String {

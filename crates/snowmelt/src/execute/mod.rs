@@ -20,6 +20,7 @@ mod procedure;
 mod refresh;
 mod resolver;
 mod results;
+mod role;
 mod routing;
 pub mod script;
 mod settings;
@@ -27,6 +28,10 @@ mod show;
 mod stream;
 mod stream_reading;
 pub mod table;
+mod task;
+mod task_functions;
+mod task_run;
+mod task_show;
 mod transaction;
 mod view;
 
@@ -35,7 +40,7 @@ use std::sync::Arc;
 
 use datafusion::common::ScalarValue;
 use futures::{StreamExt, TryStreamExt};
-use snowmelt_sql::statement::{CreateMode, Statement};
+use snowmelt_sql::statement::{CreateMode, RoleStatement, Statement};
 use snowmelt_sql::{Parsed, Source, ast, parse};
 use snowmelt_types::{Error, Namespace, ObjectName, Result, Timestamp, quote_identifier};
 
@@ -48,7 +53,8 @@ use crate::catalog::{
 };
 use crate::database::{Database, Edit};
 use crate::output::Output;
-use crate::{Progress, dynamic, read};
+use crate::tasks::step::Step;
+use crate::{Progress, read, schedule};
 
 /// A session.
 pub struct Context {
@@ -64,6 +70,8 @@ pub struct Context {
     scopes: Scopes,
     scripting: Scripting,
     results: Results,
+    /// The run of a task that this session is for.
+    task: Option<Arc<Step>>,
     /// Of the statement in hand: its parameters, and the time of its commit.
     parameters: Vec<ScalarValue>,
     committed: Option<Timestamp>,
@@ -87,6 +95,7 @@ impl Context {
             scopes: Scopes::default(),
             scripting: Scripting::default(),
             results: Results::default(),
+            task: None,
             parameters: Vec::new(),
             committed: None,
         }
@@ -140,6 +149,8 @@ impl Context {
             Statement::CreateStream(create) => self.create_stream(&create).await,
             Statement::AlterStream(alter) => self.alter_stream(&alter).await,
             Statement::CreateProcedure(create) => self.create_procedure(&create).await,
+            Statement::Task(task) => self.task_statement(&task).await,
+            Statement::Role(role) => self.role_statement(&role).await,
             Statement::Drop(drop) => self.drop_object(&drop).await,
             Statement::Undrop(object) => self.undrop(&object).await,
             Statement::Show(show) => self.show(&show),
@@ -154,7 +165,10 @@ impl Context {
             Statement::AlterSession(change) => self.alter_session(&change).await,
             Statement::AlterAccount(change) => self.alter_account(&change).await,
             Statement::Wait(wait) => {
-                dynamic::schedule::wait(&self.database, wait.duration).await?;
+                match &self.task {
+                    Some(step) => step.wait(wait.duration).await,
+                    None => schedule::wait(&self.database, wait.duration).await?,
+                }
                 Output::line("SYSTEM$WAIT", format!("waited {}", wait.text))
             }
         }
@@ -163,6 +177,7 @@ impl Context {
     async fn query(&mut self, query: &ast::Query) -> Result<Output> {
         let (bound, uses) = self.bind(&self.state()?, |binder| binder.query(query))?;
         self.renew_streams(&uses).await?;
+        self.grant_requests(&uses.task_requests).await?;
         let output = read::answer(&self.database, bound).await?;
         if !self.settings.abort_on_error || self.transaction.is_none() {
             return Ok(output);
@@ -258,6 +273,11 @@ fn already_there(object: &Object) -> Result<Output> {
 /// DDL first commits the open transaction.
 fn is_ddl(statement: &Statement) -> bool {
     use Statement::*;
+    match statement {
+        Task(task) => return task.is_ddl(),
+        Role(role) => return !matches!(role, RoleStatement::Show(_)),
+        _ => {}
+    }
     matches!(
         statement,
         CreateDatabase(_)

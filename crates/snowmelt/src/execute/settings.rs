@@ -1,5 +1,6 @@
 //! ALTER SESSION and ALTER ACCOUNT. A parameter is honoured or refused, never dropped.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use snowmelt_sql::parse_duration;
@@ -9,6 +10,7 @@ use snowmelt_types::{Error, OptionValue, Result};
 use super::Context;
 use crate::catalog::Account;
 use crate::output::Output;
+use crate::tasks::options;
 
 const DEFAULT_MINIMUM_INTERVAL: Duration = Duration::from_secs(60);
 const LOWEST_MINIMUM_INTERVAL: Duration = Duration::from_millis(100);
@@ -79,14 +81,12 @@ impl Parameter<'_> {
     }
 }
 
-impl Context {
-    pub(super) async fn alter_session(&mut self, change: &ParameterChange) -> Result<Output> {
-        let (mut new, default, mut commits) = (self.settings, Settings::default(), false);
+impl Settings {
+    pub fn changed(self, change: &ParameterChange) -> Result<Self> {
+        let (mut new, default) = (self, Settings::default());
         for parameter in Parameter::all(change) {
             match parameter.name {
-                "AUTOCOMMIT" => {
-                    (new.autocommit, commits) = (parameter.flag_or(default.autocommit)?, true)
-                }
+                "AUTOCOMMIT" => new.autocommit = parameter.flag_or(default.autocommit)?,
                 "TRANSACTION_ABORT_ON_ERROR" => {
                     new.abort_on_error = parameter.flag_or(default.abort_on_error)?;
                 }
@@ -115,7 +115,14 @@ impl Context {
                 _ => return Err(parameter.refusal("session")),
             }
         }
-        if commits {
+        Ok(new)
+    }
+}
+
+impl Context {
+    pub(super) async fn alter_session(&mut self, change: &ParameterChange) -> Result<Output> {
+        let new = self.settings.changed(change)?;
+        if Parameter::all(change).iter().any(|parameter| parameter.name == "AUTOCOMMIT") {
             self.commit_transaction().await?;
         }
         self.settings = new;
@@ -137,6 +144,14 @@ impl Context {
                 "DATA_RETENTION_TIME_IN_DAYS" => account.retention_days = parameter.days()?,
                 "MAX_DATA_EXTENSION_TIME_IN_DAYS" => {
                     account.max_extension_days = parameter.days()?
+                }
+                name if options::INHERITED.contains(&name) => {
+                    let value = parameter.value.map(|value| options::checked(name, value, account));
+                    let defaults = Arc::make_mut(&mut account.task_defaults);
+                    match value.transpose()? {
+                        Some(value) => defaults.insert(name.into(), value),
+                        None => defaults.remove(name),
+                    };
                 }
                 _ => return Err(parameter.refusal("account")),
             }

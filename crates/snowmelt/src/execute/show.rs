@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::StringArray;
-use snowmelt_sql::statement::{ObjectKind, Show, ShowKind, ShowScope};
+use snowmelt_sql::statement::{ObjectKind, Show, ShowFilter, ShowKind, ShowScope};
 use snowmelt_types::{Error, QualifiedName, Result, Timestamp};
 
 use super::{Context, ddl_text, procedure};
@@ -19,7 +19,7 @@ pub type Item<'a> = (QualifiedName, &'a Arc<Object>);
 impl Context {
     pub(super) fn show(&self, show: &Show) -> Result<Output> {
         let state = self.state()?;
-        let items = filtered(self.in_scope(&state.catalog, show)?, show)?;
+        let items = filtered(self.in_scope(&state.catalog, show)?, &show.filter)?;
         match show.kind {
             ShowKind::Objects(ObjectKind::Stream) => self.show_streams(&state, &items, show.terse),
             _ if show.terse => terse(&items),
@@ -33,11 +33,10 @@ impl Context {
         }
     }
 
-    /// In the order of database, schema and name.
-    fn in_scope<'a>(&self, catalog: &'a Catalog, show: &Show) -> Result<Vec<Item<'a>>> {
+    /// The account, the database or the schema that an IN clause, or the lack of one, stands for.
+    pub(super) fn scope_id(&self, catalog: &Catalog, scope: Option<&ShowScope>) -> Result<Id> {
         let (current, schema) = (self.namespace.database.as_ref(), self.namespace.schema.as_ref());
-        let within: Id = match &show.scope {
-            None if show.kind == ShowKind::Databases => ACCOUNT,
+        Ok(match scope {
             None => {
                 current.and_then(|name| catalog.child(ACCOUNT, name)).map_or(ACCOUNT, |db| db.id)
             }
@@ -53,6 +52,14 @@ impl Context {
                     schema.ok_or_else(|| Error::invalid("This session has no current schema."))?;
                 catalog.schema(database, schema)?.id
             }
+        })
+    }
+
+    /// In the order of database, schema and name.
+    fn in_scope<'a>(&self, catalog: &'a Catalog, show: &Show) -> Result<Vec<Item<'a>>> {
+        let within = match show.kind {
+            ShowKind::Databases => ACCOUNT,
+            _ => self.scope_id(catalog, show.filter.scope.as_ref())?,
         };
         let is_wanted = |object: &Object| match show.kind {
             ShowKind::Databases => object.kind_name() == "DATABASE",
@@ -149,7 +156,10 @@ impl Context {
     }
 }
 
-fn filtered<'a>(mut items: Vec<Item<'a>>, show: &Show) -> Result<Vec<Item<'a>>> {
+pub fn filtered<T>(
+    mut items: Vec<(QualifiedName, T)>,
+    show: &ShowFilter,
+) -> Result<Vec<(QualifiedName, T)>> {
     if let Some(pattern) = &show.like {
         let names = StringArray::from_iter_values(items.iter().map(|(name, _)| &name.name));
         let matches = arrow::compute::ilike(&names, &StringArray::new_scalar(pattern))?;
@@ -164,7 +174,7 @@ fn filtered<'a>(mut items: Vec<Item<'a>>, show: &Show) -> Result<Vec<Item<'a>>> 
     Ok(items)
 }
 
-fn yes_or_no(flag: bool) -> String {
+pub fn yes_or_no(flag: bool) -> String {
     String::from(if flag { "Y" } else { "N" })
 }
 

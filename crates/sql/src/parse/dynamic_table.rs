@@ -97,7 +97,7 @@ impl Cursor<'_> {
     }
 
     /// A label, which a string gives as it would a name.
-    fn warehouse(&mut self) -> Result<String> {
+    pub fn warehouse(&mut self) -> Result<String> {
         self.expect_token(&Token::Eq)?;
         if !matches!(self.peek(0), Token::SingleQuotedString(_)) {
             return self.unqualified_name();

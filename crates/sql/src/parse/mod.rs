@@ -21,6 +21,7 @@ mod session;
 mod show;
 mod stream;
 mod table;
+mod task;
 #[cfg(test)]
 mod tests;
 mod tokens;
@@ -104,6 +105,9 @@ impl Cursor<'_> {
     fn statement(&mut self) -> Result<Statement> {
         if let Some(wait) = self.wait()? {
             return Ok(Statement::Wait(wait));
+        }
+        if let Some(statement) = self.task_or_role()? {
+            return Ok(statement);
         }
         if self.at_query() {
             return self.query().map(Statement::Query);

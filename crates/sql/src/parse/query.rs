@@ -61,7 +61,10 @@ impl Cursor<'_> {
         self.written(|c| c.expression().map(Box::new))
     }
 
-    fn written<T>(&mut self, rule: impl FnOnce(&mut Self) -> Result<Box<T>>) -> Result<Written<T>> {
+    pub fn written<T>(
+        &mut self,
+        rule: impl FnOnce(&mut Self) -> Result<Box<T>>,
+    ) -> Result<Written<T>> {
         let (position, start) = (self.position(), self.parser.peek_token_ref().span.start);
         let (first_token, ast) = (self.parser.index(), rule(self)?);
         if self.variables.iter().any(|index| (first_token..self.parser.index()).contains(index)) {

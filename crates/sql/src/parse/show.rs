@@ -4,7 +4,7 @@ use snowmelt_types::{Error, Result};
 
 use super::cursor::Cursor;
 use super::object::Kind;
-use crate::statement::{Describe, ObjectKind, Show, ShowKind, ShowScope, Statement};
+use crate::statement::{Describe, ObjectKind, Show, ShowFilter, ShowKind, ShowScope, Statement};
 use crate::tokenizer::Token;
 
 const MAX_LIMIT: usize = 10_000;
@@ -24,14 +24,24 @@ impl Cursor<'_> {
     pub fn show(&mut self) -> Result<Statement> {
         let terse = self.eat("TERSE");
         let kind = self.eat_one_of(KINDS).ok_or_else(|| self.unknown_listing())?;
+        Ok(Statement::Show(Show { kind, terse, filter: self.show_filter(kind, |_| ())? }))
+    }
+
+    /// `before_limit` reads what one kind of SHOW alone can have there.
+    pub fn show_filter(
+        &mut self,
+        kind: ShowKind,
+        before_limit: impl FnOnce(&mut Self),
+    ) -> Result<ShowFilter> {
         self.refuse_any(&["HISTORY"], "SHOW ... ")?;
         let like = self.after("LIKE", Self::string)?;
         let scope = self.after("IN", |c| c.scope(kind))?;
         let starts_with = self.after("STARTS WITH", Self::string)?;
+        before_limit(self);
         let limit = self.after("LIMIT", Self::limit)?;
         let from = if limit.is_some() { self.after("FROM", Self::string)? } else { None };
         self.refuse_any(&["WITH PRIVILEGES"], "SHOW ... ")?;
-        Ok(Statement::Show(Show { kind, terse, like, scope, starts_with, limit, from }))
+        Ok(ShowFilter { like, scope, starts_with, limit, from })
     }
 
     /// Snowflake lists over a hundred kinds of thing, so any plural is taken for one of them.
@@ -47,7 +57,9 @@ impl Cursor<'_> {
     }
 
     fn scope(&mut self, kind: ShowKind) -> Result<ShowScope> {
-        let has_name = |c: &Self| !(c.at_end() || c.at("STARTS WITH") || c.at("LIMIT"));
+        let has_name = |c: &Self| {
+            !(c.at_end() || ["STARTS WITH", "ROOT ONLY", "LIMIT"].iter().any(|next| c.at(next)))
+        };
         self.refuse_any(&["APPLICATION PACKAGE"], "SHOW ... IN ")?;
         if self.eat("ACCOUNT") {
             return Ok(ShowScope::Account);

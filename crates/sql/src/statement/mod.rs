@@ -11,6 +11,7 @@ mod script;
 mod session;
 mod stream;
 mod table;
+mod task;
 
 pub use dml::*;
 pub use dynamic_table::*;
@@ -19,6 +20,7 @@ pub use script::*;
 pub use session::*;
 pub use stream::*;
 pub use table::*;
+pub use task::*;
 
 use crate::ast;
 
@@ -47,6 +49,8 @@ pub enum Statement {
     CreateStream(Box<CreateStream>),
     AlterStream(AlterStream),
     CreateProcedure(Box<CreateProcedure>),
+    Task(Box<TaskStatement>),
+    Role(RoleStatement),
     Drop(DropObject),
     Undrop(Object),
     Show(Show),

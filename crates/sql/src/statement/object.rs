@@ -123,6 +123,11 @@ pub struct Describe {
 pub struct Show {
     pub kind: ShowKind,
     pub terse: bool,
+    pub filter: ShowFilter,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ShowFilter {
     pub like: Option<String>,
     pub scope: Option<ShowScope>,
     pub starts_with: Option<String>,

@@ -7,10 +7,11 @@ use serde_json::json;
 use snowmelt_sql::bind::Relation;
 use snowmelt_types::{ColumnType, Error, Result, Timestamp};
 
-use super::{Arguments, fetched, lag_type, named, scheduling_state, seconds};
+use super::{lag_type, named, scheduling_state, seconds};
 use crate::catalog::decode;
 use crate::database::Database;
 use crate::dynamic::graph_history::{self, Edge, Entry, LOG};
+use crate::information::{Arguments, fetched};
 use crate::output::Listing;
 
 pub fn function(database: Arc<Database>, arguments: &mut Arguments) -> Result<Relation> {

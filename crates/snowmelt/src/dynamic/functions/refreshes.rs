@@ -8,12 +8,13 @@ use snowmelt_sql::bind::Relation;
 use snowmelt_types::{ColumnType, QualifiedName, Result, Timestamp};
 use uuid::Uuid;
 
-use super::{Arguments, DEFAULT_LIMIT, fetched, named, seconds};
+use super::{named, seconds};
 use crate::RefreshAction;
 use crate::catalog::DAY;
 use crate::database::Database;
 use crate::dynamic::history::{self, Ending, Entry, Row, Trigger};
 use crate::dynamic::refresh::{ChangedInput, Work};
+use crate::information::{Arguments, DEFAULT_LIMIT, fetched};
 use crate::output::Listing;
 
 const MICROSECOND: Duration = Duration::from_micros(1);
@@ -36,7 +37,7 @@ pub fn function(database: Arc<Database>, arguments: &mut Arguments) -> Result<Re
             .unwrap_or(end.unwrap_or(arguments.now).minus(DAY)),
         end,
         limit: arguments.limit()?.unwrap_or(DEFAULT_LIMIT),
-        name: arguments.name()?,
+        name: arguments.name("NAME")?,
         prefix: arguments.text("NAME_PREFIX")?.unwrap_or_default().to_uppercase(),
         only_errors: arguments.flag("ERROR_ONLY")?,
     };

@@ -7,11 +7,12 @@ use snowmelt_sql::bind::Relation;
 use snowmelt_types::{ColumnType, Error, QualifiedName, Result, Timestamp};
 
 use super::refreshes::query_id;
-use super::{Arguments, DEFAULT_LIMIT, fetched, lag_type, named, scheduling_state, seconds};
+use super::{lag_type, named, scheduling_state, seconds};
 use crate::database::Database;
 use crate::dynamic::graph_history::{self, Place};
 use crate::dynamic::history::{self, Ending, Row};
 use crate::dynamic::lineage::NO_CONSUMER;
+use crate::information::{Arguments, DEFAULT_LIMIT, fetched};
 use crate::output::Listing;
 
 #[derive(Clone)]
@@ -32,7 +33,7 @@ struct Table {
 }
 
 pub fn function(database: Arc<Database>, arguments: &mut Arguments) -> Result<Relation> {
-    let (name, limit) = (arguments.name()?, arguments.limit()?);
+    let (name, limit) = (arguments.name("NAME")?, arguments.limit()?);
     let with_connected = arguments.flag("INCLUDE_CONNECTED")?;
     if with_connected && (name.is_none() || limit.is_some()) {
         return Err(Error::invalid("INCLUDE_CONNECTED needs NAME, and excludes RESULT_LIMIT."));

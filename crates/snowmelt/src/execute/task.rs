@@ -1,0 +1,257 @@
+//! CREATE, ALTER and DROP TASK, and the transfer of a task to another owner.
+
+use std::sync::Arc;
+
+use snowmelt_sql::statement::{
+    self, CreateMode, Granted, ParameterChange, TaskAction, TaskClauses, TaskStatement,
+};
+use snowmelt_sql::{Source, parse};
+use snowmelt_types::{Error, ErrorKind, Namespace, ObjectName, Result, quote_identifier};
+
+use super::Context;
+use super::role::check_role;
+use super::settings::Settings;
+use crate::catalog::{Catalog, Id, Task, TaskDefinition, TaskSuspension};
+use crate::database::Edit;
+use crate::output::Output;
+use crate::tasks::{graph, options};
+
+impl Context {
+    pub(super) async fn task_statement(&mut self, statement: &TaskStatement) -> Result<Output> {
+        match statement {
+            TaskStatement::Describe(name) => return self.describe_task(name),
+            TaskStatement::Show { terse, roots_only, filter } => {
+                return self.show_tasks(*terse, *roots_only, filter);
+            }
+            TaskStatement::Execute { name, how } => return self.execute_task(name, how).await,
+            _ => {}
+        }
+        let mut edit = self.database.edit().await;
+        let output = match statement {
+            TaskStatement::Create { mode, name, definition } => {
+                self.create_task(&mut edit, *mode, name, definition)
+            }
+            TaskStatement::Alter { name, if_exists, action } => {
+                let task = self.existing_task(&edit.catalog, name, *if_exists)?;
+                task.map_or(Ok(()), |task| self.alter_task(&mut edit, &task, action))?;
+                Output::done()
+            }
+            TaskStatement::Drop { name, if_exists } => self.drop_task(&mut edit, name, *if_exists),
+            TaskStatement::GrantOwnership { tasks, role } => self.transfer(&mut edit, tasks, role),
+            _ => Err(Error::internal("a task statement that changes nothing")),
+        }?;
+        self.commit(edit).await?;
+        Ok(output)
+    }
+
+    fn existing_task(
+        &self,
+        catalog: &Catalog,
+        name: &ObjectName,
+        if_exists: bool,
+    ) -> Result<Option<Arc<Task>>> {
+        let name = self.namespace.qualify(name)?;
+        if if_exists {
+            Ok(catalog.find_task(&name).cloned())
+        } else {
+            catalog.task(&name).cloned().map(Some)
+        }
+    }
+
+    fn create_task(
+        &self,
+        edit: &mut Edit,
+        mode: CreateMode,
+        name: &ObjectName,
+        written: &statement::TaskDefinition,
+    ) -> Result<Output> {
+        let (name, catalog) = (self.namespace.qualify(name)?, &mut edit.catalog);
+        let (schema, shown) = (catalog.parent_of(&name)?, quote_identifier(&name.name));
+        let old = catalog.find_task(&name).cloned();
+        match (&old, mode) {
+            (Some(_), CreateMode::IfNotExists) => {
+                return Output::status(format!("{shown} already exists, statement succeeded."));
+            }
+            (Some(_), CreateMode::New) => {
+                let problem = format!("Task '{shown}' already exists.");
+                return Err(
+                    Error::new(ErrorKind::AlreadyExists, problem).with_code("002002", "42710")
+                );
+            }
+            _ => {}
+        }
+        let definition = match written {
+            statement::TaskDefinition::Written { clauses, body } => {
+                let mut definition = TaskDefinition { body: checked(body)?, ..Default::default() };
+                add(&mut definition, clauses, catalog, &name.namespace())?;
+                definition
+            }
+            statement::TaskDefinition::Clone(source) => {
+                catalog.task(&self.namespace.qualify(source)?)?.definition.clone()
+            }
+        };
+        if let Some(old) = old {
+            if mode == CreateMode::OrAlter {
+                return redefine(edit, &old, definition).and_then(|()| Output::done());
+            }
+            if definition.after.contains(&old.id) || definition.finalizes == Some(old.id) {
+                return Err(Error::invalid("A task cannot follow the task that it replaces."));
+            }
+            graph::detach(catalog, old.id, edit.now)?;
+            catalog.remove_task(old.id);
+        }
+        let task = Task {
+            id: self.database.store.new_table_id().0,
+            schema,
+            name: name.name.clone(),
+            owner: self.role.clone(),
+            created_on: edit.now,
+            definition,
+            ..Task::default()
+        };
+        task.definition.check()?;
+        catalog.tasks.insert(task.id, Arc::new(task.clone()));
+        graph::edit(catalog, task.id)?.check_links(&task)?;
+        Output::status(format!("Task {shown} successfully created."))
+    }
+
+    fn alter_task(&self, edit: &mut Edit, task: &Arc<Task>, action: &TaskAction) -> Result<()> {
+        let (catalog, now, mut definition) = (&mut edit.catalog, edit.now, task.definition.clone());
+        let namespace = catalog.task_name(task).namespace();
+        match action {
+            TaskAction::Resume => return graph::resume(catalog, std::slice::from_ref(task), now),
+            TaskAction::Suspend => {
+                if task.is_started() && !task.is_root() {
+                    graph::edit(catalog, task.id)?;
+                }
+                catalog.update_task(task.id, |it| it.suspend(TaskSuspension::UserSuspended, now));
+                return Ok(());
+            }
+            TaskAction::RemoveAfter(names) => {
+                for name in names {
+                    let parent = task_id(catalog, &namespace, name)?;
+                    if !task.definition.after.contains(&parent) {
+                        return Err(Error::invalid(format!("{} is not AFTER {name}.", task.name)));
+                    }
+                    graph::edit(catalog, task.id)?;
+                    graph::unlink(catalog, task.id, |other| other == parent, now);
+                }
+                return Ok(());
+            }
+            TaskAction::Add(clauses) => add(&mut definition, clauses, catalog, &namespace)?,
+            TaskAction::Unset(names) => {
+                for name in names {
+                    if name == "FINALIZE" {
+                        definition.finalizes = None;
+                    } else if !options::is_property(name) {
+                        Settings::default().changed(&ParameterChange::Unset(vec![name.clone()]))?;
+                    }
+                    definition.options.remove(options::canonical(name));
+                }
+            }
+            TaskAction::RemoveCondition => {
+                (definition.condition, definition.tests_a_stream) = (None, false);
+            }
+            TaskAction::Body(body) => definition.body = checked(body)?,
+        }
+        redefine(edit, task, definition)
+    }
+
+    fn drop_task(&self, edit: &mut Edit, name: &ObjectName, if_exists: bool) -> Result<Output> {
+        let shown = quote_identifier(&name.name);
+        let Some(task) = self.existing_task(&edit.catalog, name, if_exists)? else {
+            let status = format!("Drop statement executed successfully ({shown} already dropped).");
+            return Output::status(status);
+        };
+        graph::detach(&mut edit.catalog, task.id, edit.now)?;
+        edit.catalog.remove_task(task.id);
+        Output::status(format!("{shown} successfully dropped."))
+    }
+
+    /// One task leaves its graph. A whole schema's stay linked, since they still share an owner.
+    fn transfer(&self, edit: &mut Edit, granted: &Granted, role: &str) -> Result<Output> {
+        let (catalog, now) = (&mut edit.catalog, edit.now);
+        check_role(catalog, role)?;
+        let mut tasks: Vec<_> = match granted {
+            Granted::Task(name) => vec![catalog.task(&self.namespace.qualify(name)?)?.clone()],
+            Granted::AllIn(name) => {
+                let database = self.database_name(name.database.as_ref())?;
+                let schema = catalog.schema(database, &name.name)?.id;
+                catalog.tasks.values().filter(|task| task.schema == schema).cloned().collect()
+            }
+        };
+        tasks.retain(|task| task.owner != role);
+        for task in tasks {
+            if let Granted::Task(_) = granted
+                && graph::Graph::around(catalog, task.id).tasks.len() > 1
+            {
+                graph::edit(catalog, task.id)?;
+            }
+            catalog.update_task(task.id, |task| {
+                task.suspend(TaskSuspension::GrantOwnership, now);
+                (task.owner, task.is_edited) = (role.into(), true);
+            });
+            if let Granted::Task(_) = granted {
+                graph::detach(catalog, task.id, now)?;
+            }
+        }
+        Output::done()
+    }
+}
+
+/// Names in a body are resolved only when it runs, but its syntax is checked now.
+fn checked(body: &Source) -> Result<String> {
+    match parse(body)?.parameters {
+        0 => Ok(body.text.clone()),
+        _ => Err(Error::invalid("The body of a task cannot have parameters.").at(body.start)),
+    }
+}
+
+fn task_id(catalog: &Catalog, namespace: &Namespace, name: &ObjectName) -> Result<Id> {
+    Ok(catalog.task(&namespace.qualify(name)?)?.id)
+}
+
+/// `namespace` is the task's own, where its predecessors have to be.
+fn add(
+    definition: &mut TaskDefinition,
+    clauses: &TaskClauses,
+    catalog: &Catalog,
+    namespace: &Namespace,
+) -> Result<()> {
+    for (name, value) in &clauses.options {
+        if !options::is_property(name) {
+            Settings::default()
+                .changed(&ParameterChange::Set(vec![(name.clone(), value.clone())]))?;
+        }
+        let text = options::checked(name, value, &catalog.account)?;
+        definition.options.insert(options::canonical(name).into(), text);
+    }
+    for name in &clauses.after {
+        let parent = task_id(catalog, namespace, name)?;
+        if !definition.after.contains(&parent) {
+            definition.after.push(parent);
+        }
+    }
+    if let Some(root) = &clauses.finalize {
+        definition.finalizes = Some(task_id(catalog, namespace, root)?);
+    }
+    if let Some(condition) = &clauses.condition {
+        definition.condition = Some(condition.text.clone());
+        definition.tests_a_stream = condition.tests_a_stream;
+    }
+    Ok(())
+}
+
+/// Both the graph that the task leaves and the one that it joins must be suspended.
+fn redefine(edit: &mut Edit, task: &Task, definition: TaskDefinition) -> Result<()> {
+    let catalog = &mut edit.catalog;
+    if definition == task.definition {
+        return Ok(());
+    }
+    definition.check()?;
+    graph::edit(catalog, task.id)?;
+    let redefined = Task { definition, ..task.clone() };
+    graph::unlink(catalog, task.id, |_| redefined.is_root(), edit.now);
+    catalog.update_task(task.id, |task| task.definition = redefined.definition.clone());
+    graph::edit(catalog, task.id)?.check_links(&redefined)
+}

@@ -1,0 +1,116 @@
+//! The table functions of INFORMATION_SCHEMA: finding one by name, and reading its arguments.
+
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use datafusion::common::ScalarValue;
+use futures::{FutureExt, StreamExt};
+use snowmelt_functions::cast_value;
+use snowmelt_sql::bind::{Argument, Relation};
+use snowmelt_sql::parse_name;
+use snowmelt_types::{
+    ColumnType, Error, ErrorKind, Namespace, ObjectName, QualifiedName, Result, Timestamp,
+};
+
+use crate::catalog::INFORMATION_SCHEMA;
+use crate::database::Database;
+use crate::dynamic::functions;
+use crate::output::Listing;
+use crate::read::computed;
+use crate::tasks::listings;
+
+pub const DEFAULT_LIMIT: usize = 100;
+const MAX_LIMIT: i64 = 10_000;
+
+pub fn table_function(
+    database: &Arc<Database>,
+    name: &ObjectName,
+    mut arguments: Arguments,
+) -> Result<Relation> {
+    let function = match &*name.name {
+        "DYNAMIC_TABLE_REFRESH_HISTORY" => functions::refreshes::function,
+        "DYNAMIC_TABLES" => functions::tables::function,
+        "DYNAMIC_TABLE_GRAPH_HISTORY" => functions::graph::function,
+        "TASK_HISTORY" => listings::task_history,
+        "TASK_DEPENDENTS" => listings::dependents,
+        "CURRENT_TASK_GRAPHS" => listings::current_graphs,
+        "COMPLETE_TASK_GRAPHS" => listings::complete_graphs,
+        _ => return Err(Error::unsupported(format_args!("the table function {name}"))),
+    };
+    if name.schema.as_deref() != Some(INFORMATION_SCHEMA) {
+        return Err(Error::new(ErrorKind::NotFound, format!("Unknown table function {name}."))
+            .with_hint(format!("Write {INFORMATION_SCHEMA}.{}.", name.name)));
+    }
+    let relation = function(database.clone(), &mut arguments)?;
+    match arguments.given.first() {
+        None => Ok(relation),
+        Some(Argument { name: Some(extra), .. }) => {
+            Err(Error::invalid(format!("{extra} is no argument of {name}, or is given twice.")))
+        }
+        Some(_) => {
+            Err(Error::invalid(format!("The arguments of {name} are written NAME => value.")))
+        }
+    }
+}
+
+/// Named arguments, each of which is taken once. NULL is the same as leaving one out.
+pub struct Arguments<'a> {
+    pub given: Vec<Argument>,
+    pub namespace: &'a Namespace,
+    pub now: Timestamp,
+}
+
+impl Arguments<'_> {
+    pub fn take(&mut self, name: &str, wanted: ColumnType) -> Result<Option<ScalarValue>> {
+        let position =
+            self.given.iter().position(|argument| argument.name.as_deref() == Some(name));
+        let value = position.map(|at| self.given.remove(at).value).filter(|value| !value.is_null());
+        value
+            .map(|value| cast_value(&value, wanted).map_err(|error| error.context(name)))
+            .transpose()
+    }
+
+    pub fn text(&mut self, name: &str) -> Result<Option<String>> {
+        Ok(self.take(name, ColumnType::TEXT)?.map(|text| text.to_string()))
+    }
+
+    pub fn flag(&mut self, name: &str) -> Result<bool> {
+        Ok(self.take(name, ColumnType::Boolean)? == Some(true.into()))
+    }
+
+    pub fn time(&mut self, name: &str) -> Result<Option<Timestamp>> {
+        Ok(match self.take(name, ColumnType::TIMESTAMP_LTZ)? {
+            Some(ScalarValue::TimestampMicrosecond(micros, _)) => micros.map(Timestamp),
+            _ => None,
+        })
+    }
+
+    pub fn name(&mut self, argument: &str) -> Result<Option<QualifiedName>> {
+        let name =
+            self.text(argument)?.map(|text| parse_name(&text).map_err(|error| error.at(None)));
+        name.map(|name| self.namespace.qualify(&name?)).transpose()
+    }
+
+    pub fn limit(&mut self) -> Result<Option<usize>> {
+        match self.take("RESULT_LIMIT", ColumnType::Int)? {
+            Some(ScalarValue::Int64(Some(limit @ 1..=MAX_LIMIT))) => Ok(Some(limit as usize)),
+            Some(ScalarValue::Int64(Some(1..))) => {
+                Err(Error::invalid(format!("RESULT_LIMIT is at most {MAX_LIMIT}.")))
+            }
+            _ => Ok(None),
+        }
+    }
+}
+
+/// A table whose items are fetched when it is read.
+pub fn fetched<T: 'static, F>(
+    listing: fn(&[T]) -> Listing<'_, T>,
+    fetch: impl Fn() -> F + Send + Sync + 'static,
+) -> Relation
+where
+    F: Future<Output = Result<Vec<T>>> + Send + 'static,
+{
+    let batch =
+        move |items: Result<Vec<T>>| -> Result<RecordBatch> { listing(&items?).into_batch() };
+    computed(listing(&[]).columns, DEFAULT_LIMIT, move || fetch().map(batch).into_stream().boxed())
+}
