@@ -42,3 +42,28 @@ fn the_flights_pipeline_runs_on_the_real_clock() {
 fn the_flights_pipeline_runs_on_a_simulated_clock() {
     check_pipeline(&["--clock", CLOCK]);
 }
+
+/// The rows of a task example's last `count` answers.
+fn last_answers(name: &str, count: usize) -> Vec<serde_json::Value> {
+    let script = format!("{}/../../examples/tasks/{name}.sql", env!("CARGO_MANIFEST_DIR"));
+    let arguments = ["run", &script, "--format=json", "--clock=2030-01-07"];
+    let answers = Scratch::new().run(&arguments).exits(0).answers();
+    answers[answers.len() - count..].iter().map(|answer| answer["rows"].clone()).collect()
+}
+
+#[test]
+fn a_task_drains_the_stream_of_a_dynamic_table() {
+    let published = json!([["north", 350, "00:35"], ["south", 200, "00:05"]]);
+    let runs = json!([["SCHEDULED", 1], ["SKIPPED", 10], ["SUCCEEDED", 2]]);
+    assert_eq!(last_answers("drain", 2), [published, runs]);
+}
+
+#[test]
+fn a_task_keeps_a_slowly_changing_dimension() {
+    let history = json!([
+        [1, "Oslo", "2030-01-07", "2030-01-10"],
+        [1, "Bergen", "2030-01-10", null],
+        [2, "Lima", "2030-01-07", "2030-01-14"]
+    ]);
+    assert_eq!(last_answers("dimension", 1), [history]);
+}

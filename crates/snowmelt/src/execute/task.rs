@@ -116,7 +116,9 @@ impl Context {
     }
 
     fn alter_task(&self, edit: &mut Edit, task: &Arc<Task>, action: &TaskAction) -> Result<()> {
-        let (catalog, now, mut definition) = (&mut edit.catalog, edit.now, task.definition.clone());
+        // A schedule counts from the clock's own time, which commits can be slightly ahead of.
+        let now = self.database.clock.now();
+        let (catalog, mut definition) = (&mut edit.catalog, task.definition.clone());
         let namespace = catalog.task_name(task).namespace();
         match action {
             TaskAction::Resume => return graph::resume(catalog, std::slice::from_ref(task), now),

@@ -130,7 +130,7 @@ impl Context {
                 TaskRequest::Enable(id) => {
                     let mut edit = self.database.edit().await;
                     let tasks = Graph::around(&edit.catalog, id).descendants(id);
-                    graph::resume(&mut edit.catalog, &tasks, edit.now)?;
+                    graph::resume(&mut edit.catalog, &tasks, self.database.clock.now())?;
                     edit.commit().await?;
                 }
                 TaskRequest::Cancel(id) => {

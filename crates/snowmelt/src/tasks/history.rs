@@ -147,7 +147,7 @@ pub async fn recover(database: &Arc<Database>) -> Result<()> {
     let mut edit = database.edit().await;
     let unfinished = edit.catalog.task_runs.clone();
     for (key, entry) in &unfinished {
-        let mut entry = Entry { completed: Some(edit.now), ..Entry::clone(entry) };
+        let mut entry = Entry { completed: Some(edit.now), ..entry.clone() };
         let message = "The process ended during the run. What it had committed stays.".into();
         entry.end(Status::Failed, Failure { code: "000603".into(), message });
         append(&mut edit, *key, &entry)?;

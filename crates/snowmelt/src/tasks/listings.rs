@@ -43,7 +43,7 @@ fn current(database: &Arc<Database>, log: Log) -> Vec<Entry> {
     let mut entries = database.runner.planned(database, &catalog);
     entries.retain(|entry| entry.scheduled <= end);
     let under_way = catalog.task_runs.values().filter(|entry| entry.log == log);
-    entries.extend(under_way.map(|entry| Entry::clone(entry)));
+    entries.extend(under_way.cloned());
     entries
 }
 

@@ -50,7 +50,7 @@ const ACCEPTED: &[(&str, &[&str])] = &[
     ("create stream s on table t append_only = true", &["source_kind: Table", "append_only: true"]),
     ("drop dynamic table if exists d", &["InSchema(DynamicTable", "if_exists: true"]),
     ("show terse dynamic tables like 'a%' in schema s limit 2",
-     &["Objects(DynamicTable), terse: true, like: Some(a%)", "name: S", "limit: Some(2)"]),
+     &["Objects(DynamicTable), terse: true, filter: ShowFilter { like: Some(a%)", "name: S", "limit: Some(2)"]),
     ("desc view v", &["Describe { kind: View"]),
     ("explain dynamic table d", &["Explain(DynamicTable("]),
     ("use d.s", &["Use(Schema(SchemaName { database: Some(D), name: S }))"]),

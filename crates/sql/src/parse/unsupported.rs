@@ -4,7 +4,7 @@
 
 #[rustfmt::skip]
 pub const STATEMENTS: &[&str] = &[
-    "COMMENT", "COPY FILES", "EXECUTE TASK", "EXECUTE",
+    "COMMENT", "COPY FILES", "EXECUTE",
     "GET", "GRANT", "LIST", "LS", "PUT", "REMOVE", "REVOKE", "RM", "SET", "UNSET",
 ];
 
