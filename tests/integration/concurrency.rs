@@ -211,16 +211,22 @@ async fn consumers_outside_transactions_share_out_the_changes() {
     assert_eq!(stored, ["40"]);
 }
 
-/// A join that is not stopped keeps the runtime from ending, and so this test.
-#[tokio::test(flavor = "multi_thread", worker_threads = 4)]
+/// More are started than joins have threads, so the last would never run unless they stopped.
+#[tokio::test(flavor = "multi_thread")]
 async fn a_long_join_stops_when_it_is_dropped() {
     let engine = Engine::builder().workers(1).open().await.unwrap();
     let mut session = engine.session();
     run(&mut session, &numbers("wide", 5)).await;
-    for condition in ["a.n + b.n < 0", "a.n % 2 = b.n % 2 AND a.n + b.n < 0", "TRUE"] {
+    let conditions = ["a.n + b.n < 0", "a.n % 2 = b.n % 2 AND a.n + b.n < 0", "TRUE"];
+    let threads = 2 * std::thread::available_parallelism().unwrap().get() + 2;
+    for condition in conditions.repeat(threads) {
         let query = format!("SELECT SUM(a.n * b.n) FROM wide a, wide b WHERE {condition}");
-        let patience = std::time::Duration::from_millis(200);
+        let patience = std::time::Duration::from_millis(100);
         assert!(tokio::time::timeout(patience, session.execute(&query)).await.is_err());
     }
+    assert_eq!(
+        rows(&mut session, "SELECT COUNT(*) FROM wide JOIN wide b USING (n)").await,
+        ["100000"]
+    );
     engine.close().await.unwrap();
 }

@@ -39,7 +39,7 @@ async fn a_graph_of_a_thousand_tasks_runs_and_takes_no_more() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn on_the_real_clock_commits_trigger_and_timeouts_stop() {
-    let engine = Engine::builder().workers(1).open().await.unwrap();
+    let engine = Engine::builder().workers(2).open().await.unwrap();
     let mut session = engine.session();
     run(&mut session, &numbers("wide", 5)).await;
     let script = "ALTER ACCOUNT SET MINIMUM_SCHEDULE_INTERVAL = '100 milliseconds';
@@ -47,7 +47,8 @@ async fn on_the_real_clock_commits_trigger_and_timeouts_stop() {
         CREATE TASK react WAREHOUSE = w USER_TASK_MINIMUM_TRIGGER_INTERVAL_IN_SECONDS = 0
             WHEN SYSTEM$STREAM_HAS_DATA('s') AS INSERT INTO sink SELECT n FROM s;
         CREATE TASK tick SCHEDULE = '100 milliseconds' AS INSERT INTO t VALUES (1);
-        CREATE TASK endless USER_TASK_TIMEOUT_MS = 200 AS SELECT SUM(a.n * b.n) FROM wide a, wide b;
+        CREATE TASK endless USER_TASK_TIMEOUT_MS = 200 AS
+            SELECT COUNT(*) FROM wide a, wide b, wide c WHERE a.n + b.n * c.n < 0;
         ALTER TASK react RESUME; ALTER TASK tick RESUME";
     run(&mut session, script).await;
     eventually(&mut session, "SELECT 1 FROM sink HAVING COUNT(*) > 3").await;

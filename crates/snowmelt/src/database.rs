@@ -179,6 +179,7 @@ impl Database {
         self.tasks.closed().await;
         let saved = self.save().await;
         self.refresher.clear();
+        self.runner.clear();
         let database = self.clone();
         let stopped = tokio::task::spawn_blocking(move || database.pool.stop());
         self.store.close().await?;

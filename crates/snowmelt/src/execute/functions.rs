@@ -2,14 +2,13 @@
 
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::lit;
-use snowmelt_functions::{Typed, cast_value};
+use snowmelt_functions::Typed;
 use snowmelt_sql::{parse_name, parse_overload};
 use snowmelt_types::{ColumnType, Error, QualifiedName, Result};
 
 use super::ddl_text::get_ddl;
 use super::resolver::Resolver;
-use super::task_functions::TaskRequest;
-use crate::catalog::Id;
+use super::task_effects::{Effect, misplaced};
 
 type Function = fn(&Resolver, &[ScalarValue]) -> Option<Result<Typed>>;
 
@@ -44,22 +43,13 @@ const FUNCTIONS: &[(&str, &str, Function)] = &[
         Some(has_data.map(|has_data| Typed::new(lit(has_data), ColumnType::Boolean)))
     }),
     ("SYSTEM$GET_PREDECESSOR_RETURN_VALUE", "['NAME']", |r, args| {
-        Some(r.predecessor_return_value(optional_text(args)?).and_then(text))
+        Some(r.session.predecessor_return_value(optional_text(args)?).and_then(text))
     }),
     ("SYSTEM$GET_TASK_GRAPH_CONFIG", "['path']", |r, args| {
-        Some(r.graph_config(optional_text(args)?).and_then(text))
+        Some(r.session.graph_config(optional_text(args)?).and_then(text))
     }),
-    ("SYSTEM$SET_RETURN_VALUE", "'text'", |r, args| {
-        let [value] = args else { return None };
-        let value = cast_value(value, ColumnType::TEXT).ok()?;
-        Some(r.set_return_value(value.try_as_str()?.map(String::from)).and_then(text))
-    }),
-    ("SYSTEM$TASK_DEPENDENTS_ENABLE", "'task'", |r, args| request(r, args, TaskRequest::Enable)),
     ("SYSTEM$TASK_RUNTIME_INFO", "'key'", |r, args| {
-        Some(r.runtime_info(optional_text(args)??).and_then(text))
-    }),
-    ("SYSTEM$USER_TASK_CANCEL_ONGOING_EXECUTIONS", "'task'", |r, args| {
-        request(r, args, TaskRequest::Cancel)
+        Some(r.session.runtime_info(optional_text(args)??).and_then(text))
     }),
 ];
 
@@ -71,13 +61,8 @@ fn optional_text(args: &[ScalarValue]) -> Option<Option<&str>> {
     }
 }
 
-fn request(r: &Resolver, args: &[ScalarValue], of: fn(Id) -> TaskRequest) -> Option<Result<Typed>> {
-    let [name] = args else { return None };
-    Some(r.name_in(name)?.and_then(|name| text(r.request(&name, of)?)))
-}
-
 pub fn is_session_function(name: &str) -> bool {
-    FUNCTIONS.iter().any(|(known, ..)| *known == name)
+    Effect::named(name).is_some() || FUNCTIONS.iter().any(|(known, ..)| *known == name)
 }
 
 fn text(value: Option<String>) -> Result<Typed> {
@@ -86,6 +71,9 @@ fn text(value: Option<String>) -> Result<Typed> {
 
 impl Resolver<'_> {
     pub fn call(&self, name: &str, args: &[ScalarValue]) -> Result<Option<Typed>> {
+        if Effect::named(name).is_some() {
+            return Err(misplaced(name));
+        }
         let Some((_, parameters, function)) = FUNCTIONS.iter().find(|(known, ..)| *known == name)
         else {
             return Ok(None);

@@ -29,6 +29,7 @@ mod stream;
 mod stream_reading;
 pub mod table;
 mod task;
+mod task_effects;
 mod task_functions;
 mod task_run;
 mod task_show;
@@ -53,6 +54,7 @@ use crate::catalog::{
 };
 use crate::database::{Database, Edit};
 use crate::output::Output;
+use crate::tasks::run::Run;
 use crate::tasks::step::Step;
 use crate::{Progress, read, schedule};
 
@@ -72,6 +74,8 @@ pub struct Context {
     results: Results,
     /// The run of a task that this session is for.
     task: Option<Arc<Step>>,
+    /// What EXECUTE TASK started, and this session is yet to wait for.
+    unfinished: Vec<Arc<Run>>,
     /// Of the statement in hand: its parameters, and the time of its commit.
     parameters: Vec<ScalarValue>,
     committed: Option<Timestamp>,
@@ -96,6 +100,7 @@ impl Context {
             scripting: Scripting::default(),
             results: Results::default(),
             task: None,
+            unfinished: Vec::new(),
             parameters: Vec::new(),
             committed: None,
         }
@@ -113,6 +118,7 @@ impl Context {
             Err(error) => Err(error),
         };
         let output = self.abort_on_error(output);
+        self.finish_runs().await?;
         let seen = self.database.state().at;
         self.results.record(output, self.committed, seen)
     }
@@ -175,10 +181,14 @@ impl Context {
     }
 
     async fn query(&mut self, query: &ast::Query) -> Result<Output> {
+        let split = task_effects::split(query);
+        let query = split.as_ref().map_or(query, |(arguments, _)| arguments);
         let (bound, uses) = self.bind(&self.state()?, |binder| binder.query(query))?;
         self.renew_streams(&uses).await?;
-        self.grant_requests(&uses.task_requests).await?;
         let output = read::answer(&self.database, bound).await?;
+        if let Some((_, effects)) = &split {
+            return self.take_effect(effects, output).await;
+        }
         if !self.settings.abort_on_error || self.transaction.is_none() {
             return Ok(output);
         }

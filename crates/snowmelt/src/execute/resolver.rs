@@ -10,20 +10,18 @@ use snowmelt_sql::statement::ObjectKind;
 use snowmelt_types::{Error, Namespace, ObjectName, QualifiedName, Result, Timestamp};
 
 use super::Context;
-use super::task_functions::TaskRequest;
 use crate::catalog::{Id, Kind, Offset, wrong_kind};
 use crate::database::State;
 use crate::information::{Arguments, table_function};
 use crate::read;
 
-/// What a statement asked of streams and tasks while it was bound. No optimiser has seen it yet.
+/// What a statement asked of streams while it was bound. No optimiser has seen it yet.
 #[derive(Default)]
 pub struct Uses {
     /// The streams that it reads, with the offsets that consuming them would leave.
     pub consumed: BTreeMap<Id, Offset>,
     /// The streams that SYSTEM$STREAM_HAS_DATA found empty.
     pub found_empty: Vec<Id>,
-    pub task_requests: Vec<TaskRequest>,
 }
 
 pub struct Resolver<'a> {

@@ -1,52 +1,21 @@
-//! The SYSTEM$ functions of tasks.
+//! The SYSTEM$ functions that tell a task about its run.
 
 use std::sync::Arc;
 
 use serde_json::Value as Json;
-use snowmelt_types::{Error, QualifiedName, Result};
+use snowmelt_types::{Error, Result};
 
 use super::Context;
-use super::resolver::Resolver;
-use crate::catalog::Id;
-use crate::tasks::graph::{self, Graph};
 use crate::tasks::listings::uuid;
 use crate::tasks::options;
 use crate::tasks::step::Step;
 
-const MAX_RETURN_BYTES: usize = 10_000;
-
-/// What a function asks to have done once its query is bound.
-#[derive(Clone, Copy)]
-pub enum TaskRequest {
-    Enable(Id),
-    Cancel(Id),
-}
-
 type Text = Result<Option<String>>;
 
-impl Resolver<'_> {
-    fn step(&self) -> Result<&Arc<Step>> {
+impl Context {
+    pub(super) fn step(&self) -> Result<&Arc<Step>> {
         let outside = || Error::invalid("This function can be called only by a running task.");
-        self.session.task.as_ref().ok_or_else(outside)
-    }
-
-    pub fn request(&self, name: &QualifiedName, request: fn(Id) -> TaskRequest) -> Text {
-        let request = request(self.state.catalog.task(name)?.id);
-        self.uses.borrow_mut().task_requests.push(request);
-        Ok(Some(match request {
-            TaskRequest::Enable(_) => format!("Resumed the task {} and its dependents.", name.name),
-            TaskRequest::Cancel(_) => format!("Cancelled any runs of the task {}.", name.name),
-        }))
-    }
-
-    pub fn set_return_value(&self, value: Option<String>) -> Text {
-        if value.as_ref().is_some_and(|text| text.len() > MAX_RETURN_BYTES) {
-            return Err(Error::data(format!(
-                "A return value has at most {MAX_RETURN_BYTES} bytes."
-            )));
-        }
-        self.step()?.return_value.lock().clone_from(&value);
-        Ok(value)
+        self.task.as_ref().ok_or_else(outside)
     }
 
     pub fn predecessor_return_value(&self, name: Option<&str>) -> Text {
@@ -99,8 +68,7 @@ impl Resolver<'_> {
         let step = self.step()?;
         let run = step.graph_run();
         let attempt = run.entry.lock().attempt.clone();
-        let progress = run.catalog.task_progress.get(&run.root.id);
-        let success = progress.and_then(|progress| progress.last_success.clone());
+        let success = attempt.last_success;
         Ok(match &*key.to_ascii_uppercase() {
             "CURRENT_TASK_NAME" => Some(run.name_of(&step.task).to_string()),
             "CURRENT_ROOT_TASK_NAME" => Some(run.name_of(&run.root).to_string()),
@@ -120,33 +88,5 @@ impl Resolver<'_> {
                 )));
             }
         })
-    }
-}
-
-impl Context {
-    pub(super) async fn grant_requests(&self, requests: &[TaskRequest]) -> Result<()> {
-        for request in requests {
-            match *request {
-                TaskRequest::Enable(id) => {
-                    let mut edit = self.database.edit().await;
-                    let tasks = Graph::around(&edit.catalog, id).descendants(id);
-                    graph::resume(&mut edit.catalog, &tasks, self.database.clock.now())?;
-                    edit.commit().await?;
-                }
-                TaskRequest::Cancel(id) => {
-                    let database = &self.database;
-                    for run in database.runner.under_way() {
-                        // A root stands for its whole graph.
-                        let (steps, is_whole) = (run.steps.lock(), run.root.id == id);
-                        let chosen = steps.values().filter(|step| is_whole || step.task.id == id);
-                        chosen.for_each(|step| step.cancel());
-                        if is_whole {
-                            run.cancelled.cancel();
-                        }
-                    }
-                }
-            }
-        }
-        Ok(())
     }
 }

@@ -77,26 +77,40 @@ impl Context {
         if awaits && self.task.is_some() {
             return Err(Error::unsupported("AWAIT inside a task").with_hint("Use AFTER instead."));
         }
-        let run = Arc::new(self.plan_run(name, how).await?);
+        let run = self.plan_run(name, how).await?;
         let (database, name) = (&self.database, run.name_of(&run.root));
-        let has_started = database.runner.try_start(&run, !awaits);
-        if awaits && !has_started {
-            let problem =
-                format!("The task '{name}' cannot start now: an earlier run is under way.");
-            return Err(Error::new(ErrorKind::Locked, problem));
-        }
-        // Without a background scheduler, nothing may be left running between statements.
-        let finishes = has_started && !database.schedules_in_background && self.task.is_none();
-        if awaits || finishes {
-            let entry = schedule::until(database, run.over()).await?;
+        if let Some(step) = &self.task {
+            step.graph_run().start_another(run);
+        } else if !database.runner.try_start(&run, !awaits) {
             if awaits {
-                return awaited(entry);
+                let problem = format!("The task '{name}' cannot start now: a run is under way.");
+                return Err(Error::new(ErrorKind::Locked, problem));
             }
+        } else if awaits {
+            self.unfinished.extend((!database.schedules_in_background).then(|| run.clone()));
+            return awaited(schedule::until(database, run.over()).await?);
+        } else if !database.schedules_in_background {
+            self.unfinished.push(run);
+            self.finish_runs().await?;
         }
         Output::status(format!("Task {} is scheduled to run immediately.", name.name))
     }
 
-    async fn plan_run(&mut self, name: &ObjectName, how: &Execution) -> Result<Run> {
+    /// Without a background scheduler, runs end before the next statement, as do those that they
+    /// start. Inside a transaction they may need its locks, so then they end after it.
+    pub(super) async fn finish_runs(&mut self) -> Result<()> {
+        if self.transaction.is_some() && !self.unfinished.is_empty() {
+            self.database.runner.alarms.settled(&self.database.locks).await;
+            return Ok(());
+        }
+        while let Some(run) = self.unfinished.pop() {
+            schedule::until(&self.database, run.over()).await?;
+            self.unfinished.append(&mut run.started_runs.lock());
+        }
+        Ok(())
+    }
+
+    async fn plan_run(&mut self, name: &ObjectName, how: &Execution) -> Result<Arc<Run>> {
         let (name, mut edit) = (self.namespace.qualify(name)?, self.database.edit().await);
         let (task, now) = (edit.catalog.task(&name)?.clone(), self.database.clock.now());
         if !task.is_root() {
@@ -116,7 +130,7 @@ impl Context {
             }
             Execution::Retry(group) => resume_failed(&run, group.as_deref(), now).await?,
         }
-        Ok(run)
+        Ok(Arc::new(run))
     }
 }
 

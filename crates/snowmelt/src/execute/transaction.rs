@@ -246,9 +246,6 @@ impl Context {
                 continue;
             }
             let (bound, uses) = self.bind(&state, |binder| bind(binder, &found))?;
-            if !uses.task_requests.is_empty() {
-                return Err(Error::unsupported("a function that changes tasks, outside a SELECT"));
-            }
             let streams: Vec<_> = uses.consumed.keys().copied().collect();
             if self.lock(&locks, &state.catalog, streams, Mode::Exclusive).await? {
                 reads_streams = true;

@@ -2,16 +2,17 @@
 //! hours between two reads of them.
 //!
 //! One that puts out rows is made to yield between batches. One whose filter rejects them all never
-//! returns to its caller, so the filter itself fails once nobody wants the result.
+//! returns to its caller, so the filter itself fails once nobody wants the result. And joins run on
+//! threads of their own, since they would keep the caller's runtime from its timers.
 
-use std::fmt;
 use std::hash::{Hash, Hasher};
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
+use std::{fmt, io, thread};
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Schema};
 use datafusion::common::tree_node::{Transformed, TreeNode};
-use datafusion::common::{Result, exec_err};
+use datafusion::common::{Result, exec_datafusion_err, exec_err};
 use datafusion::execution::TaskContext;
 use datafusion::logical_expr::ColumnarValue;
 use datafusion::physical_expr::PhysicalExpr;
@@ -22,14 +23,22 @@ use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use futures::StreamExt;
 use futures::stream::BoxStream;
 use snowmelt_sql::bind::map_join_filter;
+use tokio::runtime::{self, Runtime};
 use tokio_util::sync::CancellationToken;
+
+/// Shared by every engine of the process. It has more threads than one query can occupy.
+static JOIN_THREADS: LazyLock<io::Result<Runtime>> = LazyLock::new(|| {
+    let threads = 2 * thread::available_parallelism().map_or(1, usize::from) + 2;
+    let mut builder = runtime::Builder::new_multi_thread();
+    builder.worker_threads(threads).thread_name("snowmelt-join").enable_time().build()
+});
 
 /// Runs a plan until it ends, or the stream is dropped.
 pub fn execute(
     plan: Arc<dyn ExecutionPlan>,
     context: Arc<TaskContext>,
 ) -> Result<BoxStream<'static, Result<RecordBatch>>> {
-    let (dropped, mut has_filter) = (CancellationToken::new(), false);
+    let (dropped, mut has_join) = (CancellationToken::new(), false);
     let plan = plan.transform_up(|node| {
         if !(node.is::<HashJoinExec>()
             || node.is::<NestedLoopJoinExec>()
@@ -37,20 +46,21 @@ pub fn execute(
         {
             return Ok(Transformed::no(node));
         }
+        has_join = true;
         let join = map_join_filter(node, |filter| {
-            has_filter = true;
             Ok(Arc::new(Stoppable { filter: filter.clone(), dropped: dropped.clone() }))
         })?;
         Ok(Transformed::yes(Arc::new(CooperativeExec::new(join.data)) as _))
     })?;
-    let mut batches = execute_stream(plan.data, context)?;
-    if !has_filter {
-        return Ok(batches.boxed());
+    if !has_join {
+        return Ok(execute_stream(plan.data, context)?.boxed());
     }
-    // In a task of its own, or the caller would be too busy with it to drop it.
-    let mut relay = RecordBatchReceiverStream::builder(batches.schema(), 1);
+    let threads = JOIN_THREADS.as_ref();
+    let threads = threads.map_err(|cause| exec_datafusion_err!("Cannot start threads: {cause}"))?;
+    let mut relay = RecordBatchReceiverStream::builder(plan.data.schema(), 1);
     let sender = relay.tx();
-    relay.spawn(async move {
+    let forward = async move {
+        let mut batches = execute_stream(plan.data, context)?;
         while let Some(batch) = batches.next().await {
             let has_failed = batch.is_err();
             if sender.send(batch).await.is_err() || has_failed {
@@ -58,7 +68,8 @@ pub fn execute(
             }
         }
         Ok(())
-    });
+    };
+    relay.spawn_on(forward, threads.handle());
     let guard = dropped.drop_guard();
     let hold_guard = move |_: &Result<RecordBatch>| {
         let _guard = &guard;

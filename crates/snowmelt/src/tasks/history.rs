@@ -72,9 +72,11 @@ pub enum Cause {
 pub struct Attempt {
     pub root: Id,
     pub version: u64,
-    /// These two stay the same through retries.
+    /// These three stay the same through retries.
     pub group: String,
     pub first_scheduled: Timestamp,
+    /// The group and the scheduled time of the last success before the first attempt.
+    pub last_success: Option<(String, Timestamp)>,
     pub number: u64,
     pub cause: Cause,
     pub config: Option<String>,
@@ -149,7 +151,13 @@ pub async fn recover(database: &Arc<Database>) -> Result<()> {
     for (key, entry) in &unfinished {
         let mut entry = Entry { completed: Some(edit.now), ..entry.clone() };
         let message = "The process ended during the run. What it had committed stays.".into();
-        entry.end(Status::Failed, Failure { code: "000603".into(), message });
+        let failure = Failure { code: "000603".into(), message };
+        // A graph's entry names the first task that went wrong, which need not be its root.
+        let mut tasks = unfinished.values().filter(|it| it.log == Log::Tasks);
+        let task = tasks.find(|it| entry.log == Log::Graphs && it.attempt == entry.attempt);
+        let name = task.map_or(&entry.name, |task| &task.name).name.clone();
+        (entry.status, entry.error) =
+            (Status::Failed, entry.error.take().or(Some((name, failure))));
         append(&mut edit, *key, &entry)?;
     }
     if unfinished.is_empty() { Ok(()) } else { edit.commit().await.map(drop) }

@@ -37,6 +37,11 @@ fn is_named(wanted: &Option<String>, name: &str) -> bool {
     wanted.as_ref().is_none_or(|wanted| wanted.to_uppercase() == name.to_uppercase())
 }
 
+fn refuse_graph_object(arguments: &mut Arguments, name: &str) -> Result<()> {
+    let refusal = || Error::unsupported(format_args!("{name}, which names a TASK GRAPH object"));
+    arguments.text(name)?.map_or(Ok(()), |_| Err(refusal()))
+}
+
 /// The runs that are planned or under way. Those are taken first, so that none falls in between.
 fn current(database: &Arc<Database>, log: Log) -> Vec<Entry> {
     let (catalog, end) = (database.state().catalog, database.clock.now().plus(SHOWN_FUTURE));
@@ -80,6 +85,7 @@ pub fn task_history(database: Arc<Database>, arguments: &mut Arguments) -> Resul
     let (task, schema) = (arguments.text("TASK_NAME")?, arguments.text("SCHEMA_NAME")?);
     let (within, root) = (arguments.text("DATABASE_NAME")?, arguments.text("ROOT_TASK_ID")?);
     let group = arguments.text("GRAPH_RUN_GROUP_ID")?;
+    refuse_graph_object(arguments, "GRAPH_ID")?;
     if schema.is_some() && within.is_none() {
         return Err(Error::invalid("SCHEMA_NAME needs DATABASE_NAME."));
     }
@@ -166,6 +172,7 @@ fn graph_columns<const IS_COMPLETE: bool>(entries: &[Entry]) -> Listing<'_, Entr
 
 pub fn current_graphs(database: Arc<Database>, arguments: &mut Arguments) -> Result<Relation> {
     let (limit, root) = (arguments.limit()?.unwrap_or(1000), arguments.text("ROOT_TASK_NAME")?);
+    refuse_graph_object(arguments, "GRAPH_NAME")?;
     Ok(fetched(graph_columns::<false>, move || {
         let mut entries = current(&database, Log::Graphs);
         entries.retain(|entry| is_named(&root, &entry.name.name));
@@ -177,6 +184,7 @@ pub fn current_graphs(database: Arc<Database>, arguments: &mut Arguments) -> Res
 
 pub fn complete_graphs(database: Arc<Database>, arguments: &mut Arguments) -> Result<Relation> {
     let (limit, root) = (arguments.limit()?.unwrap_or(1000), arguments.text("ROOT_TASK_NAME")?);
+    refuse_graph_object(arguments, "GRAPH_NAME")?;
     let (errors_only, now) = (arguments.flag("ERROR_ONLY")?, arguments.now);
     Ok(fetched(graph_columns::<true>, move || {
         let (database, root) = (database.clone(), root.clone());

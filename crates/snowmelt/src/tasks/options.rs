@@ -46,7 +46,7 @@ pub enum Overlap {
     All,
 }
 
-fn shortest_interval(account: &Account) -> Duration {
+pub fn shortest_interval(account: &Account) -> Duration {
     let lowered = account.minimum_interval_millis.map(Duration::from_millis);
     lowered.map_or(SHORTEST_INTERVAL, |lowered| lowered.min(SHORTEST_INTERVAL))
 }
@@ -60,7 +60,8 @@ pub fn canonical(name: &str) -> &str {
 pub fn is_property(name: &str) -> bool {
     let others = [WAREHOUSE, SCHEDULE, CONFIG, COMMENT, OVERLAP, COMPLETION, STATEMENT_TIMEOUT];
     let mut properties = others.into_iter().chain(INHERITED).chain(SIZE_OPTIONS);
-    name == "LOG_LEVEL" || properties.any(|property| property == canonical(name))
+    ["LOG_LEVEL", "QUERY_TAG"].contains(&name)
+        || properties.any(|property| property == canonical(name))
 }
 
 /// The text to keep for a value.

@@ -18,7 +18,7 @@ use uuid::Uuid;
 use super::alarms::Busy;
 use super::graph::Graph;
 use super::history::{self, Attempt, Cause, Entry, Log, Status};
-use super::options::CONFIG;
+use super::options::{CONFIG, shortest_interval};
 use super::step::Step;
 use crate::catalog::{Catalog, Id, Task};
 use crate::database::Database;
@@ -38,6 +38,9 @@ pub struct Run {
     pub cancelled: CancellationToken,
     /// Whether a failure now is one that no retry will follow, and that is not yet counted.
     pub counts_failure: AtomicBool,
+    /// The runs that its tasks started by EXECUTE TASK, and the roots that led to it that way.
+    pub started_runs: Mutex<Vec<Arc<Run>>>,
+    callers: Mutex<Vec<Id>>,
     is_over: watch::Sender<bool>,
 }
 
@@ -54,6 +57,10 @@ impl Run {
             version: root.version,
             group: Uuid::new_v4().to_string(),
             first_scheduled: at,
+            last_success: catalog
+                .task_progress
+                .get(&root.id)
+                .and_then(|it| it.last_success.clone()),
             number: 1,
             cause,
             config: root.definition.option(CONFIG).map(String::from),
@@ -72,6 +79,8 @@ impl Run {
             steps: Mutex::default(),
             cancelled: database.closing.child_token(),
             counts_failure: false.into(),
+            started_runs: Mutex::default(),
+            callers: vec![root.id].into(),
             is_over: watch::Sender::new(false),
         }
     }
@@ -100,10 +109,27 @@ impl Run {
         self.ended.lock().contains_key(&self.root.id)
     }
 
+    /// Whether to start it from the queue, or to retry it: not after a DROP or a SUSPEND.
     pub fn is_still_wanted(&self) -> bool {
         let catalog = self.database.state().catalog;
-        let root = catalog.tasks.get(&self.root.id);
-        !self.cancelled.is_cancelled() && root.is_some_and(|it| catalog.live(it.schema).is_some())
+        let root = catalog.tasks.get(&self.root.id).filter(|it| catalog.live(it.schema).is_some());
+        let is_unchanged = |root: &Arc<Task>| root.is_started() || !self.root.is_started();
+        !self.cancelled.is_cancelled() && root.is_some_and(is_unchanged)
+    }
+
+    /// For EXECUTE TASK in one of its tasks. A run that closes a circle of such calls waits for the
+    /// shortest interval, or the circle would spin and no wait could end.
+    pub fn start_another(&self, other: Arc<Self>) {
+        let (runner, callers) = (&self.database.runner, self.callers.lock().clone());
+        if callers.contains(&other.root.id) {
+            let pause = shortest_interval(&self.catalog.account);
+            other.entry.lock().scheduled = self.database.clock.now().plus(pause);
+            return runner.queue(other);
+        }
+        other.callers.lock().extend(callers);
+        if runner.try_start(&other, true) && !self.database.schedules_in_background {
+            self.started_runs.lock().push(other);
+        }
     }
 
     /// Gives the graph's last entry.
@@ -119,7 +145,8 @@ impl Run {
             loop {
                 self.counts_failure.store(retries == 0, Ordering::Relaxed);
                 busy = self.attempt(busy).await;
-                if self.record().await != Status::Failed || retries == 0 {
+                if self.record().await != Status::Failed || retries == 0 || !self.is_still_wanted()
+                {
                     break;
                 }
                 retries -= 1;
@@ -212,7 +239,10 @@ impl Run {
         if status == Status::Succeeded && edit.catalog.tasks.contains_key(&self.root.id) {
             let progress = edit.catalog.task_progress.entry(self.root.id).or_default();
             let success = (entry.attempt.group.clone(), entry.attempt.first_scheduled);
-            (progress.failures, progress.last_success) = (0, Some(success));
+            // A retry of an old run must not take it back.
+            let newest =
+                progress.last_success.take().into_iter().chain([success]).max_by_key(|it| it.1);
+            (progress.failures, progress.last_success) = (0, newest);
         }
         let mut recorded = match status {
             Status::Skipped => Ok(()),

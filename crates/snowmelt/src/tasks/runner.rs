@@ -26,7 +26,7 @@ pub struct Runner {
 #[derive(Default)]
 struct Runs {
     under_way: Vec<Arc<Run>>,
-    /// One that EXECUTE TASK asked for while it could not start.
+    /// One that EXECUTE TASK asked for while it could not start. It is not stored.
     queued: Option<Arc<Run>>,
 }
 
@@ -42,6 +42,14 @@ impl Runs {
     fn start(&mut self, run: Arc<Run>) {
         self.under_way.push(run.clone());
         run.start();
+    }
+
+    fn start_queued(&mut self) -> bool {
+        self.queued.take_if(|run| !run.is_still_wanted());
+        let is_due = |run: &Arc<Run>| run.entry.lock().scheduled <= run.database.clock.now();
+        let may_start =
+            self.queued.as_ref().is_some_and(|run| is_due(run) && self.admit(&run.root));
+        self.queued.take_if(|_| may_start).map(|run| self.start(run)).is_some()
     }
 }
 
@@ -82,14 +90,23 @@ impl Runner {
         let mut roots = self.roots.lock();
         let runs = roots.entry(run.root.id).or_default();
         runs.under_way.retain(|other| !(has_ended && Arc::ptr_eq(other, run)));
-        if runs.queued.as_ref().is_some_and(|queued| runs.admit(&queued.root))
-            && let Some(queued) = runs.queued.take().filter(|queued| queued.is_still_wanted())
-        {
-            runs.start(queued);
-        }
-        if runs.under_way.is_empty() {
+        runs.start_queued();
+        if runs.under_way.is_empty() && runs.queued.is_none() {
             roots.remove(&run.root.id);
         }
+    }
+
+    /// Leaves a run for its scheduled time. It takes the place of any other that is queued.
+    pub fn queue(&self, run: Arc<Run>) {
+        let database = run.database.clone();
+        let root = run.root.id;
+        self.roots.lock().entry(root).or_default().queued = Some(run);
+        database.scheduler.wake.notify_waiters();
+    }
+
+    /// Queued runs hold the database, and so have to go for it to be freed.
+    pub fn clear(&self) {
+        self.roots.lock().clear();
     }
 
     pub fn under_way(&self) -> Vec<Arc<Run>> {
@@ -108,7 +125,7 @@ impl Runner {
         let roots = self.roots.lock();
         let planned = catalog.live_tasks().filter_map(|root| {
             let queued = roots.get(&root.id).and_then(|runs| runs.queued.as_ref());
-            queued.map(|run| run.root_entry()).or_else(|| {
+            queued.filter(|run| run.is_still_wanted()).map(|run| run.root_entry()).or_else(|| {
                 let at = self.next_time(catalog, root)?;
                 Some(Run::new(database, catalog, root, Cause::Schedule, at).root_entry())
             })
@@ -121,6 +138,11 @@ impl Runner {
 pub async fn tick(database: &Arc<Database>) -> Outlook {
     let (runner, catalog, now) = (&database.runner, database.state().catalog, database.clock.now());
     let mut outlook = Outlook::default();
+    for runs in runner.roots.lock().values_mut() {
+        outlook.has_started |= runs.start_queued();
+        let queued = runs.queued.as_ref().map(|run| run.entry.lock().scheduled);
+        outlook.next = outlook.next.into_iter().chain(queued.filter(|at| *at > now)).min();
+    }
     for root in catalog.live_tasks().filter(|task| task.is_started() && task.is_root()) {
         let (due, cause) = match root.definition.is_triggered() {
             true => (trigger_time(database, &catalog, root, now), Cause::Trigger),
@@ -150,7 +172,7 @@ fn trigger_time(
     root: &Task,
     now: Timestamp,
 ) -> Option<Timestamp> {
-    if database.runner.roots.lock().contains_key(&root.id) {
+    if database.runner.roots.lock().get(&root.id).is_some_and(|runs| !runs.under_way.is_empty()) {
         return None;
     }
     let last_due = catalog.task_progress.get(&root.id).and_then(|progress| progress.last_due);

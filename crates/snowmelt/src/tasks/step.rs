@@ -83,8 +83,8 @@ impl Step {
         let outcome = tokio::select! {
             biased;
             () = self.cancelled.cancelled() => Err(cancelled(&run)),
-            () = alarm => Err(timed_out(limit)),
-            () = sleep(limit) => Err(timed_out(limit)),
+            () = alarm => Err(timed_out()),
+            () = sleep(limit) => Err(timed_out()),
             outcome = work => outcome.unwrap_or_else(|panic| Err(Error::from_panic(&*panic))),
         };
         let busy = database.runner.alarms.busy();
@@ -172,7 +172,7 @@ fn cancelled(run: &Run) -> Error {
     }
 }
 
-fn timed_out(limit: Duration) -> Error {
-    Error::new(ErrorKind::Cancelled, format!("The task reached its timeout of {limit:?}."))
+fn timed_out() -> Error {
+    Error::new(ErrorKind::Cancelled, "The task reached its own timeout, or that of its root.")
         .with_code("000630", "57014")
 }

@@ -190,6 +190,11 @@ impl Scope<'_> {
             return self.planner.scalar(name, args);
         }
         if !args.iter().all(|arg| is_constant(&arg.expr)) {
+            if name.starts_with("SYSTEM$") {
+                return Err(Error::unsupported(format_args!(
+                    "{name} of anything but constants, here"
+                )));
+            }
             return Err(unknown_function(name));
         }
         let args = args.into_iter().map(|arg| evaluate(arg.expr)).collect::<Result<Vec<_>>>()?;
