@@ -1,21 +1,41 @@
 //! Tells whether a `;` is inside a Scripting block, from the words before it alone.
 //!
-//! BEGIN, DECLARE, CASE and END count only where a statement can start, so a column named `end`
-//! or a CASE expression changes nothing. IF and the loops are not counted, as they always end in
-//! their own word. So a block that lacks an END IF still ends where the user meant it to.
+//! The words that open and close count only where a statement or a body can start, so a column
+//! named `end` or a CASE expression changes nothing. A block that is cut short would have the rest
+//! of its body run as statements of the script. So this also follows the blocks that the parser
+//! refuses, and where a mistake leaves a doubt it ends the statement late rather than early.
+
+use std::mem;
+
+use crate::tokenizer::Token;
+
+/// In a header, the word after one of these is a name, even if it is `begin`.
+const BEFORE_A_NAME: &[&str] =
+    &["TASK", "PROCEDURE", "FUNCTION", "ALERT", "EXISTS", "AFTER", "TO", "USER", ".", ",", "="];
+
+/// These start a statement, and never follow an alias.
+#[rustfmt::skip]
+const VERBS: &[&str] = &[
+    "ALTER", "BEGIN", "CALL", "COPY", "CREATE", "DECLARE", "DELETE", "DROP", "EXECUTE", "IF",
+    "INSERT", "LET", "MERGE", "NULL", "RETURN", "SELECT", "TRUNCATE", "UPDATE", "WHILE",
+];
 
 #[derive(Debug, Default)]
 pub struct Nesting {
     open: Vec<Open>,
     place: Place,
     parentheses: usize,
+    previous: String,
+    /// The tokens read since the last word that opened something, which `:=` shows to be a variable.
+    since_opening: usize,
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 enum Open {
     Declarations,
-    /// A block or a CASE statement, either of which a bare END closes.
-    Body,
+    Block,
+    Case,
+    IfOrLoop,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -24,72 +44,53 @@ enum Place {
     Start,
     /// In a statement that runs to its `;`.
     Plain,
-    AfterBegin,
+    /// Tells whether this BEGIN ends a DECLARE section.
+    AfterBegin(bool),
     /// After `BEGIN WORK` or the like, where `:=` would show the word to be a variable.
-    AfterBeginWord,
+    AfterBeginWord(bool),
+    /// After `AS BEGIN` in a statement that is not known to have a body.
+    AfterAsBegin,
     AfterEnd,
+    AfterExecute,
+    /// After the name in a declaration.
+    Declared,
     /// Before THEN, DO or LOOP, within so many CASE expressions.
     Condition(usize),
     /// After CREATE or ALTER, before the kind of object.
     Verb,
-    /// Before the AS of a task's or a procedure's body.
+    /// After WITH, before the first parenthesis.
+    With,
+    /// Before the AS of a task's, a procedure's or a function's body.
     Header,
-    HeaderAfterExecute,
+    /// Before the THEN of an alert's body.
+    AlertHeader,
+    /// Where a body starts, which may be a block or not.
+    Body,
 }
 
 impl Nesting {
     /// Reads an unquoted word in capitals, or the first character of any other token but `;`.
     pub fn read(&mut self, token: &str) {
-        use Place::*;
         match token {
             "(" => self.parentheses += 1,
             ")" => self.parentheses = self.parentheses.saturating_sub(1),
             _ => {}
         }
-        self.place = match (self.place, token) {
-            (Start, _) => self.start(token),
-            (AfterBegin, "TRANSACTION" | "WORK" | "NAME") => AfterBeginWord,
-            (AfterBegin, _) | (AfterBeginWord, ":") => {
-                self.open.pop_if(|open| *open == Open::Declarations);
-                self.open.push(Open::Body);
-                self.start(token)
-            }
-            (AfterEnd, "IF" | "FOR" | "LOOP" | "WHILE" | "REPEAT") => Plain,
-            (AfterEnd, _) => {
-                self.open.pop();
-                Plain
-            }
-            (Plain | AfterBeginWord, _) => Plain,
-            (place, _) if self.parentheses > 0 => place,
-            (Condition(0), "THEN" | "DO" | "LOOP") | (Header, "AS") => Start,
-            (Condition(cases), "CASE") => Condition(cases + 1),
-            (Condition(cases), "END") => Condition(cases.saturating_sub(1)),
-            (Condition(cases), _) => Condition(cases),
-            (Verb, "OR" | "REPLACE" | "ALTER" | "SECURE" | "TEMP" | "TEMPORARY") => Verb,
-            (Header, "EXECUTE") => HeaderAfterExecute,
-            (Verb, "TASK" | "PROCEDURE") | (Header | HeaderAfterExecute, _) => Header,
-            (Verb, _) => Plain,
-        };
+        self.since_opening = self.since_opening.saturating_add(1);
+        let mut previous = mem::take(&mut self.previous);
+        self.place = self.after(&previous, token);
+        token.clone_into(&mut previous);
+        self.previous = previous;
     }
 
-    fn start(&mut self, token: &str) -> Place {
+    /// Reads any token, and tells whether it is the `;` that ends the outermost statement.
+    pub fn read_token(&mut self, token: &Token) -> bool {
         match token {
-            "BEGIN" => Place::AfterBegin,
-            "DECLARE" => {
-                self.open.push(Open::Declarations);
-                Place::Plain
-            }
-            "CREATE" | "ALTER" => Place::Verb,
-            _ if self.open.is_empty() => Place::Plain,
-            "CASE" => {
-                self.open.push(Open::Body);
-                Place::Condition(0)
-            }
-            "IF" | "ELSEIF" | "WHEN" | "FOR" | "WHILE" => Place::Condition(0),
-            "ELSE" | "EXCEPTION" | "LOOP" | "REPEAT" => Place::Start,
-            "END" => Place::AfterEnd,
-            _ => Place::Plain,
+            Token::SemiColon => return self.semicolon(),
+            Token::Assignment => [":", "="].into_iter().for_each(|part| self.read(part)),
+            other => self.read(&other.to_string().to_ascii_uppercase()),
         }
+        false
     }
 
     /// Reads a `;`, and tells whether it ends the outermost statement.
@@ -97,7 +98,100 @@ impl Nesting {
         if self.place == Place::AfterEnd {
             self.open.pop();
         }
-        (self.place, self.parentheses) = (Place::Start, 0);
-        self.open.is_empty()
+        (self.place, self.parentheses, self.since_opening) = (Place::Start, 0, usize::MAX);
+        self.previous.clear();
+        !self.is_open()
+    }
+
+    pub fn is_open(&self) -> bool {
+        !self.open.is_empty()
+    }
+
+    fn after(&mut self, previous: &str, token: &str) -> Place {
+        use Place::*;
+        match (self.place, token) {
+            (_, "=") if previous == ":" && self.since_opening == 2 => {
+                self.open.pop();
+                Plain
+            }
+            (Start, _) => self.start(token),
+            (Body, _) => self.body(token),
+            (AfterBegin(declared), "TRANSACTION" | "WORK" | "NAME") => AfterBeginWord(declared),
+            (AfterBegin(declared), _) | (AfterBeginWord(declared), ":") => {
+                self.open.pop_if(|_| declared);
+                self.open.push(Open::Block);
+                self.start(token)
+            }
+            (AfterAsBegin, _) if VERBS.contains(&token) => {
+                self.open.push(Open::Block);
+                self.start(token)
+            }
+            (AfterEnd, _) => {
+                self.open.pop_if(|open| match token {
+                    "IF" | "FOR" | "LOOP" | "WHILE" | "REPEAT" => *open == Open::IfOrLoop,
+                    "CASE" => matches!(open, Open::Case | Open::IfOrLoop),
+                    _ => true,
+                });
+                Plain
+            }
+            (AfterExecute, "IMMEDIATE") => Body,
+            (Declared, "PROCEDURE" | "FUNCTION") => Header,
+            (With, "PROCEDURE") if previous == "AS" => Header,
+            (Plain, "BEGIN") if previous == "AS" => AfterAsBegin,
+            (Plain | AfterBeginWord(_) | AfterAsBegin | AfterExecute | Declared, _)
+            | (With, "(") => Plain,
+            (place, _) if self.parentheses > 0 => place,
+            (Condition(0), "THEN" | "DO" | "LOOP") => Start,
+            (Condition(cases), "CASE") => Condition(cases + 1),
+            (Condition(cases), "END") => Condition(cases.saturating_sub(1)),
+            (Verb, "OR" | "REPLACE" | "ALTER" | "SECURE" | "TEMP" | "TEMPORARY") => Verb,
+            (Verb, "TASK" | "PROCEDURE" | "FUNCTION") => Header,
+            (Verb, "ALERT") => AlertHeader,
+            (Verb, _) => Plain,
+            (Header, "AS") if previous != "EXECUTE" => Body,
+            (AlertHeader, "THEN") => Body,
+            (Header | AlertHeader, "BEGIN" | "DECLARE") if !BEFORE_A_NAME.contains(&previous) => {
+                self.body(token)
+            }
+            (place @ (Condition(_) | With | Header | AlertHeader), _) => place,
+        }
+    }
+
+    /// The first token of a statement or a declaration.
+    fn start(&mut self, token: &str) -> Place {
+        let in_declarations = self.open.last() == Some(&Open::Declarations);
+        match token {
+            "BEGIN" => Place::AfterBegin(in_declarations),
+            "END" if self.is_open() => Place::AfterEnd,
+            _ if in_declarations => Place::Declared,
+            "CASE" => self.enter(Open::Case, Place::Condition(0)),
+            "IF" | "FOR" | "WHILE" => self.enter(Open::IfOrLoop, Place::Condition(0)),
+            "LOOP" | "REPEAT" => self.enter(Open::IfOrLoop, Place::Start),
+            "UNTIL" => {
+                self.open.pop_if(|open| *open == Open::IfOrLoop);
+                Place::Plain
+            }
+            "ELSEIF" | "WHEN" if self.is_open() => Place::Condition(0),
+            "ELSE" | "EXCEPTION" if self.is_open() => Place::Start,
+            _ => self.body(token),
+        }
+    }
+
+    /// The first token of a block or a SQL statement.
+    fn body(&mut self, token: &str) -> Place {
+        match token {
+            "BEGIN" => Place::AfterBegin(false),
+            "DECLARE" => self.enter(Open::Declarations, Place::Start),
+            "CREATE" | "ALTER" => Place::Verb,
+            "EXECUTE" => Place::AfterExecute,
+            "WITH" => Place::With,
+            _ => Place::Plain,
+        }
+    }
+
+    fn enter(&mut self, open: Open, place: Place) -> Place {
+        self.open.push(open);
+        self.since_opening = 0;
+        place
     }
 }

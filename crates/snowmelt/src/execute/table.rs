@@ -153,7 +153,7 @@ impl Context {
         };
         match (&alter.action, &object.kind) {
             // As in Snowflake, which dbt relies on, this renames a view or a dynamic table too.
-            (TableAction::Rename(name), _) if object.object_kind() != Some(ObjectKind::Stream) => {
+            (TableAction::Rename(name), Kind::Table(_) | Kind::View(_) | Kind::DynamicTable(_)) => {
                 edit.catalog.rename(object.id, &self.namespace.qualify(name)?)?;
             }
             (TableAction::Swap(name), Kind::Table(_)) => {

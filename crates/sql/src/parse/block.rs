@@ -367,12 +367,8 @@ impl Reader<'_, '_> {
     /// Takes the next token, unless it ends the statement. A bare body has `;` of its own.
     fn next_of_statement(&mut self, nesting: &mut Nesting) -> Option<TokenWithSpan> {
         let token = self.parser.peek_token();
-        match &token.token {
-            Token::EOF => return None,
-            Token::SemiColon if nesting.semicolon() => return None,
-            Token::SemiColon => {}
-            Token::Assignment => nesting.read(":"),
-            other => nesting.read(&other.to_string().to_ascii_uppercase()),
+        if token.token == Token::EOF || nesting.read_token(&token.token) {
+            return None;
         }
         self.advance();
         Some(token)

@@ -10,9 +10,10 @@ use std::sync::Arc;
 use snowmelt_types::{Position, Result};
 
 use super::cursor::Cursor;
-use super::tokens::is_word;
+use super::tokens::{is_numbered, is_word};
 use super::{Parsed, parse_tokens};
 use crate::ast::{self, VisitMut, VisitorMut};
+use crate::nesting::Nesting;
 use crate::statement::Statement;
 use crate::tokenizer::{Span, Token, TokenWithSpan};
 use crate::{Source, names};
@@ -56,7 +57,7 @@ impl Fragment {
     pub(super) fn new(source: Arc<Source>, mut tokens: Vec<TokenWithSpan>, nesting: usize) -> Self {
         // The tokenizer numbered each `?` through the whole block.
         let marks = tokens.iter_mut().filter_map(|token| match &mut token.token {
-            Token::Placeholder(mark) if mark.starts_with(':') => Some(mark),
+            Token::Placeholder(mark) if is_numbered(mark) => Some(mark),
             _ => None,
         });
         marks.zip(1..).for_each(|(mark, number)| *mark = format!(":{number}"));
@@ -67,14 +68,31 @@ impl Fragment {
     pub fn words(&self) -> impl Iterator<Item = String> {
         self.tokens.iter().filter_map(|token| match &token.token {
             Token::Word(word) => Some(word.value.to_ascii_uppercase()),
+            Token::Placeholder(mark) if !is_numbered(mark) => {
+                mark.strip_prefix(':').map(str::to_ascii_uppercase)
+            }
             _ => None,
         })
     }
 
-    /// Whether it is a numeric literal, with or without a sign.
+    /// Every `a.b`, which may be a row's field, and whether a colon is before it.
+    pub fn fields(&self) -> impl Iterator<Item = (&str, &str, bool)> {
+        self.tokens.windows(4).filter_map(|tokens| {
+            match [0, 1, 2, 3].map(|index| &tokens[index].token) {
+                [before, Token::Word(row), Token::Period, Token::Word(field)] => {
+                    Some((&*row.value, &*field.value, *before == Token::Colon))
+                }
+                _ => None,
+            }
+        })
+    }
+
+    /// Whether it is a numeric literal, or arithmetic on nothing else.
     pub fn is_number(&self) -> bool {
-        matches!(self.tokens.as_slice(), [.., last] if matches!(last.token, Token::Number(..)))
-            && self.tokens.len() <= 2
+        use Token::{Div, LParen, Minus, Mod, Mul, Number, Plus, RParen};
+        self.tokens.iter().all(|token| {
+            matches!(token.token, Number(..) | LParen | RParen | Plus | Minus | Mul | Div | Mod)
+        })
     }
 
     /// What is within the parentheses, if one pair holds the whole.
@@ -129,13 +147,14 @@ impl Fragment {
         rule: impl FnOnce(&mut Cursor) -> Result<T> + Send,
     ) -> Result<T> {
         let (mut tokens, mut named) = (Vec::with_capacity(self.tokens.len() + 1), Vec::new());
-        for token in &self.tokens {
+        let body = self.start_of_body();
+        for (index, token) in self.tokens.iter().enumerate() {
             tokens.push(token.clone());
             if let [.., function, open, colon, variable, close] = tokens.as_slice()
                 && is_word(&function.token, "IDENTIFIER")
                 && (&open.token, &colon.token) == (&Token::LParen, &Token::Colon)
                 && let (Token::Word(word), Token::RParen) = (&variable.token, &close.token)
-                && !self.holds_block()
+                && index < body
             {
                 let (span, at) = (colon.span, names::position(colon.span));
                 let name = variables.identifier(&word.value.to_ascii_uppercase());
@@ -154,9 +173,14 @@ impl Fragment {
         })
     }
 
-    /// Whether it creates something with a bare block for a body, which has variables of its own.
-    fn holds_block(&self) -> bool {
-        self.tokens.iter().any(|token| token.token == Token::SemiColon)
+    /// Where the bare block of what it creates starts, which has variables of its own, or its end.
+    fn start_of_body(&self) -> usize {
+        if self.tokens.iter().all(|token| token.token != Token::SemiColon) {
+            return self.tokens.len();
+        }
+        let mut nesting = Nesting::default();
+        let is_header = |token: &Token| !nesting.read_token(token) && !nesting.is_open();
+        self.tokens.iter().map(|token| &token.token).map(is_header).take_while(|is| *is).count()
     }
 }
 

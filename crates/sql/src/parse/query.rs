@@ -14,6 +14,7 @@ use snowmelt_types::{ColumnType, Error, Position, Result};
 use super::cursor::Cursor;
 use super::depth::{self, MAX_DEPTH, MAX_NESTING};
 use super::errors::{from_sqlparser, syntax_error};
+use super::tokens::is_numbered;
 use crate::ast::{self, Visit, Visitor};
 use crate::statement::Written;
 use crate::tokenizer::{Location, Token, TokenWithSpan};
@@ -102,7 +103,7 @@ impl Cursor<'_> {
     fn note_parameters(&mut self, inspection: &Inspection, first_token: usize) -> Result<()> {
         // A `?` is one token, where a written `:1` is two.
         let tokens = (first_token..self.parser.index()).map(|i| &self.parser.token_at(i).token);
-        let marks = tokens.filter(|t| matches!(t, Token::Placeholder(p) if p.starts_with(':')));
+        let marks = tokens.filter(|t| matches!(t, Token::Placeholder(p) if is_numbered(p)));
         let marks = marks.count();
         let is_marked = *self.question_marks.get_or_insert(marks > 0);
         if marks != if is_marked { inspection.placeholders } else { 0 } {

@@ -30,6 +30,7 @@ pub fn tokenize(source: &Source) -> Result<Vec<TokenWithSpan>> {
         if !matches!(token, Token::Whitespace(_)) {
             tokens.push(TokenWithSpan { token, span });
             shorten_type_name(&mut tokens);
+            join_row_count(&mut tokens);
         }
     }
     while tokens.pop_if(|last| last.token == Token::SemiColon).is_some() {}
@@ -79,6 +80,25 @@ fn translate(token: Token, question_marks: &mut usize) -> Result<Token> {
         }
         other => other,
     })
+}
+
+/// Whether a placeholder is a parameter, rather than a variable.
+pub fn is_numbered(mark: &str) -> bool {
+    mark.strip_prefix(':').is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
+}
+
+/// Makes one token of the `:v` in `LIMIT :v`, or sqlparser would take LIMIT for an alias.
+/// Without the space, `limit:v` is a path into a column.
+fn join_row_count(tokens: &mut Vec<TokenWithSpan>) {
+    if let [.., clause, colon, name] = tokens.as_mut_slice()
+        && let (Token::Colon, Token::Word(word)) = (&colon.token, &name.token)
+        && (is_word(&clause.token, "LIMIT") || is_word(&clause.token, "OFFSET"))
+        && clause.span.end != colon.span.start
+    {
+        colon.token = Token::Placeholder(format!(":{}", word.value));
+        colon.span.end = name.span.end;
+        tokens.pop();
+    }
 }
 
 /// Replaces a type name that sqlparser does not know, and that `tokens` ends in, by a synonym.

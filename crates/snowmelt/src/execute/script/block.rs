@@ -108,11 +108,18 @@ impl<'a> Interpreter<'a> {
                 // A CONTINUE handler goes on from a failure here, and the name must hide any outer one.
                 let null = || Value::NULL.cast(column_type.unwrap_or(ColumnType::TEXT));
                 let initial = value.as_ref().map_or_else(|_| null(), |value| Ok(value.clone()))?;
-                self.scopes.declare(name, Binding::Variable(initial))?;
+                let binding = match (column_type, initial.column_type) {
+                    (None, Some(ColumnType::Number { scale: 1.., .. })) => {
+                        Binding::Fraction(initial)
+                    }
+                    _ => Binding::Variable(initial),
+                };
+                self.scopes.declare(name, binding)?;
                 value?;
             }
             Action::Cursor { name, rows } => {
-                self.scopes.declare(name, Binding::Cursor(rows, None))?
+                let outer = self.scopes.outer_names();
+                self.scopes.declare(name, Binding::Cursor { source: rows, rows: None, outer })?;
             }
             Action::ResultSet { name, statement } => {
                 let rows = match statement {
@@ -211,7 +218,8 @@ impl<'a> Interpreter<'a> {
             return Ok(self.statement(&call, Vec::new(), 2).await?.0.first_value()?);
         }
         let expr = self.expression(fragment).map_err(Failure::Expression)?;
-        self.context.value_of(&expr).await.map_err(Failure::Expression)
+        let value = self.context.value_of(&expr).await;
+        value.map_err(|error| Failure::Expression(self.scopes.explain(fragment, error)))
     }
 
     fn expression(&mut self, fragment: &Fragment) -> Result<ast::Expr> {
@@ -246,6 +254,7 @@ impl<'a> Interpreter<'a> {
         self.context.bind_using(using);
         let parsed = fragment.statement(&Visible(&self.context.scripting.variables))?;
         let ran = self.context.run_nested(parsed, wanted).await;
+        let ran = ran.map_err(|error| self.scopes.explain(fragment, error));
         let id = self.context.results.id(-1);
         let (table, count) = ran.inspect_err(|_| self.note_statement(None, None, id.clone()))?;
         let changed = self.context.scripting.was_dml.then(|| rows_changed(&table)).transpose()?;

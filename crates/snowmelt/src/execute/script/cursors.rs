@@ -36,7 +36,7 @@ impl<'a> Interpreter<'a> {
 
     pub fn cursor(&mut self, name: &str) -> Result<(&'a RowSource, &mut Option<Table>)> {
         match self.scopes.get_mut(name) {
-            Some(Binding::Cursor(source, rows)) => Ok((*source, rows)),
+            Some(Binding::Cursor { source, rows, .. }) => Ok((*source, rows)),
             _ => Err(undeclared("cursor", name)),
         }
     }
@@ -56,8 +56,16 @@ impl<'a> Interpreter<'a> {
         }
         // Its query means the variables that were in sight where it was declared.
         let home = self.scopes.0.iter().rposition(|scope| scope.contains_key(name));
-        let inner = self.scopes.0.split_off(home.unwrap_or(0) + 1);
+        let home = home.unwrap_or(0);
+        let inner = self.scopes.0.split_off(home + 1);
+        let scope = &mut self.scopes.0[home];
+        let outer = match scope.get(name) {
+            Some(Binding::Cursor { outer, .. }) => outer.clone(),
+            _ => Vec::new(),
+        };
+        let later = Vec::from_iter(outer.iter().filter_map(|name| scope.remove_entry(name)));
         let rows = self.read(source, values).await;
+        self.scopes.0[home].extend(later);
         self.scopes.0.extend(inner);
         *self.cursor(name)?.1 = Some(rows?);
         Ok(())

@@ -127,7 +127,8 @@ impl Context {
     async fn value_of(&mut self, expr: &ast::Expr) -> Result<Value> {
         if expr.visit(&mut NeedsQuery).is_break() {
             let query = select_of(expr.clone(), "VALUE")?;
-            return Table::collect(self.query(&query).await?).await?.first_value();
+            let table = async { Table::collect(self.query(&query).await?).await }.await;
+            return self.abort_on_error(table)?.first_value();
         }
         let (bound, _) = self.bind(&self.state()?, |binder| binder.scalar(expr))?;
         Value::of(bound)

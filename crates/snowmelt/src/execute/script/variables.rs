@@ -10,10 +10,17 @@ use super::value::{Table, Value, Values};
 pub enum Binding<'a> {
     /// It always has a type.
     Variable(Value),
+    /// A variable that took a type with decimals from its value. It gains more rather than round.
+    Fraction(Value),
     /// The row of a FOR loop.
     Row(Vec<(String, Value)>),
-    /// While it is open, it has the rows that are left.
-    Cursor(&'a RowSource, Option<Table>),
+    Cursor {
+        source: &'a RowSource,
+        /// While it is open, the rows that are left.
+        rows: Option<Table>,
+        /// The names that only an outer scope had where it was declared.
+        outer: Vec<String>,
+    },
     ResultSet(Option<Table>),
     /// Its place tells it from another of the same name.
     Exception {
@@ -56,15 +63,20 @@ impl<'a> Scopes<'a> {
     ) -> Result<()> {
         let mut converted = Vec::new();
         for (name, value) in values {
-            let Some(Binding::Variable(Value { column_type: Some(to), .. })) = self.get(name)
-            else {
-                return Err(undeclared("variable", name));
+            let binding = match self.get(name) {
+                Some(Binding::Variable(Value { column_type: Some(to), .. })) => {
+                    Binding::Variable(value.cast(*to)?)
+                }
+                Some(Binding::Fraction(Value { column_type: Some(held), .. })) => {
+                    Binding::Fraction(value.cast(without_rounding(*held, &value))?)
+                }
+                _ => return Err(undeclared("variable", name)),
             };
-            converted.push((name, value.cast(*to)?));
+            converted.push((name, binding));
         }
-        for (name, value) in converted {
+        for (name, new) in converted {
             if let Some(binding) = self.get_mut(name) {
-                *binding = Binding::Variable(value);
+                *binding = new;
             }
         }
         Ok(())
@@ -74,7 +86,9 @@ impl<'a> Scopes<'a> {
         let mut values = Values::default();
         for name in fragment.words() {
             match self.get(&name) {
-                Some(Binding::Variable(value)) => drop(values.insert(name, value.clone())),
+                Some(Binding::Variable(value) | Binding::Fraction(value)) => {
+                    values.insert(name, value.clone());
+                }
                 Some(Binding::Row(fields)) => values.extend(
                     fields.iter().map(|(field, value)| (format!("{name}.{field}"), value.clone())),
                 ),
@@ -83,6 +97,40 @@ impl<'a> Scopes<'a> {
         }
         values
     }
+
+    /// The names in sight that are not the innermost scope's.
+    pub fn outer_names(&self) -> Vec<String> {
+        let Some((innermost, outer)) = self.0.split_last() else { return Vec::new() };
+        let names = outer.iter().flat_map(Scope::keys);
+        names.filter(|name| !innermost.contains_key(*name)).cloned().collect()
+    }
+
+    /// Adds a hint if the fragment failed as it reads a loop's row in SQL.
+    pub fn explain(&self, fragment: &Fragment, error: Error) -> Error {
+        let message = error.message().to_ascii_uppercase();
+        let misread = fragment.fields().find(|(row, field, has_colon)| {
+            matches!(self.get(&row.to_ascii_uppercase()), Some(Binding::Row(_)))
+                && (*has_colon || message.contains(&format!("{row}.{field}").to_ascii_uppercase()))
+        });
+        match misread {
+            Some((row, field, _)) => error.with_hint(format!(
+                "SQL cannot read a loop's row. Write LET v := {row}.{field}; first, and then :v."
+            )),
+            None => error,
+        }
+    }
+}
+
+/// The type that a [`Binding::Fraction`] needs for its next value.
+fn without_rounding(held: ColumnType, value: &Value) -> ColumnType {
+    match (held, value.column_type) {
+        _ if value.scalar.is_null() => held,
+        (ColumnType::Number { precision, scale }, Some(ColumnType::Number { scale: new, .. })) => {
+            ColumnType::Number { precision, scale: scale.max(new) }
+        }
+        (_, Some(ColumnType::Int)) => held,
+        _ => ColumnType::Float,
+    }
 }
 
 /// The type of a variable that declares none, wide enough for the values that may follow.
@@ -90,6 +138,7 @@ pub fn widened(column_type: ColumnType, is_literal: bool) -> ColumnType {
     match column_type {
         ColumnType::Number { scale: 1.., .. } if is_literal => ColumnType::Float,
         ColumnType::Number { scale, .. } => ColumnType::Number { precision: 38, scale },
+        ColumnType::Int => ColumnType::Number { precision: 38, scale: 0 },
         ColumnType::Varchar { .. } => ColumnType::TEXT,
         ColumnType::Binary { .. } => ColumnType::Binary { max_length: None },
         other => other,
