@@ -3,7 +3,7 @@
 use snowmelt_sql::statement::{self, DropObject, ObjectKind};
 use snowmelt_types::{ErrorKind, Namespace, Result, quote_identifier};
 
-use super::Context;
+use super::{Context, status};
 use crate::catalog::{ACCOUNT, Catalog, Id, Object, already_exists, not_found, wrong_kind};
 use crate::output::Output;
 
@@ -52,7 +52,6 @@ impl Context {
     }
 
     pub(super) async fn drop_object(&mut self, drop: &DropObject) -> Result<Output> {
-        let name = quote_identifier(last_name(&drop.object));
         let mut edit = match &drop.object {
             statement::Object::InSchema(ObjectKind::Stream, name) => {
                 self.edit_after_consumers(name).await?
@@ -61,9 +60,7 @@ impl Context {
         };
         let object = match self.named(&edit.catalog, &drop.object) {
             Err(error) if drop.if_exists && error.kind() == ErrorKind::NotFound => {
-                return Output::status(format!(
-                    "Drop statement executed successfully ({name} already dropped)."
-                ));
+                return Output::status(status::already_dropped(last_name(&drop.object)));
             }
             found => found?,
         };
@@ -77,7 +74,7 @@ impl Context {
         } else if current == Some(object.parent) {
             self.namespace.schema.take_if(|schema| *schema == object.name);
         }
-        Output::status(format!("{} successfully dropped.", quote_identifier(object.short_name())))
+        Output::status(status::dropped(object.short_name()))
     }
 
     pub(super) async fn undrop(&mut self, named: &statement::Object) -> Result<Output> {

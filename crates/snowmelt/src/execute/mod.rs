@@ -25,6 +25,7 @@ mod routing;
 pub mod script;
 mod settings;
 mod show;
+mod status;
 mod stream;
 mod stream_reading;
 pub mod table;
@@ -43,7 +44,7 @@ use datafusion::common::ScalarValue;
 use futures::{StreamExt, TryStreamExt};
 use snowmelt_sql::statement::{CreateMode, RoleStatement, Statement};
 use snowmelt_sql::{Parsed, Source, ast, parse};
-use snowmelt_types::{Error, Namespace, ObjectName, Result, Timestamp, quote_identifier};
+use snowmelt_types::{Error, Namespace, ObjectName, Result, Timestamp};
 
 use self::results::Results;
 use self::script::Scripting;
@@ -266,18 +267,11 @@ fn new_object(database: &Database, parent: Id, name: &str, owner: &str, kind: Ki
 fn created(object: &Object) -> String {
     let kind = object.kind_name().replace('_', " ");
     let (initial, rest) = kind.split_at(1);
-    format!(
-        "{initial}{} {} successfully created.",
-        rest.to_lowercase(),
-        quote_identifier(object.short_name())
-    )
+    status::created(&format!("{initial}{}", rest.to_lowercase()), object.short_name())
 }
 
 fn already_there(object: &Object) -> Result<Output> {
-    Output::status(format!(
-        "{} already exists, statement succeeded.",
-        quote_identifier(object.short_name())
-    ))
+    status::already_there(object.short_name())
 }
 
 /// DDL first commits the open transaction.

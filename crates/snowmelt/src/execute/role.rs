@@ -1,10 +1,10 @@
 //! Roles. They own objects, and grant nothing: USE ROLE takes any name as a label.
 
 use snowmelt_sql::statement::{CreateMode, RoleStatement, ShowFilter};
-use snowmelt_types::{Error, ErrorKind, QualifiedName, Result, Timestamp, quote_identifier};
+use snowmelt_types::{Error, QualifiedName, Result, Timestamp, quote_identifier};
 
-use super::Context;
 use super::show::{filtered, yes_or_no};
+use super::{Context, status};
 use crate::catalog::{Catalog, DEFAULT_ROLE, Role, not_found};
 use crate::output::{Listing, Output};
 
@@ -28,13 +28,10 @@ impl Context {
         let old = edit.catalog.roles.iter().find(|(_, role)| role.name == *name).map(|(id, _)| *id);
         let status = match (statement, found) {
             (RoleStatement::Create { mode: CreateMode::IfNotExists, .. }, Ok(())) => {
-                return Output::status(format!("{shown} already exists, statement succeeded."));
+                return status::already_there(name);
             }
             (RoleStatement::Create { mode: CreateMode::New, .. }, Ok(())) => {
-                let problem = format!("Role '{shown}' already exists.");
-                return Err(
-                    Error::new(ErrorKind::AlreadyExists, problem).with_code("002002", "42710")
-                );
+                return Err(status::name_taken("Role", name));
             }
             (_, Ok(())) if old.is_none() => {
                 return Err(Error::invalid(format!("The role {shown} is built in, and stays.")));
@@ -43,12 +40,10 @@ impl Context {
                 let (owner, comment) = (self.role.clone(), comment.clone());
                 let role = Role { name: name.clone(), owner, created_on: edit.now, comment };
                 edit.catalog.roles.insert(self.database.store.new_table_id().0, role);
-                format!("Role {shown} successfully created.")
+                status::created("Role", name)
             }
-            (RoleStatement::Drop { if_exists: true, .. }, Err(_)) => {
-                format!("Drop statement executed successfully ({shown} already dropped).")
-            }
-            (_, found) => found.map(|()| format!("{shown} successfully dropped."))?,
+            (RoleStatement::Drop { if_exists: true, .. }, Err(_)) => status::already_dropped(name),
+            (_, found) => found.map(|()| status::dropped(name))?,
         };
         old.and_then(|id| edit.catalog.roles.remove(&id));
         self.commit(edit).await?;

@@ -6,11 +6,11 @@ use snowmelt_sql::statement::{
     self, CreateMode, Granted, ParameterChange, TaskAction, TaskClauses, TaskStatement,
 };
 use snowmelt_sql::{Source, parse};
-use snowmelt_types::{Error, ErrorKind, Namespace, ObjectName, Result, quote_identifier};
+use snowmelt_types::{Error, Namespace, ObjectName, Result};
 
-use super::Context;
 use super::role::check_role;
 use super::settings::Settings;
+use super::{Context, status};
 use crate::catalog::{Catalog, Id, Task, TaskDefinition, TaskSuspension};
 use crate::database::Edit;
 use crate::output::Output;
@@ -66,18 +66,11 @@ impl Context {
         written: &statement::TaskDefinition,
     ) -> Result<Output> {
         let (name, catalog) = (self.namespace.qualify(name)?, &mut edit.catalog);
-        let (schema, shown) = (catalog.parent_of(&name)?, quote_identifier(&name.name));
+        let schema = catalog.parent_of(&name)?;
         let old = catalog.find_task(&name).cloned();
         match (&old, mode) {
-            (Some(_), CreateMode::IfNotExists) => {
-                return Output::status(format!("{shown} already exists, statement succeeded."));
-            }
-            (Some(_), CreateMode::New) => {
-                let problem = format!("Task '{shown}' already exists.");
-                return Err(
-                    Error::new(ErrorKind::AlreadyExists, problem).with_code("002002", "42710")
-                );
-            }
+            (Some(_), CreateMode::IfNotExists) => return status::already_there(&name.name),
+            (Some(_), CreateMode::New) => return Err(status::name_taken("Task", &name.name)),
             _ => {}
         }
         let definition = match written {
@@ -112,7 +105,7 @@ impl Context {
         task.definition.check()?;
         catalog.tasks.insert(task.id, Arc::new(task.clone()));
         graph::edit(catalog, task.id)?.check_links(&task)?;
-        Output::status(format!("Task {shown} successfully created."))
+        Output::status(status::created("Task", &name.name))
     }
 
     fn alter_task(&self, edit: &mut Edit, task: &Arc<Task>, action: &TaskAction) -> Result<()> {
@@ -160,14 +153,12 @@ impl Context {
     }
 
     fn drop_task(&self, edit: &mut Edit, name: &ObjectName, if_exists: bool) -> Result<Output> {
-        let shown = quote_identifier(&name.name);
         let Some(task) = self.existing_task(&edit.catalog, name, if_exists)? else {
-            let status = format!("Drop statement executed successfully ({shown} already dropped).");
-            return Output::status(status);
+            return Output::status(status::already_dropped(&name.name));
         };
         graph::detach(&mut edit.catalog, task.id, edit.now)?;
         edit.catalog.remove_task(task.id);
-        Output::status(format!("{shown} successfully dropped."))
+        Output::status(status::dropped(&name.name))
     }
 
     /// One task leaves its graph. A whole schema's stay linked, since they still share an owner.
