@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
+use datafusion::common::Column;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::expr::WindowFunction;
 use datafusion::logical_expr::{
-    Expr, ExprSchemable, Limit, LogicalPlan, Sort, SortExpr, Window, WindowFrameUnits,
+    Expr, ExprSchemable, Limit, LogicalPlan, Projection, Sort, SortExpr, Window, WindowFrameUnits,
     WindowFunctionDefinition,
 };
 use snowmelt_functions::{from_datafusion, is_input_number, to_datafusion};
@@ -116,13 +117,7 @@ fn make_total(order: &mut Vec<SortExpr>, constant: &[Expr], input: &LogicalPlan)
 /// Whether it is FIRST_VALUE or the like of a key, which all peers agree on. A RANGE widens its key.
 fn picks_among_equals(call: &WindowFunction, node: &LogicalPlan) -> bool {
     let widened = |key: &Expr| {
-        let LogicalPlan::Window(window) = node else { return None };
-        let mut beneath = &*window.input;
-        while let LogicalPlan::Window(earlier) = beneath {
-            beneath = &earlier.input;
-        }
-        let LogicalPlan::Projection(keys) = beneath else { return None };
-        let at = keys.schema.maybe_index_of_column(key.try_as_col()?)?;
+        let (keys, at) = definition(node, key.try_as_col()?)?;
         let Expr::ScalarFunction(cast) = keys.expr[at].clone().unalias() else { return None };
         let from = cast.args.first().filter(|_| cast.name() == "CAST")?;
         let is_lossless = from.get_type(keys.input.schema()).is_ok_and(|it| it.is_temporal());
@@ -134,6 +129,24 @@ fn picks_among_equals(call: &WindowFunction, node: &LogicalPlan) -> bool {
     let value = call.params.args.first();
     matches!(call.fun.name(), "first_value" | "last_value" | "nth_value")
         && keys.any(|key| value == Some(key) || value.is_some() && value == widened(key).as_ref())
+}
+
+/// The projection that computes a column, and its place there. Lifting puts joins and projections
+/// between a window and its keys, but they only pass those on.
+fn definition<'p>(mut node: &'p LogicalPlan, column: &Column) -> Option<(&'p Projection, usize)> {
+    loop {
+        node = node.inputs().into_iter().find(|input| input.schema().has_column(column))?;
+        match node {
+            LogicalPlan::Projection(projection) => {
+                let at = projection.schema.maybe_index_of_column(column)?;
+                if projection.expr[at].try_as_col() != Some(column) {
+                    return Some((projection, at));
+                }
+            }
+            LogicalPlan::Window(_) | LogicalPlan::Filter(_) | LogicalPlan::Join(_) => {}
+            _ => return None,
+        }
+    }
 }
 
 fn has_rows_frame(call: &WindowFunction) -> bool {
