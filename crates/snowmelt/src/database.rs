@@ -50,6 +50,7 @@ pub struct Options {
     pub process_name: String,
     pub procedures: Vec<Native>,
     pub mapped_urls: Vec<(String, PathBuf)>,
+    pub allowed_directories: Option<Vec<PathBuf>>,
 }
 
 impl Default for Options {
@@ -64,6 +65,7 @@ impl Default for Options {
             process_name: "a program that uses Snowmelt".into(),
             procedures: Vec::new(),
             mapped_urls: Vec::new(),
+            allowed_directories: None,
         }
     }
 }
@@ -169,7 +171,7 @@ impl Database {
             scheduler: Scheduler::default(),
             backlog: Backlog::default(),
             pins: Pins::default(),
-            roots: Roots::new(&store.path()?, options.mapped_urls)?,
+            roots: Roots::new(&store.path()?, options.mapped_urls, options.allowed_directories)?,
             watcher: Watcher::default(),
             procedures: options.procedures,
             schedules_in_background: options.background_scheduler && !clock.is_simulated(),

@@ -128,6 +128,13 @@ impl EngineBuilder {
         self
     }
 
+    /// Lets SQL reach no local files but those within these directories, which must exist, and
+    /// within those of [`map_url`](Self::map_url). A link that leads elsewhere is not followed.
+    pub fn confine_files(mut self, directories: impl IntoIterator<Item = PathBuf>) -> Self {
+        self.0.allowed_directories = Some(directories.into_iter().collect());
+        self
+    }
+
     /// Opens the database, or creates it.
     pub async fn open(self) -> Result<Engine> {
         let database = Database::open(self.0).await.map_err(Error::new)?;

@@ -8,3 +8,5 @@ pub mod report;
 pub mod rows;
 pub mod session;
 pub mod statement;
+pub mod status;
+pub mod upload;

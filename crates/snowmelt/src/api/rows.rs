@@ -10,6 +10,8 @@ use futures::{Stream, StreamExt, TryStreamExt, future};
 use snowmelt_types::Position;
 
 use super::error::{Error, Result};
+use super::statement::StatementKind;
+use super::upload::Upload;
 use crate::execute::script::Table;
 use crate::output::Output;
 
@@ -39,6 +41,9 @@ impl Column {
 pub struct Rows {
     columns: Vec<Column>,
     batches: BoxStream<'static, Result<RecordBatch>>,
+    pub(super) kind: StatementKind,
+    pub(super) query_id: Option<String>,
+    pub(super) upload: Option<Upload>,
 }
 
 impl Rows {
@@ -53,7 +58,13 @@ impl Rows {
             });
             future::ready((!std::mem::replace(failed, batch.is_err())).then_some(batch))
         });
-        Self { columns: columns.into_iter().map(Column).collect(), batches: batches.fuse().boxed() }
+        Self {
+            columns: columns.into_iter().map(Column).collect(),
+            batches: batches.fuse().boxed(),
+            kind: StatementKind::Query,
+            query_id: None,
+            upload: None,
+        }
     }
 
     /// The columns of every batch.
@@ -61,9 +72,33 @@ impl Rows {
         &self.columns
     }
 
+    /// What sort of statement it was.
+    pub fn kind(&self) -> StatementKind {
+        self.kind
+    }
+
+    /// The PUT that is yet to get its files, in a session that
+    /// [leaves them to the caller](crate::Session::leave_uploads_to_caller).
+    pub fn upload(&self) -> Option<&Upload> {
+        self.upload.as_ref()
+    }
+
     /// Reads the batches that are left into memory.
     pub async fn into_answer(self) -> Result<Answer> {
-        Ok(Answer { columns: self.columns, batches: self.batches.try_collect().await? })
+        self.into_answer_with(Ok).await
+    }
+
+    /// The same, but `keep` sees each batch. It can fail, as for a limit on memory, or give another
+    /// with the same columns.
+    pub async fn into_answer_with<E: From<Error>>(
+        mut self,
+        mut keep: impl FnMut(RecordBatch) -> Result<RecordBatch, E>,
+    ) -> Result<Answer, E> {
+        let mut batches = Vec::new();
+        while let Some(batch) = self.batches.try_next().await? {
+            batches.push(keep(batch)?);
+        }
+        Ok(Answer { columns: self.columns, batches, kind: self.kind, query_id: self.query_id })
     }
 }
 
@@ -86,11 +121,13 @@ impl fmt::Debug for Rows {
 pub struct Answer {
     columns: Vec<Column>,
     batches: Vec<RecordBatch>,
+    kind: StatementKind,
+    pub(super) query_id: Option<String>,
 }
 
 impl Answer {
     pub(super) fn of(Table { columns, batches }: Table) -> Self {
-        Self { columns: columns.into_iter().map(Column).collect(), batches }
+        Self { columns: columns.into_iter().map(Column).collect(), batches, ..Self::default() }
     }
 
     pub(super) fn into_table(self) -> Table {
@@ -103,6 +140,11 @@ impl Answer {
     /// The columns of every batch.
     pub fn columns(&self) -> &[Column] {
         &self.columns
+    }
+
+    /// What sort of statement it was.
+    pub fn kind(&self) -> StatementKind {
+        self.kind
     }
 
     /// The rows.

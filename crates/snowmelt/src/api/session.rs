@@ -12,8 +12,10 @@ use super::error::{Error, Result};
 use super::report::{Progress, RefreshReport, TableRefresh};
 use super::rows::{Answer, Rows};
 use super::statement::{Script, Statement};
+use super::upload::Upload;
 use crate::database::{Database, closed};
 use crate::execute::Context;
+use crate::output::Output;
 
 /// Runs statements one at a time, and has its own current schema and transaction.
 ///
@@ -66,10 +68,40 @@ impl Session {
     /// # }
     /// ```
     pub async fn query(&mut self, statement: impl Into<Statement>) -> Result<Rows> {
-        let Statement { source, parameters } = statement.into();
-        let output = guarded(&self.engine.database, self.context.execute(&source, parameters));
-        let output = output.await.map_err(|error| Error::new(error.cause.or_at(source.start)))?;
-        Ok(Rows::new(output, Some(source.start)))
+        self.query_until(statement, std::future::pending()).await
+    }
+
+    /// As [`query`](Self::query), but cancelled if `stop` ends first. Unlike dropping the call, this
+    /// tells which happened: a statement that has begun to commit succeeds.
+    pub async fn query_until(
+        &mut self,
+        statement: impl Into<Statement>,
+        stop: impl Future<Output = ()>,
+    ) -> Result<Rows> {
+        let statement = statement.into();
+        let work =
+            async { self.context.execute(&statement.source, statement.values()?, stop).await };
+        let output = guarded(&self.engine.database, work).await;
+        let mut rows = self.rows(&statement, output)?;
+        rows.query_id = self.context.results.id(-1);
+        Ok(rows)
+    }
+
+    /// Gives a statement's kind and no rows, without running it. A query, SHOW, DESCRIBE and
+    /// EXPLAIN also give their columns. Parameters that have no value are taken as NULL.
+    pub async fn describe(&mut self, statement: impl Into<Statement>) -> Result<Rows> {
+        let statement = statement.into();
+        let work = async { self.context.columns_of(&statement.source, statement.values()?.0) };
+        let output = guarded(&self.engine.database, work).await;
+        self.rows(&statement, output)
+    }
+
+    fn rows(&mut self, statement: &Statement, output: Result<Output>) -> Result<Rows> {
+        let (start, upload) = (statement.source.start, self.context.pending_put.take());
+        let output = output.map_err(|error| Error::new(error.cause.or_at(start)))?;
+        let mut rows = Rows::new(output, Some(start));
+        (rows.kind, rows.upload) = (self.context.kind, upload.map(Upload));
+        Ok(rows)
     }
 
     /// Inserts Arrow batches into a table as one statement, and gives the number of rows. Columns

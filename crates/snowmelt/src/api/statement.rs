@@ -1,5 +1,8 @@
+use arrow::array::{Array, RecordBatch};
 use datafusion::common::ScalarValue;
+use snowmelt_functions::from_datafusion;
 use snowmelt_sql::{Source, Splitter};
+use snowmelt_types::{Error, Result};
 
 /// One SQL statement, with the values of its parameters.
 ///
@@ -18,7 +21,8 @@ use snowmelt_sql::{Source, Splitter};
 #[derive(Clone, Debug)]
 pub struct Statement {
     pub(crate) source: Source,
-    pub(crate) parameters: Vec<ScalarValue>,
+    parameters: Vec<ScalarValue>,
+    rows: Option<RecordBatch>,
 }
 
 impl Statement {
@@ -28,7 +32,7 @@ impl Statement {
     }
 
     fn of(source: Source) -> Self {
-        Self { source, parameters: Vec::new() }
+        Self { source, parameters: Vec::new(), rows: None }
     }
 
     /// Gives the next parameter its value.
@@ -36,6 +40,27 @@ impl Statement {
     pub fn bind(mut self, value: impl Into<Parameter>) -> Self {
         self.parameters.push(value.into().0);
         self
+    }
+
+    /// Gives the remaining parameters a column each, of any Arrow type that has a SQL type. With
+    /// more than one row, the statement has to be DML, and takes effect for every row or for none.
+    #[must_use]
+    pub fn bind_rows(self, rows: RecordBatch) -> Self {
+        Self { rows: Some(rows), ..self }
+    }
+
+    /// The first row of values, and any others.
+    pub(crate) fn values(&self) -> Result<(Vec<ScalarValue>, Vec<Vec<ScalarValue>>)> {
+        let Some(rows) = &self.rows else { return Ok((self.parameters.clone(), Vec::new())) };
+        let mut all = (0..rows.num_rows()).map(|row| {
+            let own = rows.columns().iter().map(|column| match column.is_null(row) {
+                true => Ok(ScalarValue::Null),
+                false => ScalarValue::try_from_array(column, row).map_err(from_datafusion),
+            });
+            self.parameters.iter().cloned().map(Ok).chain(own).collect::<Result<Vec<_>>>()
+        });
+        let first = all.next().ok_or_else(|| Error::invalid("No row of values is bound."))?;
+        Ok((first?, all.collect::<Result<_>>()?))
     }
 
     /// The SQL.
@@ -60,6 +85,53 @@ impl From<&String> for Statement {
     fn from(sql: &String) -> Self {
         Self::new(sql)
     }
+}
+
+/// What sort of statement gave an answer.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum StatementKind {
+    /// SELECT and the like.
+    Query,
+    /// EXPLAIN.
+    Explain,
+    /// INSERT into one table.
+    Insert,
+    /// INSERT ALL or INSERT FIRST.
+    MultiInsert,
+    /// UPDATE.
+    Update,
+    /// DELETE.
+    Delete,
+    /// MERGE.
+    Merge,
+    /// COPY INTO a table.
+    Load,
+    /// COPY INTO a location.
+    Unload,
+    /// PUT.
+    Put,
+    /// GET.
+    Get,
+    /// LIST.
+    List,
+    /// REMOVE.
+    Remove,
+    /// SHOW.
+    Show,
+    /// DESCRIBE.
+    Describe,
+    /// CALL, a block, or EXECUTE IMMEDIATE.
+    Call,
+    /// USE.
+    Use,
+    /// ALTER SESSION, SET or UNSET.
+    Session,
+    /// BEGIN, COMMIT or ROLLBACK.
+    Transaction,
+    /// CREATE, ALTER, DROP and the rest.
+    #[default]
+    Other,
 }
 
 /// A value for [`Statement::bind`]. `None` is NULL. Dates and decimals can be given as text.

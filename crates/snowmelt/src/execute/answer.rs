@@ -5,13 +5,13 @@ use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use snowmelt_types::{Error, ErrorKind, Result};
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, sleep_until};
 
 use crate::database::Database;
 use crate::output::Output;
 
 /// When STATEMENT_TIMEOUT_IN_SECONDS ends a statement, in real time.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Deadline(Option<(Instant, Duration)>);
 
 impl Deadline {
@@ -19,15 +19,29 @@ impl Deadline {
         Self(timeout.map(|timeout| (Instant::now() + timeout, timeout)))
     }
 
-    pub async fn bound<T>(self, work: impl Future<Output = Result<T>>) -> Result<T> {
-        let Some((at, timeout)) = self.0 else { return work.await };
-        timeout_at(at, work).await.unwrap_or_else(|_| {
-            let seconds = timeout.as_secs();
-            let problem = format!(
-                "The statement reached its timeout of {seconds} second(s), and was cancelled."
-            );
-            Err(Error::new(ErrorKind::Cancelled, problem).with_code("000630", "57014"))
-        })
+    /// Ends, with the reason, when the statement has to.
+    async fn reached(self) -> Error {
+        let Some((at, timeout)) = self.0 else { return std::future::pending().await };
+        sleep_until(at).await;
+        let seconds = timeout.as_secs();
+        let problem =
+            format!("The statement reached its timeout of {seconds} second(s), and was cancelled.");
+        Error::new(ErrorKind::Cancelled, problem).with_code("000630", "57014")
+    }
+
+    pub async fn or(self, stop: impl Future<Output = ()>) -> Error {
+        tokio::select! {
+            reason = self.reached() => reason,
+            () = stop => Error::new(ErrorKind::Cancelled, "The statement was cancelled."),
+        }
+    }
+
+    async fn bound<T>(self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        tokio::select! {
+            biased;
+            reason = self.reached() => Err(reason),
+            done = work => done,
+        }
     }
 }
 

@@ -19,6 +19,7 @@ pub mod functions;
 mod grant;
 mod grant_show;
 mod information_schema;
+mod kind;
 mod label;
 mod label_show;
 mod merge;
@@ -28,6 +29,7 @@ mod parameters;
 mod point;
 mod procedure;
 mod refresh;
+mod repeat;
 mod resolver;
 mod results;
 mod routing;
@@ -35,6 +37,7 @@ mod rules;
 pub mod script;
 mod sequence;
 mod settings;
+mod shield;
 mod show;
 mod show_columns;
 mod status;
@@ -55,15 +58,19 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use datafusion::common::ScalarValue;
-use futures::{StreamExt, TryStreamExt};
+use futures::{FutureExt, StreamExt, TryStreamExt};
 use snowmelt_sql::statement::{CreateMode, FileStatement, Statement};
 use snowmelt_sql::{Parsed, Source, ast, parse_in};
 use snowmelt_types::{Error, Namespace, ObjectName, Result, Timestamp};
 
 use self::answer::Deadline;
+pub use self::files::PendingPut;
+use self::repeat::Values;
+pub use self::results::KeptAnswer;
 use self::results::Results;
 use self::script::Scripting;
 use self::settings::Settings;
+use self::shield::Shield;
 use self::temporary::Temporaries;
 use self::transaction::{Scopes, Transaction};
 use self::variables::SessionVariables;
@@ -74,12 +81,18 @@ use crate::database::{Database, Edit};
 use crate::output::Output;
 use crate::tasks::run::Run;
 use crate::tasks::step::Step;
-use crate::{Progress, read, schedule};
+use crate::{Progress, SessionStatus, StatementKind, read, schedule};
 
 /// A session.
 pub struct Context {
     pub base_directory: PathBuf,
     pub on_progress: Option<Arc<dyn Fn(Progress) + Send + Sync>>,
+    /// Whether the caller's files are on another machine.
+    pub is_remote: bool,
+    pub results: Results,
+    /// Of the last statement: its kind, and what it leaves to the caller.
+    pub kind: StatementKind,
+    pub pending_put: Option<PendingPut>,
     database: Arc<Database>,
     namespace: Namespace,
     /// These three are labels, which need name nothing.
@@ -91,8 +104,8 @@ pub struct Context {
     temporaries: Temporaries,
     transaction: Option<Transaction>,
     scopes: Scopes,
+    shield: Shield,
     scripting: Scripting,
-    results: Results,
     /// The run of a task that this session is for.
     task: Option<Arc<Step>>,
     /// What EXECUTE TASK started, and this session is yet to wait for.
@@ -111,6 +124,10 @@ impl Context {
         Self {
             base_directory: PathBuf::new(),
             on_progress: None,
+            is_remote: false,
+            shield: Shield::default(),
+            kind: StatementKind::Other,
+            pending_put: None,
             database,
             namespace,
             role: DEFAULT_ROLE.into(),
@@ -130,21 +147,47 @@ impl Context {
         }
     }
 
+    pub fn status(&self) -> SessionStatus {
+        SessionStatus {
+            id: self.temporaries.session,
+            database: self.namespace.database.clone(),
+            schema: self.namespace.schema.clone(),
+            role: self.role.clone(),
+            warehouse: self.warehouse.clone(),
+            is_in_transaction: self.transaction.is_some(),
+            last_query_id: self.results.id(-1),
+        }
+    }
+
+    pub fn set_schema(&mut self, database: Option<String>, schema: Option<String>) {
+        self.namespace.database = database.or(self.namespace.database.take());
+        self.namespace.schema = schema.or_else(|| Some(DEFAULT_SCHEMA.into()));
+    }
+
+    /// `stop` cancels it, unless it is committing.
     pub async fn execute(
         &mut self,
         source: &Source,
-        parameters: Vec<ScalarValue>,
+        (parameters, later_rows): (Values, Vec<Values>),
+        stop: impl Future<Output = ()>,
     ) -> Result<Output> {
         (self.parameters, self.committed) = (parameters, None);
         self.scripting.variables.clear();
         let deadline = Deadline::after(self.settings.statement_timeout);
+        let (database, shield) = (self.database.clone(), self.shield.clone());
         let output = match parse_in(source, &self.visible()) {
-            Ok(parsed) if is_dml(&parsed.statement) => {
-                deadline.bound(Box::pin(self.run(parsed))).await
-            }
             Ok(parsed) => {
-                let output = deadline.bound(Box::pin(self.run(parsed))).await;
-                output.map(|output| answer::guarded(output, self.database.clone(), deadline))
+                let (is_dml, stopped) = (is_dml(&parsed.statement), deadline.or(stop));
+                let work = Box::pin(self.run_outermost(source, parsed, later_rows));
+                let output = shield.unless(work, stopped.map(Err)).await;
+                // Any other statement has had its effect by now, and must not be said to have failed.
+                let deadline =
+                    (self.kind == StatementKind::Query).then_some(deadline).unwrap_or_default();
+                if is_dml {
+                    output
+                } else {
+                    output.map(|it| answer::guarded(it, database, deadline))
+                }
             }
             Err(error) => Err(error),
         };
@@ -152,6 +195,24 @@ impl Context {
         self.finish_runs().await?;
         let seen = self.database.state().at;
         self.results.record(output, self.committed, seen)
+    }
+
+    async fn run_outermost(
+        &mut self,
+        source: &Source,
+        parsed: Parsed,
+        later_rows: Vec<Values>,
+    ) -> Result<Output> {
+        self.kind = kind::kind_of(&parsed.statement);
+        if !later_rows.is_empty() {
+            return Box::pin(self.run_for_each(source, parsed, later_rows)).await;
+        }
+        if let Statement::Files(files) = &parsed.statement
+            && let (FileStatement::Put(put), true) = (&**files, self.is_remote)
+        {
+            return self.leave_put_to_caller(put);
+        }
+        self.run(parsed).await
     }
 
     async fn run(&mut self, Parsed { statement, parameters }: Parsed) -> Result<Output> {
@@ -268,6 +329,7 @@ impl Context {
     }
 
     async fn commit(&mut self, edit: Edit) -> Result<()> {
+        let _shielded = self.shield.raise();
         self.committed = Some(edit.commit().await?.at);
         Ok(())
     }

@@ -47,7 +47,9 @@ pub const PARAMETERS: &[(&str, &str, Effect)] = &[
     ("LOCK_TIMEOUT", "43200", Honoured),
     ("LOG_LEVEL", "OFF", Inert),
     ("METRIC_LEVEL", "NONE", Inert),
+    ("MULTI_STATEMENT_COUNT", "1", Honoured),
     ("NOORDER_SEQUENCE_AS_DEFAULT", "true", Inert),
+    ("PYTHON_CONNECTOR_QUERY_RESULT_FORMAT", "ARROW", Honoured),
     ("QUERY_TAG", "", Inert),
     ("QUOTED_IDENTIFIERS_IGNORE_CASE", "false", Fixed(&[])),
     ("ROWS_PER_RESULTSET", "0", Fixed(&[])),
@@ -88,6 +90,17 @@ struct Row {
 }
 
 impl Context {
+    pub fn parameter(&self, name: &str) -> Option<String> {
+        let (_, default, effect) = PARAMETERS.iter().find(|(known, ..)| *known == name)?;
+        let of_account = || {
+            let inherits = *effect != Honoured;
+            inherits.then(|| {
+                self.database.state().catalog.account.session_defaults.get(name).cloned()
+            })?
+        };
+        self.settings.written.get(name).cloned().or_else(of_account).or(Some((*default).into()))
+    }
+
     /// The session's, the account's or a task's.
     pub(super) fn show_parameters(&self, filter: &ShowFilter) -> Result<Output> {
         let catalog = self.database.state().catalog;

@@ -9,7 +9,6 @@ use snowmelt_sql::statement::{Anchor, ObjectKind, PointInTime};
 use snowmelt_types::{ColumnType, Error, Result, Timestamp};
 
 use super::resolver::Resolver;
-use super::results::point_of;
 use crate::catalog::{DAY, Object};
 use crate::clock::MILLISECOND;
 
@@ -72,7 +71,10 @@ impl Resolver<'_> {
                 _ => return Err(Error::invalid("OFFSET is a negative number of seconds.")),
             },
             "STATEMENT" => {
-                let point = value.try_as_str().flatten().and_then(|id| point_of(id, before));
+                let point = value
+                    .try_as_str()
+                    .flatten()
+                    .and_then(|id| self.session.results.point_of(id, before));
                 let unknown = || Error::invalid(format!("Statement '{value}' is not known."));
                 return point.filter(|at| *at <= self.state.at).ok_or_else(unknown);
             }

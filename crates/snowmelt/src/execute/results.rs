@@ -14,6 +14,7 @@ use snowmelt_sql::bind::{Argument, Relation};
 use snowmelt_types::{Column, Error, ErrorKind, Result, Timestamp};
 use uuid::Uuid;
 
+use super::script::Table;
 use crate::output::Output;
 use crate::read::computed;
 
@@ -26,6 +27,16 @@ const BYTES_KEPT: usize = 64 << 20;
 pub struct Results {
     kept: VecDeque<Past>,
     forgotten: usize,
+    /// Finds the answers that the session's caller has kept.
+    pub elsewhere: Option<Arc<Finder>>,
+}
+
+type Finder = dyn Fn(&str) -> Option<KeptAnswer> + Send + Sync;
+
+pub struct KeptAnswer {
+    /// Ours, which need not be the one that it was found by.
+    pub id: Option<String>,
+    pub table: Table,
 }
 
 struct Past {
@@ -65,7 +76,7 @@ fn new_id(at: Timestamp, committed: bool) -> String {
 }
 
 /// The point just after a statement, or just before it took effect.
-pub fn point_of(id: &str, before: bool) -> Option<Timestamp> {
+fn point_of(id: &str, before: bool) -> Option<Timestamp> {
     let (at, rest) = Uuid::try_parse(id).ok()?.as_u64_pair();
     Some(Timestamp(at.cast_signed().checked_sub(i64::from(before && rest & 1 == 1))?))
 }
@@ -117,6 +128,14 @@ impl Results {
         Some(self.kept.get(index?)?.id.clone())
     }
 
+    fn find_elsewhere(&self, id: &str) -> Option<KeptAnswer> {
+        self.elsewhere.as_ref()?(id)
+    }
+
+    pub fn point_of(&self, id: &str, before: bool) -> Option<Timestamp> {
+        point_of(self.find_elsewhere(id).and_then(|kept| kept.id).as_deref().unwrap_or(id), before)
+    }
+
     pub fn scan(&self, args: &[Argument]) -> Result<Relation> {
         let id = match args {
             [] => self.id(-1),
@@ -130,6 +149,9 @@ impl Results {
                 ));
             }
         };
+        if let Some(KeptAnswer { table, .. }) = id.as_ref().and_then(|id| self.find_elsewhere(id)) {
+            return Ok(relation(table.columns, table.batches));
+        }
         let past =
             self.kept.iter().find(|past| Some(&past.id) == id.as_ref()).ok_or_else(|| {
                 let problem =
@@ -144,10 +166,11 @@ impl Results {
                     "It failed, was not read to its end, or took more than {megabytes} MB."
                 )));
         }
-        let batches = rows.batches.clone();
-        let count = batches.iter().map(RecordBatch::num_rows).sum();
-        Ok(computed(past.columns.clone(), count, move || {
-            stream::iter(batches.clone()).map(Ok).boxed()
-        }))
+        Ok(relation(past.columns.clone(), rows.batches.clone()))
     }
+}
+
+fn relation(columns: Vec<Column>, batches: Vec<RecordBatch>) -> Relation {
+    let count = batches.iter().map(RecordBatch::num_rows).sum();
+    computed(columns, count, move || stream::iter(batches.clone()).map(Ok).boxed())
 }

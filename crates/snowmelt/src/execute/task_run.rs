@@ -56,7 +56,8 @@ impl Context {
         let parameters =
             parameters.map(|(name, text)| (name.clone(), OptionValue::Text(text.clone())));
         self.settings = self.settings.changed(&ParameterChange::Set(parameters.collect()))?;
-        let mut output = self.execute(&Source::new(&task.definition.body), Vec::new()).await?;
+        let body = Source::new(&task.definition.body);
+        let mut output = self.execute(&body, Default::default(), std::future::pending()).await?;
         while output.batches.try_next().await?.is_some() {}
         match self.transaction.take() {
             Some(_) => Err(Error::invalid("The task left a transaction open. It was rolled back.")),

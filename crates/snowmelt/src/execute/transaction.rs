@@ -183,6 +183,7 @@ impl Context {
         }
         let (mut edit, purged) = (self.database.edit().await, std::mem::take(&mut effects.purged));
         effects.apply(&mut edit)?;
+        let _shielded = self.shield.raise();
         self.commit(edit).await?;
         // The statement has succeeded, and a file that stays is not loaded again.
         for file in purged.iter().filter(|file| file.is_unchanged()) {

@@ -3,6 +3,7 @@
 //! Every stage and URL comes down to a local directory. What an object has taken in is part of the
 //! catalog, and commits with the rows, so a crash can neither lose a file nor load it twice.
 
+pub mod bounds;
 pub mod history;
 pub mod place;
 pub mod roots;

@@ -1,7 +1,7 @@
 //! A directory of files, read through object_store as a bucket would be.
 
 use std::fs::File;
-use std::io::{self, Read, Seek};
+use std::io::{self, BufRead, Read, Seek};
 use std::path::{Path, PathBuf};
 
 use futures::TryStreamExt;
@@ -15,6 +15,7 @@ use snowmelt_types::{Error, ErrorKind, Result, Timestamp};
 use tempfile::NamedTempFile;
 use xxhash_rust::xxh3::Xxh3;
 
+use super::bounds::Bounds;
 use super::{absent, blocking, failed};
 
 #[derive(Clone, Debug, Default)]
@@ -27,8 +28,8 @@ pub struct Place {
     pub key: String,
     pub in_bucket: String,
     pub is_internal: bool,
-    /// The database's own directory, without links. No other stage has its files.
-    pub database: PathBuf,
+    /// What a stage that is not internal can have.
+    pub bounds: Bounds,
     /// The prefix is the end of a path that the user wrote out, so some file must have it.
     pub is_written_out: bool,
     /// That path is a file's, and no other is meant.
@@ -119,7 +120,7 @@ impl Place {
 
     pub async fn find(&self, path: &str) -> Result<Option<StagedFile>> {
         let (key, Some(store)) = (relative(path)?, self.store()?) else { return Ok(None) };
-        let local = self.directory.join(path);
+        let local = self.checked(path)?;
         if self.is_reserved(&local) {
             return Ok(None);
         }
@@ -154,6 +155,7 @@ impl Place {
             return Ok(Vec::from_iter(self.find(&self.prefix).await?));
         }
         let parent = relative(self.prefix.rsplit_once('/').map_or("", |(parent, _)| parent))?;
+        self.checked(parent.as_ref())?;
         let Some(store) = self.store()? else { return Ok(Vec::new()) };
         let is_wanted = |key: &Key| {
             key.as_ref().strip_prefix(&self.prefix).is_some_and(|rest| {
@@ -164,7 +166,9 @@ impl Place {
         let listed = async {
             let top = store.list_with_delimiter(Some(&parent)).await?;
             let mut found = top.objects;
-            for directory in top.common_prefixes.iter().filter(|key| is_wanted(key)) {
+            let is_open = |key: &Key| !self.is_reserved(&self.directory.join(key.as_ref()));
+            for directory in top.common_prefixes.iter().filter(|key| is_wanted(key) && is_open(key))
+            {
                 found.extend(store.list(Some(directory)).try_collect::<Vec<_>>().await?);
             }
             Ok::<_, object_store::Error>(found)
@@ -176,9 +180,13 @@ impl Place {
         Ok(files.filter(|file| file.local.is_file() && !self.is_reserved(&file.local)).collect())
     }
 
+    fn checked(&self, path: &str) -> Result<PathBuf> {
+        let local = self.directory.join(path);
+        self.bounds.check(&local, &format!("{}{path}", self.name)).map(|()| local)
+    }
+
     fn is_reserved(&self, path: &Path) -> bool {
-        let real = || path.ancestors().find_map(|above| above.canonicalize().ok());
-        !self.is_internal && real().is_some_and(|real| real.starts_with(&self.database))
+        !self.is_internal && !self.bounds.admits(path)
     }
 
     /// The path of a file that is put here, for which the prefix is a directory.
@@ -191,7 +199,7 @@ impl Place {
 
     pub fn draft(&self, path: &str) -> Result<Draft> {
         relative(path)?;
-        if self.is_reserved(&self.directory.join(path)) {
+        if self.is_reserved(&self.checked(path)?) {
             return Err(Error::invalid(format!(
                 "'{}{path}' is in the database's own directory.",
                 self.name
@@ -292,6 +300,22 @@ impl Draft {
 
     pub fn unwritable(&self, cause: io::Error) -> Error {
         failed("write", self.target.display(), cause)
+    }
+
+    /// Whether the file that it would replace has the same bytes.
+    pub fn equals_target(&self) -> Result<bool> {
+        let hash = |path: &Path| {
+            let (mut file, mut hash) = (io::BufReader::new(File::open(path)?), Xxh3::new());
+            while let bytes @ [_, ..] = file.fill_buf()? {
+                hash.update(bytes);
+                let length = bytes.len();
+                file.consume(length);
+            }
+            Ok(hash.digest128())
+        };
+        let unreadable = |cause: io::Error| failed("read", self.target.display(), cause);
+        Ok(hash(self.temporary.path()).map_err(unreadable)?
+            == hash(&self.target).map_err(unreadable)?)
     }
 
     /// Makes it durable under its own name, and gives its size.

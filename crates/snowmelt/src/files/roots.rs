@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use snowmelt_types::{Error, Result};
 
+use super::bounds::Bounds;
 use super::place::Place;
 use super::{absent, blocking, failed};
 use crate::catalog::Id;
@@ -15,7 +16,7 @@ pub const FILE_SCHEME: &str = "file://";
 pub struct Roots {
     /// It has a directory for each internal stage and table stage, named by its id.
     internal: PathBuf,
-    database: PathBuf,
+    pub bounds: Bounds,
     /// The URLs that stand for directories, without a closing slash.
     mapped: Vec<(String, PathBuf)>,
 }
@@ -41,7 +42,11 @@ fn normal(url: &str) -> String {
 }
 
 impl Roots {
-    pub fn new(database: &Path, mapped: Vec<(String, PathBuf)>) -> Result<Self> {
+    pub fn new(
+        database: &Path,
+        mapped: Vec<(String, PathBuf)>,
+        allowed: Option<Vec<PathBuf>>,
+    ) -> Result<Self> {
         let absolute = |path: &Path| {
             std::path::absolute(path).map_err(|cause| failed("find", path.display(), cause))
         };
@@ -51,10 +56,21 @@ impl Roots {
             }
             _ => Ok((normal(&url), absolute(&directory)?)),
         };
-        let mapped = mapped.into_iter().map(checked).collect::<Result<_>>()?;
-        let database =
-            database.canonicalize().map_err(|cause| failed("find", database.display(), cause))?;
-        Ok(Self { internal: database.join("stages"), database, mapped })
+        let mapped: Vec<_> = mapped.into_iter().map(checked).collect::<Result<_>>()?;
+        let existing = |path: PathBuf| {
+            path.canonicalize().map_err(|cause| failed("find", path.display(), cause))
+        };
+        let with_mapped = |allowed: Vec<PathBuf>| {
+            let mapped = mapped.iter().map(|(_, directory)| Ok(directory.clone()));
+            allowed.into_iter().map(existing).chain(mapped).collect::<Result<_>>()
+        };
+        let allowed = allowed.map(with_mapped).transpose()?;
+        let database = existing(database.into())?;
+        Ok(Self {
+            internal: database.join("stages"),
+            bounds: Bounds::new(database, allowed),
+            mapped,
+        })
     }
 
     /// The files of a stage or a table, or without one the user's. `name` is how users see it.
@@ -72,8 +88,9 @@ impl Roots {
     /// The directory that a stage's URL names. A local one is absolute.
     pub fn directory(&self, url: &str) -> Result<Place> {
         let (url, (scheme, path)) = (normal(url), split_url(url));
-        let outside = Place { database: self.database.clone(), ..Place::default() };
+        let outside = Place { bounds: self.bounds.clone(), ..Place::default() };
         if scheme == "file" {
+            self.bounds.check(Path::new(path), &url)?;
             let directory = Path::new(path).canonicalize().unwrap_or_else(|_| path.into());
             let key =
                 format!("{FILE_SCHEME}{}/", directory.to_string_lossy().trim_end_matches('/'));
@@ -90,6 +107,7 @@ impl Roots {
             ))
         })?;
         super::place::relative(rest)?;
+        self.bounds.check(&directory.join(rest), &url)?;
         Ok(Place {
             directory: directory.join(rest),
             name: format!("{url}/"),

@@ -18,6 +18,7 @@ use snowmelt_sql::statement::{FileStatement, FormatChoice, Location, ObjectKind,
 use snowmelt_types::{OptionValue, Result};
 
 pub use self::load::status_word;
+pub use self::transfer::PendingPut;
 use super::Context;
 use crate::catalog::{Catalog, Format, Kind, Object, Stage, wrong_kind};
 use crate::database::Database;
@@ -68,7 +69,8 @@ impl Context {
         let in_home = path.strip_prefix("~/").zip(std::env::home_dir());
         let path =
             in_home.map_or_else(|| self.base_directory.join(path), |(it, home)| home.join(it));
-        std::path::absolute(&path).map_err(|cause| failed("find", written, cause))
+        let path = std::path::absolute(&path).map_err(|cause| failed("find", written, cause))?;
+        self.database.roots.bounds.check(&path, written).map(|()| path)
     }
 
     /// The same URL, or for a local one the same from any directory.

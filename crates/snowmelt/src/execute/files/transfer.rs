@@ -12,6 +12,7 @@ use snowmelt_types::{Error, ErrorKind, Result};
 
 use crate::execute::Context;
 use crate::files::place::{Draft, Place, StagedFile, whole_match};
+use crate::files::roots::split_url;
 use crate::files::{blocking, failed};
 use crate::output::{Listing, Output};
 
@@ -92,17 +93,65 @@ fn upload(path: &Path, place: &Place, put: &Put) -> Result<Upload> {
     Ok(upload)
 }
 
+/// A PUT whose files are on the caller's machine.
+#[derive(Clone, Debug)]
+pub struct PendingPut {
+    pub put: Put,
+    place: Place,
+}
+
+impl PendingPut {
+    pub fn path(&self) -> &str {
+        split_url(&self.put.path).1
+    }
+
+    pub fn store(&self, name: &str, mut contents: impl Read) -> Result<()> {
+        let target = self.place.inside(name);
+        let draft = self.place.draft(&target)?;
+        io::copy(&mut contents, &mut draft.file()?).map_err(|cause| draft.unwritable(cause))?;
+        match self.put.overwrites || !self.place.directory.join(&target).exists() {
+            true => draft.publish().map(drop),
+            false if draft.equals_target()? => Ok(()),
+            false => {
+                let problem = format!("Another file is staged as '{}{target}'.", self.place.name);
+                Err(Error::new(ErrorKind::AlreadyExists, problem)
+                    .with_hint("OVERWRITE = TRUE replaces it."))
+            }
+        }
+    }
+}
+
 impl Context {
+    pub(in crate::execute) fn leave_put_to_caller(&mut self, put: &Put) -> Result<Output> {
+        let place = self.source(&self.state()?.catalog, &put.location)?.place;
+        self.pending_put = Some(PendingPut { put: put.clone(), place });
+        Output::status("The files are awaited.")
+    }
+
+    /// The path would be taken for one on this machine.
+    fn check_local(&self, what: &str) -> Result<()> {
+        if self.is_remote {
+            Err(Error::unsupported(format!("{what} from a driver")))
+        } else {
+            Ok(())
+        }
+    }
+
     async fn staged_files(&self, files: &Files) -> Result<Vec<StagedFile>> {
         let place = self.source(&self.state()?.catalog, &files.location)?.place;
         place.chosen(files).await
     }
 
     pub(super) async fn put(&self, put: &Put) -> Result<Output> {
+        self.check_local("PUT within a block")?;
         let place = self.source(&self.state()?.catalog, &put.location)?.place;
         let (path, put) = (self.local_path(&put.path)?, put.clone());
-        let upload_all =
-            move || local_files(&path)?.iter().map(|it| upload(it, &place, &put)).collect();
+        let bounds = self.database.roots.bounds.clone();
+        let upload_all = move || {
+            let files = local_files(&path)?;
+            files.iter().try_for_each(|it| bounds.check(it, &it.to_string_lossy()))?;
+            files.iter().map(|it| upload(it, &place, &put)).collect()
+        };
         let uploads: Vec<Upload> = blocking(upload_all).await?;
         let skipped = "A file of this name is staged already. OVERWRITE = TRUE replaces it.";
         Listing::of(&uploads)
@@ -118,6 +167,7 @@ impl Context {
     }
 
     pub(super) async fn get(&self, files: &Files, directory: &str) -> Result<Output> {
+        self.check_local("GET")?;
         let (files, directory) = (self.staged_files(files).await?, self.local_path(directory)?);
         let own_name =
             |file: &StagedFile| file.path.rsplit('/').next().unwrap_or_default().to_owned();
