@@ -1,9 +1,11 @@
 //! The command line's grammar. The doc comments here are the text of `--help`.
 
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
 use clap::{ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand, value_parser};
+use tracing_subscriber::filter::LevelFilter;
 
 use crate::output::Format;
 use crate::quantity;
@@ -27,6 +29,8 @@ pub enum Command {
     Shell(ShellArguments),
     /// Refresh dynamic tables now, and print what was done
     Refresh(RefreshArguments),
+    /// Serve Snowflake's drivers and SQL API, and a console, while the scheduler runs
+    Serve(ServeArguments),
 }
 
 #[derive(Args)]
@@ -65,8 +69,15 @@ pub struct RefreshArguments {
     #[arg(value_name = "NAME", required = true)]
     pub names: Vec<String>,
     /// The database directory, which must exist
-    #[arg(long, value_name = "DIR")]
-    pub db: PathBuf,
+    #[arg(long, value_name = "DIR", required_unless_present = "url")]
+    pub db: Option<PathBuf>,
+    /// A server to ask instead, whose password is in SNOWMELT_PASSWORD
+    #[arg(long, value_name = "URL", value_parser = url)]
+    #[arg(conflicts_with_all = ["db", "lock_timeout", "EngineArguments"])]
+    pub url: Option<String>,
+    /// The certificate authority to trust for https [default: the system's]
+    #[arg(long, value_name = "FILE", conflicts_with = "db")]
+    pub ca_cert: Option<PathBuf>,
     /// How long to wait while another process holds the database, such as 30s
     #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = quantity::duration)]
     pub lock_timeout: Duration,
@@ -75,7 +86,64 @@ pub struct RefreshArguments {
 }
 
 #[derive(Args)]
+#[command(
+    after_help = "The user is admin. The password comes from SNOWMELT_PASSWORD, or is generated."
+)]
+pub struct ServeArguments {
+    /// The database directory, created if need be
+    #[arg(long, value_name = "DIR")]
+    pub db: PathBuf,
+    /// The address and port to listen on
+    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:8085", value_parser = address)]
+    pub listen: SocketAddr,
+    /// Also take https, with a certificate authority that is generated once
+    #[arg(long)]
+    pub tls: bool,
+    /// Also take https, with this certificate chain in PEM
+    #[arg(long, value_name = "FILE", requires = "tls_key")]
+    pub tls_cert: Option<PathBuf>,
+    /// The certificate's private key, in PEM
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    pub tls_key: Option<PathBuf>,
+    /// A name or address that clients reach the server by; may be repeated
+    #[arg(long, value_name = "NAME")]
+    pub host_name: Vec<String>,
+    /// Let other machines connect without TLS
+    #[arg(long)]
+    pub allow_plain_http: bool,
+    /// A directory whose files SQL may read and write; may be repeated [default: none]
+    #[arg(long, value_name = "DIR")]
+    pub allow_dir: Vec<PathBuf>,
+    /// The largest request, after decompression
+    #[arg(long, value_name = "SIZE", default_value = "64MiB", value_parser = quantity::size)]
+    pub max_request: usize,
+    /// The largest file that a PUT can send
+    #[arg(long, value_name = "SIZE", default_value = "1GiB", value_parser = quantity::size)]
+    pub max_upload: usize,
+    /// The memory for all kept results, and so the largest result
+    #[arg(long, value_name = "SIZE", default_value = "1GiB", value_parser = quantity::size)]
+    pub max_results: usize,
+    /// The most connections at once
+    #[arg(long, value_name = "N", default_value_t = 512, value_parser = value_parser!(u32).range(1..=1_000_000))]
+    pub max_connections: u32,
+    /// off, error, warn, info, or debug for each request and statement
+    #[arg(long, value_name = "LEVEL", default_value = "info")]
+    pub log_level: LevelFilter,
+    #[command(flatten)]
+    pub engine: EngineArguments,
+}
+
+#[derive(Args)]
 pub struct CommonArguments {
+    #[command(flatten)]
+    pub engine: EngineArguments,
+    /// How answers are printed
+    #[arg(long, value_enum, default_value_t = Format::Table)]
+    pub format: Format,
+}
+
+#[derive(Args)]
+pub struct EngineArguments {
     /// Use a simulated clock that starts here, such as 2030-01-07T00:00:00Z
     #[arg(long, value_name = "TIMESTAMP", value_parser = quantity::timestamp)]
     pub clock: Option<SystemTime>,
@@ -88,9 +156,17 @@ pub struct CommonArguments {
     /// A directory that stands for a cloud URL, such as s3://bucket/raw=./raw; may be repeated
     #[arg(long, value_name = "URL=DIR", value_parser = mapping)]
     pub map_url: Vec<(String, PathBuf)>,
-    /// How answers are printed
-    #[arg(long, value_enum, default_value_t = Format::Table)]
-    pub format: Format,
+}
+
+fn address(text: &str) -> Result<SocketAddr, &'static str> {
+    let text =
+        text.strip_prefix("localhost:").map_or(text.into(), |port| format!("127.0.0.1:{port}"));
+    text.parse().map_err(|_| "expected an address and a port, such as 127.0.0.1:8085")
+}
+
+fn url(text: &str) -> Result<String, &'static str> {
+    let has_scheme = text.starts_with("http://") || text.starts_with("https://");
+    has_scheme.then(|| text.into()).ok_or("expected a URL such as http://127.0.0.1:8085")
 }
 
 /// A URL may hold `=`, as partitions do, so the last one divides.

@@ -4,10 +4,23 @@ use std::path::Path;
 
 use snowmelt::{Engine, EngineBuilder};
 
-use crate::arguments::CommonArguments;
+use crate::arguments::EngineArguments;
 use crate::failure::Stop;
 
-pub fn builder(command: &str, directory: Option<&Path>, flags: &CommonArguments) -> EngineBuilder {
+const SERVING: &str = "serve at ";
+
+/// What a server calls its command, so that whoever finds the database locked learns its URL.
+pub fn serving(url: &str) -> String {
+    format!("{SERVING}{url}")
+}
+
+/// The URL of the server that holds a database, if one does.
+pub fn server_url(locked: &snowmelt::Error) -> Option<&str> {
+    let (_, holder) = locked.message().rsplit_once("' is in use by ")?;
+    holder.strip_prefix("snowmelt ")?.strip_prefix(SERVING)?.split(' ').next()
+}
+
+pub fn builder(command: &str, directory: Option<&Path>, flags: &EngineArguments) -> EngineBuilder {
     let mut builder = Engine::builder().process_name(format!("snowmelt {command}"));
     if let Some(directory) = directory {
         builder = builder.directory(directory);

@@ -58,6 +58,12 @@ impl From<snowmelt::Error> for Failure {
     }
 }
 
+impl From<snowmelt_server::Failure> for Failure {
+    fn from(failure: snowmelt_server::Failure) -> Self {
+        Self::new(&failure.code, &failure.sql_state, &failure.message)
+    }
+}
+
 impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "error {} ({}): {}", self.code, self.sqlstate, self.message)?;
@@ -112,6 +118,12 @@ impl Stop {
 impl From<snowmelt::Error> for Stop {
     fn from(error: snowmelt::Error) -> Self {
         Self::Fatal(Failure::from(error).to_string())
+    }
+}
+
+impl From<snowmelt_server::Failure> for Stop {
+    fn from(failure: snowmelt_server::Failure) -> Self {
+        Self::fatal(failure.message)
     }
 }
 

@@ -38,6 +38,23 @@ impl Interrupts {
         Ok(interrupts)
     }
 
+    /// From now on, SIGTERM counts as a first Ctrl-C.
+    pub fn include_termination(&self) -> Result<(), Stop> {
+        #[cfg(unix)]
+        {
+            let mut signals = signal::unix::signal(signal::unix::SignalKind::terminate())
+                .map_err(|cause| Stop::fatal(format!("Cannot listen for SIGTERM: {cause}")))?;
+            let pending = self.pending.clone();
+            tokio::spawn(async move { signals.recv().await.map(|()| pending.send_replace(true)) });
+        }
+        Ok(())
+    }
+
+    /// Ends at the next Ctrl-C, or at once if one is unanswered.
+    pub async fn next(&self) {
+        let _ = self.allow(std::future::pending::<()>()).await;
+    }
+
     /// Awaits `work`, or drops it on Ctrl-C, which is how the library cancels.
     pub async fn allow<T>(&self, work: impl Future<Output = T>) -> Result<T, Stop> {
         let mut pending = self.pending.subscribe();

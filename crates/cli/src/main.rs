@@ -19,7 +19,8 @@ mod statements;
 use std::io;
 use std::process::ExitCode;
 
-use tracing_subscriber::filter::LevelFilter;
+use tracing_subscriber::filter::{LevelFilter, Targets};
+use tracing_subscriber::prelude::*;
 
 use crate::arguments::Command;
 use crate::failure::Stop;
@@ -30,11 +31,20 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
     let command = arguments::parse();
+    let level = match &command {
+        Command::Serve(arguments) => arguments.log_level,
+        _ => LevelFilter::WARN,
+    };
+    // The libraries beneath us say a great deal that means nothing to a user.
+    let targets =
+        Targets::new().with_target("snowmelt", level).with_default(level.min(LevelFilter::WARN));
     tracing_subscriber::fmt()
         .with_writer(io::stderr)
-        .with_max_level(LevelFilter::WARN)
+        .with_max_level(level)
         .with_target(false)
         .log_internal_errors(false)
+        .finish()
+        .with(targets)
         .init();
     start(command).map_or_else(Stop::report, |()| ExitCode::SUCCESS)
 }
@@ -47,6 +57,7 @@ fn start(command: Command) -> Result<(), Stop> {
         match command {
             Command::Run(arguments) => command::run(arguments, &interrupts).await,
             Command::Shell(arguments) => command::shell(arguments, &interrupts).await,
+            Command::Serve(arguments) => command::serve(arguments, &interrupts).await,
             Command::Refresh(arguments) => command::refresh(arguments, &interrupts).await,
         }
     })

@@ -10,7 +10,8 @@ use crate::source::Source;
 pub async fn run(arguments: RunArguments, interrupts: &Interrupts) -> Result<(), Stop> {
     let RunArguments { sources, db, common, keep_going, .. } = arguments;
     sources.iter().try_for_each(Source::check)?;
-    let builder = database::builder("run", db.as_deref(), &common).background_scheduler(false);
+    let builder =
+        database::builder("run", db.as_deref(), &common.engine).background_scheduler(false);
     let engine = interrupts.allow(builder.open()).await??;
     let outcome =
         Runner::new(&engine, common.format, interrupts).run_scripts(&sources, keep_going).await;

@@ -1,0 +1,118 @@
+//! Logging in and out.
+
+use std::sync::Arc;
+
+use axum::Extension;
+use axum::extract::{Request, State};
+use axum::http::{HeaderMap, header};
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+
+use super::answer::parameters;
+use super::sessions::Driver;
+use super::{LoggedIn, Reply, success, token};
+use crate::access::key_pair_refusal;
+use crate::context::{self, Names, Parameters, quoted};
+use crate::jobs::SessionAfter;
+use crate::net::{Peer, body, query_string};
+use crate::server::Shared;
+use crate::settings::{LOGIN_BYTES, SESSION_IDLE};
+
+const USER: &str = "admin";
+
+#[derive(Deserialize)]
+struct Body {
+    data: Credentials,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
+struct Credentials {
+    login_name: Option<String>,
+    password: Option<String>,
+    authenticator: Option<String>,
+    token: Option<String>,
+    session_parameters: Option<Map<String, Value>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Place {
+    database_name: Option<String>,
+    schema_name: Option<String>,
+    warehouse: Option<String>,
+    role_name: Option<String>,
+}
+
+/// A name arrives as the user typed it. One that SQL would need quotes for is taken as it is.
+fn as_typed(name: Option<String>) -> Option<String> {
+    let name = name.filter(|name| !name.is_empty())?;
+    let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_' || c == '$');
+    Some(match name.starts_with('"') {
+        true => name,
+        false => quoted(&if is_plain { name.to_ascii_uppercase() } else { name }),
+    })
+}
+
+fn driver(headers: &HeaderMap) -> Driver {
+    let agent = headers.get(header::USER_AGENT).and_then(|it| it.to_str().ok()).unwrap_or_default();
+    let python = agent.strip_prefix("PythonConnector/");
+    let major = python.and_then(|version| version.split('.').next()?.parse::<u32>().ok());
+    Driver { reads_arrow: python.is_some(), names_each_file: major.is_some_and(|it| it < 5) }
+}
+
+pub async fn log_in(
+    State(shared): State<Arc<Shared>>,
+    Extension(peer): Extension<Peer>,
+    request: Request,
+) -> Reply {
+    let (place, driver): (Place, _) = (query_string(request.uri())?, driver(request.headers()));
+    let Body { data } = body::json(request, LOGIN_BYTES).await?;
+    let credential = match data.authenticator.map(|it| it.to_ascii_uppercase()).as_deref() {
+        None | Some("" | "SNOWFLAKE") => data.password,
+        Some("PROGRAMMATIC_ACCESS_TOKEN" | "OAUTH") => data.token.or(data.password),
+        Some(_) => return Err(key_pair_refusal().into()),
+    };
+    // No password is empty, so a wrong user is refused just as a wrong password is.
+    let is_user =
+        data.login_name.is_none_or(|name| name.is_empty() || name.eq_ignore_ascii_case(USER));
+    shared.access.check(peer.address, &credential.filter(|_| is_user).unwrap_or_default()).await?;
+
+    let mut session = shared.jobs.session(&shared.engine);
+    session.leave_uploads_to_caller();
+    let names = Names {
+        database: as_typed(place.database_name),
+        schema: as_typed(place.schema_name),
+        warehouse: as_typed(place.warehouse),
+        role: as_typed(place.role_name),
+    };
+    context::enter(&mut session, names, &Parameters::new(data.session_parameters)).await?;
+    let after = SessionAfter::of(&session);
+    let token = shared.sessions.open(session, driver)?;
+    let status = &after.status;
+    tracing::info!(session = status.id, from = %peer.address, "logged in");
+    Ok(success(json!({
+        "token": token, "masterToken": token, "sessionId": status.id,
+        "validityInSeconds": SESSION_IDLE.as_secs(),
+        "masterValidityInSeconds": SESSION_IDLE.as_secs(),
+        "serverVersion": env!("CARGO_PKG_VERSION"),
+        "parameters": parameters(&after),
+        "sessionInfo": {
+            "databaseName": status.database, "schemaName": status.schema,
+            "warehouseName": status.warehouse, "roleName": status.role,
+        },
+    })))
+}
+
+pub async fn renew(LoggedIn(login): LoggedIn, headers: HeaderMap) -> Reply {
+    let (token, life) = (token(&headers), SESSION_IDLE.as_secs());
+    Ok(success(json!({
+        "sessionToken": token, "masterToken": token, "sessionId": login.id,
+        "validityInSecondsST": life, "validityInSecondsMT": life,
+    })))
+}
+
+pub async fn log_out(State(shared): State<Arc<Shared>>, _: LoggedIn, headers: HeaderMap) -> Reply {
+    shared.sessions.close(token(&headers));
+    Ok(success(Value::Null))
+}

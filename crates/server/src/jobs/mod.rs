@@ -1,0 +1,245 @@
+//! Statements that run apart from the requests that started them, and their results.
+//!
+//! A job has an id from its start. The engine gives its statement another at the end, which holds
+//! the time of its commit. A client gets the second unless it had to be answered early, and both
+//! lead to the job for as long as it is kept.
+
+mod kept;
+mod request_log;
+mod work;
+
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant, SystemTime};
+
+use axum::http::StatusCode;
+use futures::FutureExt;
+use parking_lot::Mutex;
+use snowmelt::{Answer, Engine, Session, SessionStatus, Upload};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, SetOnce};
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+use uuid::Uuid;
+
+use self::kept::Kept;
+pub use self::request_log::{Claim, RequestLog};
+pub use self::work::Work;
+use crate::access::secret;
+use crate::failure::{Failure, Result};
+use crate::metrics::StatementCounts;
+use crate::settings::{GRACE, MAX_RUNNING};
+use crate::wire::{Pages, Style};
+
+pub type SharedSession = Arc<tokio::sync::Mutex<Session>>;
+
+pub struct Job {
+    pub id: String,
+    pub created: SystemTime,
+    pub style: Style,
+    /// Drivers fetch the pages of a result with this alone.
+    pub page_key: String,
+    pub cancel: CancellationToken,
+    /// Whether a client was told to come back for the result.
+    is_promised: AtomicBool,
+    ended: SetOnce<Ended>,
+}
+
+pub struct Ended {
+    /// The engine's, if it ran a statement.
+    pub query_id: Option<String>,
+    pub outcome: Result<Outcome>,
+    /// As the statement left the session.
+    pub session: Option<SessionAfter>,
+}
+
+#[derive(Clone)]
+pub struct SessionAfter {
+    pub status: SessionStatus,
+    pub autocommit: bool,
+    pub allows_arrow: bool,
+}
+
+impl SessionAfter {
+    pub fn of(session: &Session) -> Self {
+        let is =
+            |name, value| session.parameter(name).is_some_and(|it| it.eq_ignore_ascii_case(value));
+        Self {
+            status: session.status(),
+            autocommit: is("AUTOCOMMIT", "true"),
+            allows_arrow: !is("PYTHON_CONNECTOR_QUERY_RESULT_FORMAT", "JSON"),
+        }
+    }
+}
+
+pub enum Outcome {
+    Rows(Pages),
+    /// A PUT, whose files the client is yet to send.
+    Upload(Upload),
+    Several(Vec<Child>),
+}
+
+/// One of several statements. Its result is kept under its own id.
+pub struct Child {
+    pub id: String,
+    pub kind: snowmelt::StatementKind,
+}
+
+impl Job {
+    pub fn new(style: Style, cancel: CancellationToken) -> Arc<Self> {
+        // As a point in history this lies in the far future, so it can never be taken for one.
+        let (high, low) = Uuid::new_v4().as_u64_pair();
+        let id = Uuid::from_u64_pair(high >> 4 | 7 << 60, low).to_string();
+        Self::with_id(id, style, cancel)
+    }
+
+    fn with_id(id: String, style: Style, cancel: CancellationToken) -> Arc<Self> {
+        let (is_promised, ended) = Default::default();
+        let (created, page_key) = (SystemTime::now(), secret());
+        Arc::new(Self { id, created, style, page_key, cancel, is_promised, ended })
+    }
+
+    pub fn ended(&self) -> Option<&Ended> {
+        self.ended.get()
+    }
+
+    /// `None` means that the client is to be given the job's id, and to ask again.
+    pub async fn wait(&self, patience: Duration) -> Option<&Ended> {
+        let ended = match patience {
+            Duration::ZERO => None,
+            _ => timeout(patience, self.ended.wait()).await.ok(),
+        };
+        self.is_promised.fetch_or(ended.is_none(), Ordering::Relaxed);
+        ended
+    }
+
+    pub fn promise(&self) {
+        self.is_promised.store(true, Ordering::Relaxed);
+    }
+
+    /// Ends a job that was never started.
+    pub fn refuse(&self, refusal: Failure) {
+        let _ = self.ended.set(Ended { query_id: None, outcome: Err(refusal), session: None });
+    }
+
+    pub fn pages(&self) -> Option<&Pages> {
+        match &self.ended()?.outcome {
+            Ok(Outcome::Rows(pages)) => Some(pages),
+            _ => None,
+        }
+    }
+}
+
+pub struct Jobs {
+    kept: Mutex<Kept>,
+    places: Arc<Semaphore>,
+    is_stopping: AtomicBool,
+    cancel_all: CancellationToken,
+    pub counts: StatementCounts,
+}
+
+/// The right to start a job.
+pub struct Place(OwnedSemaphorePermit);
+
+impl Jobs {
+    pub fn new(result_bytes: usize) -> Self {
+        let (kept, places) = (Kept::new(result_bytes).into(), Semaphore::new(MAX_RUNNING).into());
+        let (is_stopping, cancel_all, counts) = Default::default();
+        Self { kept, places, is_stopping, cancel_all, counts }
+    }
+
+    /// A session in which RESULT_SCAN and time travel know the ids of all kept jobs.
+    pub fn session(self: &Arc<Self>, engine: &Engine) -> Session {
+        let (mut session, jobs) = (engine.session(), Arc::downgrade(self));
+        session.find_answers_with(move |id| -> Option<Answer> {
+            Some(jobs.upgrade()?.find(id).ok()?.pages()?.answer.clone())
+        });
+        session
+    }
+
+    pub fn find(&self, id: &str) -> Result<Arc<Job>> {
+        self.kept.lock().find(id).ok_or_else(|| {
+            Failure::not_found(format!(
+                "Statement {id} is unknown, or its result is no longer kept."
+            ))
+        })
+    }
+
+    /// The job that a request started when it was first sent.
+    pub fn find_resent(&self, id: &str) -> Result<Arc<Job>> {
+        self.kept.lock().find(id).ok_or_else(|| Failure::already_taken("earlier"))
+    }
+
+    pub fn place(&self) -> Result<Place> {
+        if self.is_stopping.load(Ordering::Relaxed) {
+            let refusal = Failure::busy("The server is stopping.");
+            return Err(refusal.with_status(StatusCode::SERVICE_UNAVAILABLE));
+        }
+        self.places.clone().try_acquire_owned().map(Place).map_err(|_| {
+            Failure::busy(format!(
+                "The server has its limit of {MAX_RUNNING} statements under way."
+            ))
+        })
+    }
+
+    /// The jobs of one session run in the order of these calls.
+    pub fn start(
+        self: &Arc<Self>,
+        place: Place,
+        job: Arc<Job>,
+        session: SharedSession,
+        work: Work,
+    ) {
+        self.kept.lock().begin(&job);
+        let turn = tokio::task::unconstrained(session.lock_owned());
+        let mut turn = Box::pin(futures::future::maybe_done(turn));
+        // One poll takes a place in the lock's queue.
+        turn.as_mut().now_or_never();
+        let turn = async move {
+            turn.as_mut().await;
+            turn.as_mut().take_output()
+        };
+        let (jobs, start) = (self.clone(), Instant::now());
+        tokio::spawn(async move {
+            let run = AssertUnwindSafe(work.run(&jobs, &job, turn)).catch_unwind();
+            let (ended, bytes) = run.await.unwrap_or_else(|_| {
+                let outcome = Err(Failure::internal("Internal error: the statement panicked."));
+                (Ended { query_id: None, outcome, session: None }, 0)
+            });
+            let code = ended.outcome.as_ref().err().map(|failure| &*failure.code);
+            jobs.counts.note(code.is_none(), start.elapsed());
+            let id = ended.query_id.as_ref().unwrap_or(&job.id);
+            tracing::debug!(%id, error = code, took = ?start.elapsed(), "statement");
+            jobs.kept.lock().end(&job, ended, bytes);
+            drop(place.0);
+        });
+    }
+
+    /// Ends when the server gives up on what is under way.
+    pub async fn given_up(&self) -> Failure {
+        self.cancel_all.cancelled().await;
+        let message = "The statement was cancelled, as the server is stopping.".into();
+        Failure { message, ..Failure::cancelled() }
+    }
+
+    pub fn running(&self) -> usize {
+        MAX_RUNNING - self.places.available_permits()
+    }
+
+    pub fn kept_bytes(&self) -> usize {
+        self.kept.lock().bytes()
+    }
+
+    pub fn forget_expired(&self) {
+        self.kept.lock().forget_expired();
+    }
+
+    pub async fn stop(&self) {
+        self.is_stopping.store(true, Ordering::Relaxed);
+        let all_places = || timeout(GRACE, self.places.acquire_many(MAX_RUNNING as u32));
+        if all_places().await.is_err() {
+            self.cancel_all.cancel();
+            let _ = all_places().await;
+        }
+    }
+}

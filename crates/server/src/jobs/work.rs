@@ -1,0 +1,227 @@
+//! What a job does: it waits for its session, runs its statements, and gathers their rows.
+
+use std::time::Duration;
+
+use axum::http::StatusCode;
+use snowmelt::arrow::array::{ArrayRef, RecordBatch, UInt32Array};
+use snowmelt::arrow::compute::take;
+use snowmelt::{Rows, Script, Session, Statement, StatementKind};
+use tokio::sync::OwnedMutexGuard;
+use tokio::time::{Instant, sleep_until};
+
+use super::{Child, Ended, Job, Jobs, Outcome, SessionAfter};
+use crate::context::Parameters;
+use crate::failure::{Failure, Result};
+use crate::wire::Pages;
+
+pub struct Work {
+    pub text: String,
+    pub values: Option<RecordBatch>,
+    /// How many statements the text is said to have, or 0 for any number. Otherwise the session says.
+    pub count: Option<u64>,
+    pub timeout: Option<Duration>,
+    pub only_describes: bool,
+    /// Asked for this statement alone.
+    pub parameters: Parameters,
+    pub ends_session: bool,
+}
+
+type Turn = OwnedMutexGuard<Session>;
+
+/// A job under way.
+struct Run<'a> {
+    jobs: &'a Jobs,
+    job: &'a Job,
+    deadline: Option<(Instant, Duration)>,
+    query_id: Option<String>,
+    session: Option<SessionAfter>,
+    /// For the result in hand. It goes back unless it is taken.
+    reserved: usize,
+}
+
+impl Work {
+    /// Also gives the bytes that are reserved for the result.
+    pub(super) async fn run(
+        self,
+        jobs: &Jobs,
+        job: &Job,
+        turn: impl Future<Output = Option<Turn>>,
+    ) -> (Ended, usize) {
+        let deadline = self.timeout.and_then(|it| Some((Instant::now().checked_add(it)?, it)));
+        let mut run = Run { jobs, job, deadline, query_id: None, session: None, reserved: 0 };
+        let outcome = run.all(self, turn).await;
+        let bytes = if outcome.is_ok() { std::mem::take(&mut run.reserved) } else { 0 };
+        (Ended { query_id: run.query_id.take(), outcome, session: run.session.take() }, bytes)
+    }
+
+    fn statements(&self, session: &Session) -> Result<Vec<Statement>> {
+        let changes = self.parameters.changes(session);
+        if let Some((name, _)) = changes.iter().find(|(name, _)| {
+            !name.ends_with("_TAG")
+                && !name.ends_with("_RESULT_FORMAT")
+                && !name.starts_with("CLIENT_")
+        }) {
+            return Err(Failure::unsupported(format!(
+                "{name} for one statement. Use ALTER SESSION"
+            )));
+        }
+        let count = self.count.or_else(|| session.parameter("MULTI_STATEMENT_COUNT")?.parse().ok());
+        let mut script = Script::new();
+        script.push(&self.text);
+        let statements = Vec::from_iter(std::iter::from_fn(|| script.finish()));
+        match (statements.len() as u64, count.unwrap_or(1)) {
+            (0, _) => Err(Failure::of_statement("000900", "42601", "Empty SQL statement.")),
+            (found, wanted) if wanted != 0 && found != wanted => {
+                let problem = format!(
+                    "Actual statement count {found} did not match the desired statement count \
+                     {wanted}. Hint: Set MULTI_STATEMENT_COUNT to the number, or to 0 for any."
+                );
+                Err(Failure::of_statement("000008", "0A000", problem))
+            }
+            (2.., _) if self.values.is_some() || self.only_describes => Err(Failure::unsupported(
+                "binding values to several statements, or describing them",
+            )),
+            _ => Ok(statements),
+        }
+    }
+
+    fn check_ending(&self, session: &Session) -> Result<()> {
+        if self.ends_session && session.status().is_in_transaction {
+            let problem = "The request left a transaction open, which was rolled back. \
+                           Hint: Send COMMIT in the same request.";
+            return Err(Failure::of_statement("000625", "25000", problem));
+        }
+        Ok(())
+    }
+}
+
+impl<'a> Run<'a> {
+    async fn all(
+        &mut self,
+        work: Work,
+        turn: impl Future<Output = Option<Turn>>,
+    ) -> Result<Outcome> {
+        let mut session = tokio::select! {
+            biased;
+            stopped = self.stopped() => return Err(stopped),
+            turn = turn => turn.ok_or_else(|| Failure::internal("The session is gone."))?,
+        };
+        let mut statements = work.statements(&session)?;
+        if statements.len() > 1 {
+            let outcome = self.several(&mut session, statements).await?;
+            return work.check_ending(&session).map(|()| outcome);
+        }
+        let statement =
+            work.values.iter().cloned().fold(statements.remove(0), Statement::bind_rows);
+        let rows = match work.only_describes {
+            true => session.describe(statement).await?,
+            false => self.begin(&mut session, statement).await?,
+        };
+        work.check_ending(&session)?;
+        // A query needs its session no longer, so the next can run beside it.
+        drop(session);
+        self.gather(rows).await
+    }
+
+    async fn several(&mut self, session: &mut Session, all: Vec<Statement>) -> Result<Outcome> {
+        let mut children = Vec::new();
+        for (statement, number) in all.into_iter().zip(1..) {
+            let child = self.child(session, statement).await.map_err(|failure| Failure {
+                message: format!("Statement {number} failed: {}", failure.message),
+                ..failure
+            });
+            children.push(child?);
+        }
+        Ok(Outcome::Several(children))
+    }
+
+    async fn child(&mut self, session: &mut Session, statement: Statement) -> Result<Child> {
+        let rows = self.begin(session, statement).await?;
+        if rows.upload().is_some() {
+            return Err(Failure::unsupported("PUT as one of several statements"));
+        }
+        let (kind, outcome) = (rows.kind(), Ok(self.gather(rows).await?));
+        let id = self.query_id.take().ok_or_else(|| Failure::internal("A statement has no id."))?;
+        let child = Job::with_id(id.clone(), self.job.style, Default::default());
+        child.promise();
+        let ended = Ended { query_id: None, outcome, session: self.session.clone() };
+        let mut kept = self.jobs.kept.lock();
+        kept.begin(&child);
+        kept.end(&child, ended, std::mem::take(&mut self.reserved));
+        Ok(Child { id, kind })
+    }
+
+    async fn begin(&mut self, session: &mut Session, statement: Statement) -> Result<Rows> {
+        let (stopped, mut reason) = (self.stopped(), None);
+        let rows = session.query_until(statement, async { reason = Some(stopped.await) }).await;
+        let after = SessionAfter::of(session);
+        self.query_id.clone_from(&after.status.last_query_id);
+        self.session = Some(after);
+        rows.map_err(|error| reason.unwrap_or_else(|| error.into()))
+    }
+
+    async fn gather(&mut self, rows: Rows) -> Result<Outcome> {
+        if let Some(upload) = rows.upload() {
+            return Ok(Outcome::Upload(upload.clone()));
+        }
+        // Any other statement has had its effect, and so must not be said to have failed.
+        let (is_query, stopped) = (rows.kind() == StatementKind::Query, self.stopped());
+        let answer = rows.into_answer_with(|batch| {
+            let batch = compact(batch)?;
+            let (bytes, mut kept) = (batch.get_array_memory_size(), self.jobs.kept.lock());
+            if is_query {
+                kept.reserve(bytes)?
+            } else {
+                kept.reserve_anyway(bytes)
+            }
+            self.reserved += bytes;
+            Ok::<_, Failure>(batch)
+        });
+        tokio::select! {
+            biased;
+            stopped = stopped, if is_query => Err(stopped),
+            answer = answer => Ok(Outcome::Rows(Pages::new(answer?))),
+        }
+    }
+
+    fn stopped(&self) -> impl Future<Output = Failure> + use<'a> {
+        let Self { jobs, job, deadline, .. } = *self;
+        let timed_out = async move {
+            let Some((at, timeout)) = deadline else { return std::future::pending().await };
+            sleep_until(at).await;
+            let problem = format!(
+                "The statement reached its timeout of {} second(s), and was cancelled.",
+                timeout.as_secs()
+            );
+            Failure { message: problem, ..Failure::cancelled() }
+                .with_status(StatusCode::REQUEST_TIMEOUT)
+        };
+        async move {
+            tokio::select! {
+                () = job.cancel.cancelled() => Failure::cancelled(),
+                failure = jobs.given_up() => failure,
+                failure = timed_out => failure,
+            }
+        }
+    }
+}
+
+impl Drop for Run<'_> {
+    fn drop(&mut self) {
+        self.jobs.kept.lock().release(self.reserved);
+    }
+}
+
+/// A few rows may be a slice of a large block, all of which they would keep in memory.
+fn compact(batch: RecordBatch) -> Result<RecordBatch> {
+    const SLACK_BYTES: usize = 1 << 10;
+    let column = |column: &ArrayRef| {
+        let used = column.to_data().get_slice_memory_size()?;
+        if column.get_array_memory_size() <= used + used / 4 + SLACK_BYTES {
+            return Ok(column.clone());
+        }
+        take(column, &UInt32Array::from_iter_values(0..column.len() as u32), None)
+    };
+    let columns = batch.columns().iter().map(column).collect::<Result<_, _>>()?;
+    Ok(RecordBatch::try_new(batch.schema(), columns)?)
+}
