@@ -122,6 +122,11 @@ impl Dataflow {
         self.crew.is_running()
     }
 
+    /// Shows the bytes of state held, even while the dataflow works.
+    pub fn gauge(&self) -> Gauge {
+        self.gauge.clone()
+    }
+
     /// The most bytes of state held at once since the last call.
     pub fn take_peak_bytes(&self) -> usize {
         self.gauge.take_peak()

@@ -22,6 +22,7 @@ mod tests;
 mod worker;
 
 pub use changes::{Change, Changes, IdentifiedRows};
+pub use data::Gauge;
 pub use dataflow::{Dataflow, Outcome, SavedState};
 pub use plan::{Plan, Source, SourceTable};
 pub use pool::Pool;

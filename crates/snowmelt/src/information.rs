@@ -36,6 +36,7 @@ pub fn table_function(
         "CURRENT_TASK_GRAPHS" => listings::current_graphs,
         "COMPLETE_TASK_GRAPHS" => listings::complete_graphs,
         "COPY_HISTORY" => crate::files::history::function,
+        "PIPELINE_GRAPH" => crate::pipeline::function,
         "GENERATOR" => generator,
         _ => return Err(Error::unsupported(format_args!("the table function {name}"))),
     };

@@ -43,6 +43,7 @@ mod information;
 mod locks;
 mod maintenance;
 mod output;
+mod pipeline;
 mod read;
 mod schedule;
 mod tasks;

@@ -7,6 +7,7 @@
 pub mod bind;
 mod column_type;
 mod duration;
+pub mod mentions;
 pub mod names;
 mod nesting;
 pub mod overload;

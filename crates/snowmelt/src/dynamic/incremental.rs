@@ -75,6 +75,7 @@ impl Running {
     async fn rebuild(job: &Job, maintenance: &Maintenance, work: &mut Work) -> Result<Self> {
         work.rebuilt = true;
         let mut dataflow = Dataflow::start(&job.database.pool, maintenance.plan.clone()).await?;
+        job.database.refresher.watch(job.object.id, dataflow.gauge());
         for feed in &maintenance.feeds {
             let mut batches = job.tables[&feed.table].scan_once(feed.projection.clone());
             while let Some(rows) = batches.try_next().await? {

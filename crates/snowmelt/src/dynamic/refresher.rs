@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 use parking_lot::Mutex;
+use snowmelt_dataflow::Gauge;
 use snowmelt_scheduler::Agenda;
 use snowmelt_types::Timestamp;
 use tokio::sync::oneshot;
@@ -33,6 +34,8 @@ struct Slot {
     work: Duration,
     executing: Option<(Timestamp, Entry)>,
     kept: Kept,
+    /// Of its newest dataflow, whether that is kept or at work.
+    gauge: Gauge,
 }
 
 /// What one refresh of a table leaves for the next.
@@ -79,6 +82,14 @@ impl Refresher {
 
     pub fn skip_tick(&self, id: Id, at: Timestamp) {
         self.slots.lock().entry(id).or_default().last_tick = Some(at);
+    }
+
+    pub fn watch(&self, id: Id, gauge: Gauge) {
+        self.slots.lock().entry(id).and_modify(|slot| slot.gauge = gauge);
+    }
+
+    pub fn state_bytes(&self, id: Id) -> u64 {
+        self.slots.lock().get(&id).map_or(0, |slot| slot.gauge.level() as u64)
     }
 
     pub fn is_busy(&self) -> bool {

@@ -64,7 +64,7 @@ impl Planner<'_> {
     }
 }
 
-fn recursive_terms<'q>(
+pub fn recursive_terms<'q>(
     query: &'q ast::Query,
     name: &str,
 ) -> Option<(&'q ast::SetExpr, &'q ast::SetExpr)> {

@@ -238,7 +238,7 @@ impl Planner<'_> {
     }
 }
 
-fn boundary_argument(args: &ast::TableFunctionArgs) -> Result<ObjectName> {
+pub fn boundary_argument(args: &ast::TableFunctionArgs) -> Result<ObjectName> {
     use ast::{FunctionArg::Unnamed, FunctionArgExpr};
     let ast::TableFunctionArgs { args, settings } = args;
     match (args.as_slice(), settings) {

@@ -51,7 +51,7 @@ pub fn highest_field(tree: &impl Visit) -> usize {
     highest.0
 }
 
-fn stage_text(name: &ast::Ident) -> Option<&str> {
+pub fn stage_text(name: &ast::Ident) -> Option<&str> {
     Some(&*name.value).filter(|text| text.starts_with('@') && name.quote_style != Some('"'))
 }
 

@@ -30,6 +30,7 @@ struct Table {
     lag: Option<LagSeconds>,
     last: Option<Ending>,
     executing: Option<String>,
+    state_bytes: u64,
 }
 
 pub fn function(database: Arc<Database>, arguments: &mut Arguments) -> Result<Relation> {
@@ -62,12 +63,21 @@ impl Request {
             let rows = history::read(&database, Some(id), self.start..Timestamp::MAX).await?;
             let (executing, ended): (Vec<_>, Vec<_>) =
                 rows.into_iter().partition(|row| matches!(row.entry.ending, Ending::Executing));
+            let data_timestamp = state.catalog.last_refresh(id).map(|last| last.data_timestamp);
+            // The start bounds only the figures of lag, so the last refresh may lie before it.
+            let since = data_timestamp.unwrap_or(Timestamp::MIN);
+            let earlier = match ended.is_empty() && since < self.start {
+                true => history::read(&database, Some(id), since..self.start).await?,
+                false => Vec::new(),
+            };
+            let mut endings = earlier.iter().chain(&ended).map(|row| &row.entry.ending);
             tables.push(Table {
                 lacks_consumer: lineage.lacks_consumer(id),
-                data_timestamp: state.catalog.last_refresh(id).map(|last| last.data_timestamp),
+                data_timestamp,
                 lag: LagSeconds::of(&ended, database.clock.now(), seconds(place.lag_millis)),
-                last: ended.last().map(|row| row.entry.ending.clone()),
+                last: endings.rfind(|ending| !matches!(ending, Ending::Executing)).cloned(),
                 executing: executing.first().map(query_id),
+                state_bytes: database.refresher.state_bytes(id),
                 place,
             });
         }
@@ -142,4 +152,5 @@ fn listing(tables: &[Table]) -> Listing<'_, Table> {
         .json("RECOMMENDATIONS", ColumnType::Array, |table| {
             table.lacks_consumer.then(|| json!([NO_CONSUMER]))
         })
+        .int("STATE_BYTES", |table| table.state_bytes)
 }
