@@ -21,13 +21,15 @@ const TABLES: &str = "
         DATEDIFF(millisecond, latest_data_timestamp, CURRENT_TIMESTAMP()) / 1000,
         target_lag_sec,
         (scheduling_state:state::STRING = 'SUSPENDED')::INT,
-        (last_completed_refresh_state IN ('FAILED', 'UPSTREAM_FAILED'))::INT
+        (last_completed_refresh_state IN ('FAILED', 'UPSTREAM_FAILED'))::INT,
+        state_bytes
     FROM TABLE(INFORMATION_SCHEMA.DYNAMIC_TABLES(RESULT_LIMIT => 10000)) ORDER BY 1";
-const TABLE_GAUGES: [(&str, &str); 4] = [
+const TABLE_GAUGES: [(&str, &str); 5] = [
     ("dynamic_table_lag_seconds", "How far the data timestamp is behind the clock."),
     ("dynamic_table_target_lag_seconds", "The target lag."),
     ("dynamic_table_suspended", "1 if the table is suspended."),
     ("dynamic_table_failing", "1 if the last refresh failed, or one upstream did."),
+    ("dynamic_table_state_bytes", "The memory of its operator state."),
 ];
 
 #[derive(Default)]
