@@ -5,3 +5,5 @@ mod formats;
 mod process;
 mod refresh;
 mod run;
+#[cfg(unix)]
+mod serve;

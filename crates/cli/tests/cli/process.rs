@@ -29,7 +29,13 @@ impl Scratch {
     }
 
     pub fn start(&self, arguments: &[&str]) -> Running {
+        self.start_with_password(None, arguments)
+    }
+
+    pub fn start_with_password(&self, password: Option<&str>, arguments: &[&str]) -> Running {
         let child = Command::new(env!("CARGO_BIN_EXE_snowmelt"))
+            .env_remove("SNOWMELT_PASSWORD")
+            .envs(password.map(|password| ("SNOWMELT_PASSWORD", password)))
             .args(arguments)
             .current_dir(&self.0)
             .stdin(Stdio::piped())
@@ -63,13 +69,17 @@ impl Running {
         self.0.stdout = None;
     }
 
-    /// Sends Ctrl-C's signal, and waits with standard input still open.
+    /// Sends a signal such as INT, and waits with standard input still open.
     #[cfg(unix)]
-    pub fn interrupt(mut self) -> Finished {
-        let kill = format!("kill -INT {}", self.0.id());
+    pub fn signal(mut self, name: &str) -> Finished {
+        let kill = format!("kill -{name} {}", self.0.id());
         assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
         let _input = self.0.stdin.take();
         self.finish()
+    }
+
+    pub fn kill(mut self) {
+        self.0.kill().and_then(|()| self.0.wait()).unwrap();
     }
 
     pub fn finish(self) -> Finished {

@@ -85,7 +85,7 @@ fn ctrl_c_ends_the_wait_for_the_lock() {
     let holder = hold(&scratch);
     let mut waiting = scratch.start(&["refresh", "total", "--db", "db"]);
     waiting.notice();
-    waiting.interrupt().exits(130);
+    waiting.signal("INT").exits(130);
     holder.finish().exits(0);
 }
 

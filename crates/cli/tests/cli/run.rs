@@ -137,7 +137,7 @@ fn ctrl_c_cancels_the_statement_and_closes_the_database() {
     let mut process =
         scratch.start(&["run", "--db=db", "--format=json", "--keep-going", "-c", script]);
     process.answer();
-    let answers = process.interrupt().exits(130).answers();
+    let answers = process.signal("INT").exits(130).answers();
     assert_eq!((answers.len(), &answers[0]["error"]["code"]), (1, &json!("000604")));
     // A holder that is killed leaves its name behind.
     assert_eq!(std::fs::read_to_string(scratch.path("db/lock")).unwrap(), "");
@@ -152,5 +152,5 @@ fn ctrl_c_ends_a_run_that_waits_for_input() {
     let mut process = scratch.start(&["run", "--format=json"]);
     process.send("SELECT 1; SELECT 2");
     process.answer();
-    assert_eq!(process.interrupt().exits(130).stdout, "");
+    assert_eq!(process.signal("INT").exits(130).stdout, "");
 }
