@@ -10,6 +10,7 @@ mod layout;
 mod load;
 mod merge;
 mod nexmark;
+mod serve;
 mod sustained;
 mod tasks;
 mod top;
@@ -49,6 +50,8 @@ pub enum Benchmark {
     Tasks,
     /// Loading line items from CSV, against DuckDB
     Csv,
+    /// A hundred clients of the server, writing, reading and refreshing
+    Serve,
 }
 
 impl Benchmark {
@@ -82,6 +85,7 @@ impl Benchmark {
             Self::Idle => idle::run(options).await,
             Self::Merge => merge::run(options).await,
             Self::Csv => csv::run(options).await,
+            Self::Serve => serve::run(options).await,
             Self::Tasks => tasks::run(options).await,
         }
     }
