@@ -230,3 +230,29 @@ async fn a_long_join_stops_when_it_is_dropped() {
     );
     engine.close().await.unwrap();
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn another_session_can_end_a_statement_and_a_result() {
+    let database = Database::new().await;
+    let (mut session, mut slow) = (database.engine.session(), database.engine.session());
+    run(&mut session, &endless("SCHEDULER = DISABLE")).await;
+    run(&mut session, "INSERT INTO gate VALUES (1)").await;
+    let id = rows(&mut slow, "SELECT CURRENT_SESSION()").await.remove(0);
+    let cancel = format!("SELECT SYSTEM$CANCEL_ALL_QUERIES({id})");
+    assert_eq!(rows(&mut session, &cancel).await, ["No active running queries."]);
+
+    let mut result = slow.query("SELECT a.n FROM wide a, wide b, wide c").await.unwrap();
+    assert!(result.try_next().await.unwrap().is_some());
+    assert_eq!(rows(&mut session, &cancel).await, ["1 cancelled."]);
+    let error = result.try_next().await.unwrap_err();
+    assert_eq!((error.code(), error.sqlstate()), ("000604", "57014"));
+
+    let (refresh, ()) = tokio::join!(slow.execute("ALTER DYNAMIC TABLE endless REFRESH"), async {
+        eventually(&mut session, &format!("SELECT 1 FROM {HISTORY} WHERE state = 'EXECUTING'"))
+            .await;
+        assert_eq!(rows(&mut session, &cancel).await, ["1 cancelled."]);
+    });
+    assert_eq!(refresh.unwrap_err().code(), "000604");
+    eventually(&mut session, &format!("SELECT 1 FROM {HISTORY} WHERE state = 'CANCELLED'")).await;
+    assert_eq!(rows(&mut slow, "SELECT * FROM gate").await, ["1"]);
+}

@@ -22,6 +22,7 @@ pub use snowmelt_types::{ColumnMatch, OptionValue};
 pub use crate::convert::FieldConverter;
 pub use crate::format::{FileFormat, FileType, Property};
 pub use crate::ledger::{BadRow, Summary};
+pub use crate::parquet::{StoredColumn, parquet_columns};
 pub use crate::reader::{Batch, FileReader, Shape, Target};
 pub use crate::writer::{FileWriter, Written};
 

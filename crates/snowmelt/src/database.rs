@@ -33,6 +33,7 @@ use crate::files::roots::Roots;
 use crate::files::watch::Watcher;
 use crate::locks::Locks;
 use crate::maintenance::{Backlog, Pins};
+use crate::running::Running;
 use crate::schedule::Scheduler;
 use crate::tasks::runner::Runner;
 
@@ -78,6 +79,7 @@ pub struct Database {
     pub locks: Arc<Locks>,
     pub refresher: Refresher,
     pub runner: Runner,
+    pub running: Running,
     pub scheduler: Scheduler,
     pub backlog: Backlog,
     pub pins: Pins,
@@ -168,6 +170,7 @@ impl Database {
             locks: Arc::default(),
             refresher: Refresher::default(),
             runner: Runner::new(clock.now()),
+            running: Running::default(),
             scheduler: Scheduler::default(),
             backlog: Backlog::default(),
             pins: Pins::default(),

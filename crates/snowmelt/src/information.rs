@@ -46,15 +46,7 @@ pub fn table_function(
             .with_hint(format!("Write {INFORMATION_SCHEMA}.{}.", name.name)));
     }
     let relation = function(database.clone(), &mut arguments)?;
-    match arguments.given.first() {
-        None => Ok(relation),
-        Some(Argument { name: Some(extra), .. }) => {
-            Err(Error::invalid(format!("{extra} is no argument of {name}, or is given twice.")))
-        }
-        Some(_) => {
-            Err(Error::invalid(format!("The arguments of {name} are written NAME => value.")))
-        }
-    }
+    arguments.finish(name).map(|()| relation)
 }
 
 /// Rows that have nothing but a hidden number, which SEQ4 and its kin read.
@@ -115,6 +107,19 @@ impl Arguments<'_> {
         let name =
             self.text(argument)?.map(|text| parse_name(&text).map_err(|error| error.at(None)));
         name.map(|name| self.namespace.qualify(&name?)).transpose()
+    }
+
+    /// Fails if an argument was not taken.
+    pub fn finish(self, function: &ObjectName) -> Result<()> {
+        match self.given.first() {
+            None => Ok(()),
+            Some(Argument { name: Some(extra), .. }) => Err(Error::invalid(format!(
+                "{extra} is no argument of {function}, or is given twice."
+            ))),
+            Some(_) => Err(Error::invalid(format!(
+                "The arguments of {function} are written NAME => value."
+            ))),
+        }
     }
 
     pub fn limit(&mut self) -> Result<Option<usize>> {

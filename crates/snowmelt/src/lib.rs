@@ -45,6 +45,7 @@ mod maintenance;
 mod output;
 mod pipeline;
 mod read;
+mod running;
 mod schedule;
 mod tasks;
 

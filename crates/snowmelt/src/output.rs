@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use arrow::array::{
-    ArrayRef, Float64Array, Int64Array, RecordBatch, StringArray, TimestampMicrosecondArray,
+    ArrayRef, BooleanArray, Float64Array, Int64Array, RecordBatch, StringArray,
+    TimestampMicrosecondArray,
 };
 use arrow::datatypes::{Schema, SchemaRef};
 use futures::stream::{self, BoxStream, StreamExt};
@@ -81,6 +82,11 @@ impl<'a, T> Listing<'a, T> {
     /// Columns that Snowflake has, and that hold nothing here.
     pub fn nulls(self, names: &[&str]) -> Self {
         names.iter().fold(self, |listing, name| listing.null(name))
+    }
+
+    pub fn boolean(self, name: &str, value: impl Fn(&T) -> bool) -> Self {
+        let array: BooleanArray = self.items.iter().map(|item| Some(value(item))).collect();
+        self.with(name, ColumnType::Boolean, Ok(Arc::new(array)))
     }
 
     pub fn signed(self, name: &str, value: impl Fn(&T) -> Option<i64>) -> Self {

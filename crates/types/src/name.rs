@@ -35,7 +35,7 @@ impl Namespace {
         let part = |written: &Option<String>, current: &Option<String>, what: &str| {
             written.clone().or_else(|| current.clone()).ok_or_else(|| {
                 Error::invalid(format!(
-                    "Cannot resolve '{name}': this session has no current {what}."
+                    "Cannot resolve '{name}'. This session does not have a current {what}."
                 ))
                 .with_code("090105", "22000")
                 .with_hint(format!("Run USE {}, or qualify the name.", what.to_uppercase()))

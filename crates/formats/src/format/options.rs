@@ -98,7 +98,7 @@ fn set_compression(format: &mut FileFormat, setting: &Setting) -> Result<()> {
     use Compression::{Auto, Brotli, Bz2, Deflate, Gzip, None, RawDeflate, Snappy, Zstd};
     format.compression = match format.file_type {
         FileType::Parquet if setting.word() == "LZO" => return Err(setting.unsupported()),
-        FileType::Parquet => setting.choice(&[Auto, Snappy, None])?,
+        FileType::Parquet => setting.choice(&[Auto, Snappy, Gzip, None])?,
         _ => setting.choice(&[Auto, Gzip, Bz2, Brotli, Zstd, Deflate, RawDeflate, None])?,
     };
     Ok(())

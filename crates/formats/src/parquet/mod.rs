@@ -1,10 +1,12 @@
 //! Parquet files.
 
+mod columns;
 mod nested;
 mod reader;
 mod schema;
 mod writer;
 
+pub use self::columns::{StoredColumn, parquet_columns};
 pub use self::reader::ParquetReader;
 pub use self::writer::ParquetWriter;
 

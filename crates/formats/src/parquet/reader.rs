@@ -214,7 +214,7 @@ fn batch_rows(metadata: &ParquetMetaData) -> usize {
 }
 
 /// The decoder panics on some damaged files.
-fn guarded<T, E: Display>(read: impl FnOnce() -> Result<T, E>) -> Result<T> {
+pub fn guarded<T, E: Display>(read: impl FnOnce() -> Result<T, E>) -> Result<T> {
     let result = catch_unwind(AssertUnwindSafe(read));
     result.map_err(|_| damaged("its data cannot be decoded"))?.map_err(damaged)
 }

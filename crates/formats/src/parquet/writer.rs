@@ -42,6 +42,7 @@ impl ParquetWriter {
         let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
         let codec = match format.written_compression() {
             Compression::Snappy => Codec::SNAPPY,
+            Compression::Gzip => Codec::GZIP(Default::default()),
             _ => Codec::UNCOMPRESSED,
         };
         let properties = WriterProperties::builder().set_compression(codec);

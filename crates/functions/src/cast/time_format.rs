@@ -92,6 +92,8 @@ impl TimeFormat {
                     }
                     other => other,
                 });
+            } else if eat(&mut rest, "UTC") {
+                elements.extend("UTC".chars().map(Element::Literal));
             } else if next.is_ascii_alphabetic() || next == '"' {
                 return Err(Error::unsupported(format_args!("'{rest}' in the format '{text}'"))
                     .with_hint("Put literal text in double quotes."));

@@ -2,7 +2,9 @@
 //! its default.
 
 use futures::TryStreamExt;
-use snowmelt_sql::statement::{AlterTable, ColumnAction, ObjectKind, TableAction};
+use snowmelt_sql::statement::{
+    AlterDynamicTable, AlterTable, ColumnAction, DynamicTableAction, ObjectKind, TableAction,
+};
 use snowmelt_storage::{Projection, StagedWrite};
 use snowmelt_types::{Error, Result, Timestamp};
 
@@ -28,6 +30,15 @@ fn waits_for_writers(action: &TableAction) -> bool {
     }
 }
 
+fn only_comments(action: &TableAction) -> Option<Vec<(String, Option<String>)>> {
+    let TableAction::AlterColumns(actions) = action else { return None };
+    let comments = actions.iter().map(|(column, action)| match action {
+        ColumnAction::Comment(comment) => Some((column.clone(), comment.clone())),
+        _ => None,
+    });
+    comments.collect()
+}
+
 impl Context {
     pub(super) async fn alter_table(&mut self, alter: &AlterTable) -> Result<Output> {
         if let TableAction::Rename(_) | TableAction::Swap(_) = alter.action {
@@ -39,6 +50,14 @@ impl Context {
             let Some(object) = self.existing(&state.catalog, &alter.name, alter.if_exists)? else {
                 return Output::done();
             };
+            // dbt writes the comments of a dynamic table's columns so.
+            if let Some(comments) = object.dynamic().and_then(|_| only_comments(&alter.action)) {
+                let (name, if_exists) = (alter.name.clone(), alter.if_exists);
+                let action = DynamicTableAction::CommentOnColumns(comments);
+                return self
+                    .alter_dynamic_table(&AlterDynamicTable { name, if_exists, action })
+                    .await;
+            }
             let Kind::Table(old) = &object.kind else {
                 return Err(wrong_kind(&object, ObjectKind::Table));
             };

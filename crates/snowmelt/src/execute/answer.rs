@@ -6,22 +6,41 @@ use std::time::Duration;
 use futures::{StreamExt, TryStreamExt, stream};
 use snowmelt_types::{Error, ErrorKind, Result};
 use tokio::time::{Instant, sleep_until};
+use tokio_util::sync::CancellationToken;
 
+use super::Context;
 use crate::database::Database;
 use crate::output::Output;
 
-/// When STATEMENT_TIMEOUT_IN_SECONDS ends a statement, in real time.
-#[derive(Clone, Copy, Default)]
-pub struct Deadline(Option<(Instant, Duration)>);
+/// What ends a statement early: STATEMENT_TIMEOUT_IN_SECONDS, in real time, or another session.
+#[derive(Default)]
+pub struct Deadline {
+    timeout: Option<(Instant, Duration)>,
+    cancelled: Arc<CancellationToken>,
+}
+
+impl Context {
+    /// For a statement that begins now.
+    pub(super) fn deadline(&self) -> Deadline {
+        let timeout = self.settings.statement_timeout;
+        Deadline {
+            timeout: timeout.map(|timeout| (Instant::now() + timeout, timeout)),
+            cancelled: self.database.running.enter(self.temporaries.session),
+        }
+    }
+}
 
 impl Deadline {
-    pub fn after(timeout: Option<Duration>) -> Self {
-        Self(timeout.map(|timeout| (Instant::now() + timeout, timeout)))
+    /// Ends, with the reason, when the statement has to.
+    async fn reached(&self) -> Error {
+        self.cancelled.run_until_cancelled(self.timed_out()).await.unwrap_or_else(|| {
+            let problem = "The statement was cancelled by SYSTEM$CANCEL_ALL_QUERIES.";
+            Error::new(ErrorKind::Cancelled, problem)
+        })
     }
 
-    /// Ends, with the reason, when the statement has to.
-    async fn reached(self) -> Error {
-        let Some((at, timeout)) = self.0 else { return std::future::pending().await };
+    async fn timed_out(&self) -> Error {
+        let Some((at, timeout)) = self.timeout else { return std::future::pending().await };
         sleep_until(at).await;
         let seconds = timeout.as_secs();
         let problem =
@@ -29,14 +48,14 @@ impl Deadline {
         Error::new(ErrorKind::Cancelled, problem).with_code("000630", "57014")
     }
 
-    pub async fn or(self, stop: impl Future<Output = ()>) -> Error {
+    pub async fn or(&self, stop: impl Future<Output = ()>) -> Error {
         tokio::select! {
             reason = self.reached() => reason,
             () = stop => Error::new(ErrorKind::Cancelled, "The statement was cancelled."),
         }
     }
 
-    async fn bound<T>(self, work: impl Future<Output = Result<T>>) -> Result<T> {
+    async fn bound<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
         tokio::select! {
             biased;
             reason = self.reached() => Err(reason),
@@ -47,11 +66,13 @@ impl Deadline {
 
 /// Holds each batch back until the sequence values that it may show can never be given again.
 pub fn guarded(output: Output, database: Arc<Database>, deadline: Deadline) -> Output {
-    let batches =
-        stream::try_unfold((output.batches, database), move |(mut batches, database)| async move {
+    let batches = stream::try_unfold(
+        (output.batches, database, deadline),
+        |(mut batches, database, deadline)| async move {
             let Some(batch) = deadline.bound(batches.try_next()).await? else { return Ok(None) };
             database.save_draws().await?;
-            Ok(Some((batch, (batches, database))))
-        });
+            Ok(Some((batch, (batches, database, deadline))))
+        },
+    );
     Output { batches: batches.boxed(), ..output }
 }

@@ -2,7 +2,7 @@
 
 use snowmelt_sql::parse_query;
 use snowmelt_sql::statement::{self, Describe, ObjectKind};
-use snowmelt_types::Result;
+use snowmelt_types::{Error, ErrorKind, Result};
 
 use super::files::listings;
 use super::resolver::Resolver;
@@ -29,7 +29,8 @@ impl Context {
 
     pub(super) fn describe(&self, Describe { kind, name }: &Describe) -> Result<Output> {
         let state = self.state()?;
-        let object = state.catalog.object_in(Space::of(*kind), &self.namespace.qualify(name)?)?;
+        let object = state.catalog.object_in(Space::of(*kind), &self.namespace.qualify(name)?);
+        let object = object.map_err(in_snowflakes_words)?;
         let is_loose = matches!(kind, ObjectKind::Table | ObjectKind::View);
         let item = [(state.catalog.name_of(object), object)];
         let layout = match &object.kind {
@@ -68,6 +69,13 @@ impl Context {
             .null("privacy domain")
             .finish()
     }
+}
+
+/// dbt knows a missing table by this phrase.
+fn in_snowflakes_words(error: Error) -> Error {
+    let Some(subject) = error.message().strip_suffix("does not exist.") else { return error };
+    let reworded = format!("{subject}does not exist or not authorized.");
+    error.hint().into_iter().fold(Error::new(ErrorKind::NotFound, reworded), Error::with_hint)
 }
 
 impl Resolver<'_> {

@@ -187,9 +187,11 @@ impl Context {
                 table.layout.cluster_by = texts(keys);
                 self.bind(&edit.before, |binder| check_cluster_keys(binder, &table.layout))?;
             }
-            DynamicTableAction::CommentOnColumn { column, comment } => {
-                let position = table.layout.position(column)?;
-                table.layout.columns[position].comment.clone_from(comment);
+            DynamicTableAction::CommentOnColumns(comments) => {
+                for (column, comment) in comments {
+                    let position = table.layout.position(column)?;
+                    table.layout.columns[position].comment.clone_from(comment);
+                }
             }
             DynamicTableAction::Set(options) => {
                 set_options(&mut table, options, &edit.catalog.account)?;

@@ -274,7 +274,7 @@ impl Context {
         let object = self.state()?.catalog.object(&self.namespace.qualify(table)?)?.clone();
         let (name, column, comment) = (table.clone(), column.to_owned(), Some(text.to_owned()));
         if object.dynamic().is_some() {
-            let action = DynamicTableAction::CommentOnColumn { column, comment };
+            let action = DynamicTableAction::CommentOnColumns(vec![(column, comment)]);
             return self
                 .alter_dynamic_table(&AlterDynamicTable { name, if_exists: false, action })
                 .await;

@@ -208,8 +208,8 @@ impl Context {
             self.warehouse.as_deref()
         };
         let written = Some(&*name.name).filter(|name| !name.is_empty()).or(own);
-        let written =
-            written.ok_or_else(|| Error::invalid("This session has no current warehouse."))?;
+        let written = written
+            .ok_or_else(|| Error::invalid("This session does not have a current warehouse."))?;
         let name = &LabelName { name: written.into(), ..name.clone() };
         let Some(mut label) = find(&edit.catalog, &self.label_key(&edit.catalog, name)?) else {
             return match name.kind {

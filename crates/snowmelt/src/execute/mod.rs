@@ -63,7 +63,6 @@ use snowmelt_sql::statement::{CreateMode, FileStatement, Statement};
 use snowmelt_sql::{Parsed, Source, ast, parse_in};
 use snowmelt_types::{Error, Namespace, ObjectName, Result, Timestamp};
 
-use self::answer::Deadline;
 pub use self::files::PendingPut;
 use self::repeat::Values;
 pub use self::results::KeptAnswer;
@@ -173,7 +172,7 @@ impl Context {
     ) -> Result<Output> {
         (self.parameters, self.committed) = (parameters, None);
         self.scripting.variables.clear();
-        let deadline = Deadline::after(self.settings.statement_timeout);
+        let deadline = self.deadline();
         let (database, shield) = (self.database.clone(), self.shield.clone());
         let output = match parse_in(source, &self.visible()) {
             Ok(parsed) => {
@@ -182,7 +181,7 @@ impl Context {
                 let output = shield.unless(work, stopped.map(Err)).await;
                 // Any other statement has had its effect by now, and must not be said to have failed.
                 let deadline =
-                    (self.kind == StatementKind::Query).then_some(deadline).unwrap_or_default();
+                    if self.kind == StatementKind::Query { deadline } else { Default::default() };
                 if is_dml {
                     output
                 } else {

@@ -129,7 +129,7 @@ impl Context {
 
     pub(super) fn database_name<'a>(&'a self, written: Option<&'a String>) -> Result<&'a String> {
         written.or(self.namespace.database.as_ref()).ok_or_else(|| {
-            Error::invalid("This session has no current database.")
+            Error::invalid("This session does not have a current database.")
                 .with_code("090105", "22000")
                 .with_hint("Run USE DATABASE, or qualify the name.")
         })

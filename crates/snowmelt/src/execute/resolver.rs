@@ -103,6 +103,9 @@ impl bind::Catalog for Resolver<'_> {
             return session.results.scan(&args);
         }
         let arguments = Arguments { given: args, namespace: &session.namespace, now: self.now };
+        if name.schema.is_none() && name.name == "INFER_SCHEMA" {
+            return self.infer_schema(name, arguments);
+        }
         table_function(&session.database, name, arguments)
     }
 

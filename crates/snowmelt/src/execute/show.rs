@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::StringArray;
 use snowmelt_sql::statement::{ObjectKind, Show, ShowFilter, ShowKind, ShowScope};
-use snowmelt_types::{Error, QualifiedName, Result, Timestamp};
+use snowmelt_types::{Error, ErrorKind, QualifiedName, Result, Timestamp};
 
 use super::{Context, ddl_text, procedure, sequence};
 use crate::catalog::{ACCOUNT, Catalog, ConfiguredMode, DynamicTable, Id, Object};
@@ -30,7 +30,15 @@ impl Context {
             }
             _ => {}
         }
-        let items = filtered(self.in_scope(&state.catalog, show)?, &show.filter)?;
+        let mut items = filtered(self.in_scope(&state.catalog, show)?, &show.filter)?;
+        // dbt gives a table's name as the pattern, in which `_` is a wildcard, and takes the first row.
+        if let (ShowKind::Objects(ObjectKind::Table | ObjectKind::DynamicTable), Some(pattern)) =
+            (show.kind, &show.filter.like)
+        {
+            items.sort_by_key(|(it, _)| {
+                (it.name != *pattern, !it.name.eq_ignore_ascii_case(pattern))
+            });
+        }
         match show.kind {
             ShowKind::Objects(ObjectKind::Stream) => self.show_streams(&state, &items, show.terse),
             _ if show.terse => terse(&items),
@@ -52,6 +60,10 @@ impl Context {
     /// The account, the database or the schema that an IN clause, or the lack of one, stands for.
     pub(super) fn scope_id(&self, catalog: &Catalog, scope: Option<&ShowScope>) -> Result<Id> {
         let (current, schema) = (self.namespace.database.as_ref(), self.namespace.schema.as_ref());
+        let missing = |error: Error| match error.kind() {
+            ErrorKind::NotFound => error.with_code("002043", "02000"),
+            _ => error,
+        };
         Ok(match scope {
             None => {
                 current.and_then(|name| catalog.child(ACCOUNT, name)).map_or(ACCOUNT, |db| db.id)
@@ -60,15 +72,16 @@ impl Context {
             Some(ShowScope::Task(name)) => catalog.task(&self.namespace.qualify(name)?)?.id,
             Some(ShowScope::Account) => ACCOUNT,
             Some(ShowScope::Database(name)) => {
-                catalog.database(self.database_name(name.as_ref())?)?.id
+                catalog.database(self.database_name(name.as_ref())?).map_err(missing)?.id
             }
             Some(ShowScope::Schema(name)) => {
                 let database =
                     self.database_name(name.as_ref().and_then(|n| n.database.as_ref()))?;
                 let schema = name.as_ref().map(|name| &name.name).or(schema);
-                let schema =
-                    schema.ok_or_else(|| Error::invalid("This session has no current schema."))?;
-                catalog.schema(database, schema)?.id
+                let schema = schema.ok_or_else(|| {
+                    Error::invalid("This session does not have a current schema.")
+                })?;
+                catalog.schema(database, schema).map_err(missing)?.id
             }
         })
     }
@@ -167,7 +180,10 @@ impl Context {
             .null("execute_as_user")
             .null("secondary_role_names")
             .null("insert_only_inputs")
-            .text("immutable_where", of(|table| table.frozen_where.clone()))
+            .text(
+                "immutable_where",
+                of(|t| Some(format!("IMMUTABLE WHERE ({})", t.frozen_where.as_ref()?))),
+            )
             .text(
                 "initialization_warehouse",
                 of(|t| Some(t.initialization_warehouse.clone().unwrap_or_default())),

@@ -25,6 +25,7 @@ pub enum Effect {
     SetReturnValue,
     Enable,
     Cancel,
+    CancelQueries,
 }
 
 impl Effect {
@@ -33,6 +34,7 @@ impl Effect {
             "SYSTEM$SET_RETURN_VALUE" => Some(Self::SetReturnValue),
             "SYSTEM$TASK_DEPENDENTS_ENABLE" => Some(Self::Enable),
             "SYSTEM$USER_TASK_CANCEL_ONGOING_EXECUTIONS" => Some(Self::Cancel),
+            "SYSTEM$CANCEL_ALL_QUERIES" => Some(Self::CancelQueries),
             _ => None,
         }
     }
@@ -118,6 +120,16 @@ impl Context {
             }
             *self.step()?.return_value.lock() = argument.map(String::from);
             return Ok(argument.map(String::from));
+        }
+        if let Effect::CancelQueries = effect {
+            let session = argument.and_then(|id| id.parse().ok()).ok_or_else(|| {
+                Error::invalid("SYSTEM$CANCEL_ALL_QUERIES takes the number of a session.")
+                    .with_hint("CURRENT_SESSION() gives it.")
+            })?;
+            return Ok(Some(match self.database.running.cancel(session) {
+                0 => "No active running queries.".into(),
+                count => format!("{count} cancelled."),
+            }));
         }
         let name = argument.ok_or_else(|| Error::invalid("The name of a task cannot be NULL."))?;
         let name = self.namespace.qualify(&parse_name(name).map_err(|error| error.at(None))?)?;

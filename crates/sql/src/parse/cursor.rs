@@ -47,8 +47,8 @@ pub struct Cursor<'a> {
     pub variables: Vec<usize>,
     /// The index of each name that a session's variable gave, and SQL for it.
     pub names_of_session: Vec<(usize, String)>,
-    /// The highest parameter that gave a name.
-    naming_parameters: usize,
+    /// The highest parameter whose value was read as a name or a literal.
+    pub parsed_parameters: usize,
     pub visible: &'a dyn Variables,
 }
 
@@ -63,7 +63,7 @@ impl<'a> Cursor<'a> {
             nesting: 0,
             variables: Vec::new(),
             names_of_session: Vec::new(),
-            naming_parameters: 0,
+            parsed_parameters: 0,
             visible: &Unknown,
         }
     }
@@ -72,14 +72,14 @@ impl<'a> Cursor<'a> {
         Self {
             variables: expanded.bound,
             names_of_session: expanded.of_session,
-            naming_parameters: expanded.highest_parameter,
+            parsed_parameters: expanded.highest_parameter,
             visible,
             ..Self::new(source, expanded.tokens)
         }
     }
 
     pub fn parameter_count(&self) -> usize {
-        self.parameters.max(self.naming_parameters)
+        self.parameters.max(self.parsed_parameters)
     }
 
     pub fn peek(&self, ahead: usize) -> &Token {

@@ -142,7 +142,7 @@ impl Cursor<'_> {
         } else if self.eat("DROP CLUSTERING KEY") {
             DynamicTableAction::ClusterBy(vec![])
         } else if self.eat("ALTER") || self.eat("MODIFY") {
-            self.comment_on_column()?
+            DynamicTableAction::CommentOnColumns(self.list(Self::comment_on_column)?)
         } else if self.eat("SET") {
             DynamicTableAction::Set(self.set_dynamic_table_options()?)
         } else if self.eat("UNSET") {
@@ -169,7 +169,7 @@ impl Cursor<'_> {
         Ok(options)
     }
 
-    fn comment_on_column(&mut self) -> Result<DynamicTableAction> {
+    fn comment_on_column(&mut self) -> Result<(String, Option<String>)> {
         self.eat("COLUMN");
         let column = self.identifier()?;
         let comment = self.after("COMMENT", Self::string)?;
@@ -177,7 +177,7 @@ impl Cursor<'_> {
             let _ = self.eat("SET") || self.eat("UNSET");
             return Err(self.refusal(unsupported::COLUMN_CLAUSES, "", "COMMENT or UNSET COMMENT"));
         }
-        Ok(DynamicTableAction::CommentOnColumn { column, comment })
+        Ok((column, comment))
     }
 }
 

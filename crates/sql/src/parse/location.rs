@@ -100,7 +100,9 @@ impl Cursor<'_> {
     pub fn location_text(&mut self) -> Result<String> {
         let text = match self.peek(0) {
             Token::Word(word) if self.at_location() => word.value.clone(),
-            Token::SingleQuotedString(text) => text.clone(),
+            Token::SingleQuotedString(_) | Token::Placeholder(_) | Token::Colon => {
+                return self.string();
+            }
             _ => return Err(self.expected("a stage such as @name, or a path in single quotes")),
         };
         self.advance();

@@ -34,7 +34,7 @@ mod tokens;
 mod unsupported;
 mod variables;
 
-use snowmelt_types::{ObjectName, Result};
+use snowmelt_types::{Error, ObjectName, Result};
 
 use self::cursor::Cursor;
 pub use self::cursor::write_identifier;
@@ -57,6 +57,9 @@ pub struct Parsed {
 /// Parses one statement, which may end in a `;`. Every error has a position.
 pub fn parse_in(source: &Source, variables: &dyn Variables) -> Result<Parsed> {
     parse_tokens(source, tokens::tokenize(source)?, variables, |cursor| {
+        if cursor.at_end() {
+            return Err(Error::invalid("Empty SQL statement.").with_code("000900", "42601"));
+        }
         Ok(Parsed { statement: cursor.statement()?, parameters: cursor.parameter_count() })
     })
 }

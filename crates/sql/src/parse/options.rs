@@ -128,7 +128,6 @@ impl Cursor<'_> {
             Token::Number(..) => self.whole_number().map(OptionValue::Number),
             Token::SingleQuotedString(_) => self.string().map(OptionValue::Text),
             Token::Word(_) if !self.at("AS") => self.word().map(OptionValue::Text),
-            Token::Placeholder(_) => Err(self.unsupported("a parameter as an option's value")),
             _ => Err(self.expected("a value")),
         }
     }

@@ -151,11 +151,20 @@ fn start_of_body(tokens: &[TokenWithSpan]) -> usize {
 }
 
 impl Cursor<'_> {
-    /// Takes a session's variable that stands where only a literal can.
+    /// Takes a session's variable or a parameter that stands where only a literal can.
     pub fn variable_value(&mut self) -> Result<Option<OptionValue>> {
-        let Some(name) = session_variable(self.peek(0)) else { return Ok(None) };
-        let value = self.visible.literal(&name).map_err(|error| error.at(self.position()))?;
-        self.advance();
+        let (mark, length) = match (self.peek(0), self.peek(1)) {
+            (Token::Placeholder(mark), _) if is_numbered(mark) => (Some(mark.clone()), 1),
+            (Token::Colon, Token::Number(number, _)) => (Some(format!(":{number}")), 2),
+            (other, _) => (session_variable(other), 1),
+        };
+        let Some(mark) = mark else { return Ok(None) };
+        let value = self.visible.literal(&mark).map_err(|error| error.at(self.position()))?;
+        if let Some(number) = mark.strip_prefix(':') {
+            self.variables.push(self.parser.index());
+            self.parsed_parameters = self.parsed_parameters.max(number.parse().unwrap_or(0));
+        }
+        (0..length).for_each(|_| self.advance());
         Ok(Some(value))
     }
 

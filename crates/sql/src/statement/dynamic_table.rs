@@ -80,10 +80,7 @@ pub enum DynamicTableAction {
     /// Empty for DROP CLUSTERING KEY.
     ClusterBy(Vec<Written<ast::Expr>>),
     /// `None` for UNSET COMMENT.
-    CommentOnColumn {
-        column: String,
-        comment: Option<String>,
-    },
+    CommentOnColumns(Vec<(String, Option<String>)>),
     Set(DynamicTableOptions),
     Unset(Vec<DynamicTableProperty>),
 }

@@ -1,5 +1,6 @@
 //! The statements on files, and what their locations and formats stand for.
 
+mod infer;
 pub mod listings;
 mod load;
 mod objects;
