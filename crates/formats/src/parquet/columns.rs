@@ -7,7 +7,6 @@ use snowmelt_types::{ColumnType, Result};
 
 use super::reader::guarded;
 use super::schema::{holds_json, load_metadata};
-use crate::FileFormat;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct StoredColumn {
@@ -17,19 +16,20 @@ pub struct StoredColumn {
     pub not_null: bool,
 }
 
-/// Reads only the footer. `name` is what errors call the file.
-pub fn parquet_columns(file: &File, name: &str, format: &FileFormat) -> Result<Vec<StoredColumn>> {
+/// Reads only the footer. Bytes are BINARY whatever BINARY_AS_TEXT says, as write_pandas expects.
+/// `name` is what errors call the file.
+pub fn parquet_columns(file: &File, name: &str) -> Result<Vec<StoredColumn>> {
     let metadata = guarded(|| load_metadata(file));
     let metadata = metadata.map_err(|error| error.context(format_args!("Cannot read '{name}'")))?;
     let columns = metadata.schema().fields().iter().map(|field| StoredColumn {
         name: field.name().clone(),
-        column_type: column_type(field, format),
+        column_type: column_type(field),
         not_null: !field.is_nullable(),
     });
     Ok(columns.collect())
 }
 
-fn column_type(field: &Field, format: &FileFormat) -> Option<ColumnType> {
+fn column_type(field: &Field) -> Option<ColumnType> {
     use DataType as T;
     Some(match field.data_type() {
         T::Null => return None,
@@ -42,7 +42,6 @@ fn column_type(field: &Field, format: &FileFormat) -> Option<ColumnType> {
             ColumnType::Number { precision, scale: scale.unsigned_abs() }
         }
         T::Utf8 if holds_json(field) => ColumnType::Variant,
-        T::Binary if format.parquet.binary_as_text => ColumnType::TEXT,
         T::FixedSizeBinary(_) => ColumnType::Binary { max_length: None },
         T::Time32(_) | T::Time64(_) => ColumnType::Time { precision: 9 },
         T::Timestamp(_, None) => ColumnType::TIMESTAMP_NTZ,

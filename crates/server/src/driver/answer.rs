@@ -17,7 +17,9 @@ use crate::access::digest;
 use crate::failure::{Failure, Result, blocking_if};
 use crate::jobs::{Child, Job, Outcome, SessionAfter};
 use crate::server::Shared;
-use crate::wire::{Pages, SEVERAL_DONE, Style, row_type, several_row_type, statistics};
+use crate::wire::{
+    Pages, SEVERAL_DONE, Style, row_type, several_row_type, statistics, text_row_type,
+};
 
 const PAGE_KEY_HEADER: &str = "x-snowmelt-page-key";
 const SEVERAL: u32 = 0xA000;
@@ -114,6 +116,10 @@ fn rows(job: &Job, pages: &Pages, asker: &Asker) -> Result<Value> {
         "statementTypeId": type_id(answer.kind()),
         "arrayBindSupported": answer.kind() == StatementKind::Insert,
     });
+    // A statement that was only described may have no columns, which one driver cannot read.
+    if answer.columns().is_empty() {
+        data["rowtype"] = text_row_type("status");
+    }
     if is_in_arrow(job, pages) {
         data["queryResultFormat"] = "arrow".into();
         data["rowsetBase64"] = BASE64.encode(pages.arrow(first)?).into();

@@ -20,6 +20,8 @@ use crate::server::Shared;
 
 const URL_LIFE: Duration = Duration::from_secs(3600);
 const URLS_KEPT: usize = 10_000;
+/// A driver sends this to ask that no file be replaced, if the URL says that it may.
+const ONLY_IF_NEW: &str = "x-goog-if-generation-match";
 const GZIP: [u8; 2] = [0x1f, 0x8b];
 
 /// By the digest of each URL's secret.
@@ -61,7 +63,10 @@ pub fn instructions(upload: &Upload, asker: &Asker) -> Result<Value> {
         check_one_file(upload)?;
     }
     // Without a URL, a driver would turn to Google's own host.
-    let url = format!("{}/uploads/{}", asker.base_url, asker.shared.uploads.issue(upload));
+    let (base, secret) = (&asker.base_url, asker.shared.uploads.issue(upload));
+    let url = format!(
+        "{base}/uploads/{secret}?X-Goog-SignedHeaders=host%3B{ONLY_IF_NEW}%3Bx-goog-meta-sfc-digest"
+    );
     Ok(json!({
         "command": "UPLOAD", "src_locations": [upload.path()], "parallel": 4, "threshold": i32::MAX,
         "autoCompress": upload.compresses(), "overwrite": upload.overwrites(),
@@ -80,6 +85,11 @@ pub async fn receive(
 ) -> Result<StatusCode> {
     let upload = shared.uploads.find(&secret)?;
     check_one_file(&upload)?;
+    // One that asks reports the file as skipped. Any other shows only the status of a failure.
+    let exists = match request.headers().contains_key(ONLY_IF_NEW) {
+        true => StatusCode::PRECONDITION_FAILED,
+        false => StatusCode::CONFLICT,
+    };
     let mut pieces = Pieces::new(request, shared.settings.limits.upload_bytes)?;
     let unwritable =
         |cause: io::Error| Failure::internal(format!("Cannot take the file: {cause}."));
@@ -99,9 +109,8 @@ pub async fn receive(
         if upload.compresses() && start == GZIP && !name.ends_with(".gz") {
             name += ".gz";
         }
-        // A driver cannot be told that a file was skipped, and shows only the status of a failure.
         upload.store(&name, start.chain(file)).map_err(|error| match error.kind() {
-            ErrorKind::AlreadyExists => Failure::from(error).with_status(StatusCode::CONFLICT),
+            ErrorKind::AlreadyExists => Failure::from(error).with_status(exists),
             _ => error.into(),
         })
     })

@@ -10,7 +10,7 @@ mod types;
 pub use self::bindings::{Bindings, bound_values};
 pub use self::pages::Pages;
 pub use self::statistics::statistics;
-pub use self::types::{SEVERAL_DONE, row_type, several_row_type};
+pub use self::types::{SEVERAL_DONE, row_type, several_row_type, text_row_type};
 
 /// How a job's rows are written.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -75,8 +75,13 @@ pub fn row_type(columns: &[Column]) -> Value {
 /// The one value that a request of several statements answers with.
 pub const SEVERAL_DONE: &str = "Multiple statements executed successfully.";
 
-pub fn several_row_type() -> Value {
+/// One column of text.
+pub fn text_row_type(name: &str) -> Value {
     let text =
         WireType { name: "text".into(), precision: None, scale: None, length: Some(LONGEST_TEXT) };
-    json!([describe("multiple statement execution", &text)])
+    json!([describe(name, &text)])
+}
+
+pub fn several_row_type() -> Value {
+    text_row_type("multiple statement execution")
 }

@@ -51,6 +51,7 @@ mod task_run;
 mod task_show;
 mod temporary;
 mod transaction;
+mod untyped_times;
 mod variables;
 mod view;
 

@@ -87,6 +87,9 @@ impl Context {
         if !matches!(self.kind, Insert | MultiInsert | Update | Delete | Merge) {
             return Err(Error::unsupported("several rows of bound values other than for DML"));
         }
+        if let Statement::Insert(insert) = &parsed.statement {
+            self.check_bound_times(insert, &later_rows)?;
+        }
         if parsed.parameters == self.parameters.len() && widen(&mut parsed, later_rows.len() + 1) {
             self.parameters.extend(later_rows.into_iter().flatten());
             return self.run(parsed).await;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use datafusion::common::ScalarValue;
-use snowmelt_formats::{FileFormat, FileType, StoredColumn, parquet_columns};
+use snowmelt_formats::{FileType, StoredColumn, parquet_columns};
 use snowmelt_sql::bind::Relation;
 use snowmelt_sql::parse_location;
 use snowmelt_sql::statement::{Files, Root};
@@ -54,22 +54,22 @@ impl Resolver<'_> {
         }
         let place = self.session.source(catalog, &location)?.place;
         let files = Files { names: Vec::from_iter(names), ..location.into() };
-        let request = Arc::new((place, files, format));
+        let request = Arc::new((place, files));
         Ok(fetched(listing, move || {
             let request = request.clone();
             async move {
                 let mut files = request.0.chosen(&request.1).await?;
                 files.truncate(max_files);
-                blocking(move || infer(&files, &request.2, ignores_case)).await
+                blocking(move || infer(&files, ignores_case)).await
             }
         }))
     }
 }
 
-fn infer(files: &[StagedFile], format: &FileFormat, ignores_case: bool) -> Result<Vec<Inferred>> {
+fn infer(files: &[StagedFile], ignores_case: bool) -> Result<Vec<Inferred>> {
     let mut columns: Vec<Inferred> = Vec::new();
     for file in files {
-        for stored in parquet_columns(&file.open()?, &file.name, format)? {
+        for stored in parquet_columns(&file.open()?, &file.name)? {
             let name = if ignores_case { stored.name.to_uppercase() } else { stored.name.clone() };
             let Some(known) = columns.iter_mut().find(|known| known.name == name) else {
                 let (position, files) = (columns.len() as u64, vec![file.path.clone()]);
