@@ -1,0 +1,61 @@
+// Refresh, run, suspend and resume.
+
+import { html } from "../dom.js";
+import { count } from "../format.js";
+import { poll } from "../monitor.js";
+import { act } from "../queries.js";
+
+const LABELS = { refresh: "Refresh now", run: "Run now", suspend: "Suspend", resume: "Resume" };
+
+// Each is an object's key and an action. A table can be suspended while its refresh goes on.
+const underWay = new Set();
+let outcome = null;
+
+export function forgetOutcome() {
+  outcome = null;
+}
+
+// Each action, with the reason why it cannot be taken, if there is one.
+function actionsOf({ table, task }) {
+  if (table) {
+    const { state, reason_code: code } = table.scheduling;
+    const inherited = code?.startsWith("UPSTREAM_") && "Resume the table upstream instead.";
+    return [["refresh"], state === "SUSPENDED" ? ["resume", inherited] : ["suspend"]];
+  }
+  if (!task) return [];
+  const notRoot = (task.hasPredecessors || task.isFinalizer) && "Run the root of its graph instead.";
+  return [["run", notRoot], [task.isStarted ? "suspend" : "resume"]];
+}
+
+export function actionBar(object) {
+  const button = ([action, refusal], index) => {
+    const isBusy = underWay.has(`${object.key} ${action}`);
+    // Unlike `disabled`, this leaves the button its focus.
+    const attributes = { "data-action": action, "aria-disabled": String(isBusy || Boolean(refusal)), title: refusal };
+    return html("button", { ...attributes, class: index === 0 && "primary" }, LABELS[action], isBusy && "…");
+  };
+  const shown = outcome?.key === object.key ? outcome : null;
+  return html("div", { class: "actions" }, html("div", { class: "bar" }, actionsOf(object).map(button)),
+    html("p", { id: "outcome", role: "status", class: shown && `notice ${shown.tone}` }, shown?.text));
+}
+
+function report(action, [row]) {
+  if (action !== "refresh") return { run: "A run was asked for.", suspend: "Suspended.", resume: "Resumed." }[action];
+  if (!row.statistics.startsWith("{")) return "Refreshed. There was no new data.";
+  const { insertedRows, deletedRows } = JSON.parse(row.statistics);
+  return `Refreshed: ${count(insertedRows, "row")} inserted, and ${count(deletedRows, "row")} deleted.`;
+}
+
+export async function perform(object, action, render) {
+  underWay.add(`${object.key} ${action}`);
+  outcome = null;
+  render();
+  const result = await act(object, action).then(
+    (rows) => ({ tone: "good", text: report(action, rows) }),
+    (error) => ({ tone: "bad", text: error.message }),
+  );
+  await poll();
+  underWay.delete(`${object.key} ${action}`);
+  outcome = { key: object.key, ...result };
+  render();
+}

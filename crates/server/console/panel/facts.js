@@ -1,0 +1,42 @@
+// An object's figures, and what is wrong with it.
+
+import { html } from "../dom.js";
+import { bytes, duration, moment, number, words } from "../format.js";
+import { isFailure, timing } from "../status.js";
+
+export function trouble({ table, task }) {
+  const notice = (tone, text) => text && html("p", { class: `notice ${tone}` }, text);
+  if (table) {
+    const tone = { FAILED: "bad", UPSTREAM_FAILED: "warn" }[table.lastState];
+    return [tone && notice(tone, table.lastMessage), notice("idle", table.scheduling.reason_message)];
+  }
+  if (!task) return null;
+  const suspendedItself = !task.isStarted && task.suspendedBy === "SUSPENDED_DUE_TO_ERRORS";
+  return [
+    task.last && isFailure(task.last.state) && notice("bad", task.last.error_message),
+    suspendedItself && notice("idle", "The task was suspended after too many failures in a row."),
+  ];
+}
+
+function targetText({ target, lagType }) {
+  if (lagType === null) return "No schedule";
+  if (lagType !== "DOWNSTREAM") return duration(target);
+  return target === null ? "Downstream" : `${duration(target)}, inherited`;
+}
+
+export function facts({ rows, table, task }) {
+  const fact = (term, value) => html("div", {}, html("dt", {}, term), html("dd", {}, value));
+  return html("dl", {},
+    table && [
+      fact("Lag", table.lag === null ? "–" : duration(table.lag)),
+      fact("Target lag", targetText(table)),
+      fact("Data as of", table.dataTimestamp === null ? "–" : moment(table.dataTimestamp)),
+    ],
+    rows !== null && fact("Rows", number(rows)),
+    table && fact("Memory", bytes(table.stateBytes)),
+    task && [
+      fact("Runs", timing(task)),
+      fact("Last run", task.last ? `${words(task.last.state)}, ${moment(task.last.scheduled_time)}` : "–"),
+      fact("Next run", task.next ? moment(task.next) : "–"),
+    ]);
+}

@@ -1,0 +1,37 @@
+// The panel while nothing is selected: what needs attention and each table's lag, or what a search found.
+
+import { byId, fill, html } from "../dom.js";
+import { bytes, count, number } from "../format.js";
+import { icon, lagBar } from "../marks.js";
+import { linkTo } from "../route.js";
+import { summary } from "../status.js";
+
+function row(object) {
+  return html("li", {}, html("a", { href: linkTo(object.key), title: object.qualifiedName },
+    icon(object.kind), html("b", {}, object.label), html("small", { class: object.status.tone }, summary(object)), lagBar(object)));
+}
+
+const section = (title, objects) =>
+  html("section", { hidden: objects.length === 0 }, html("h3", {}, title), html("ul", { class: "objects" }, objects.map(row)));
+
+export function show(objects, found) {
+  if (found) {
+    const title = found.length ? `${number(found.length)} of ${count(objects.length, "object")}` : "Nothing matches";
+    return fill(byId("overview"), html("h2", { role: "status" }, title), section("Found", found));
+  }
+  const withTone = (tone) => objects.filter((object) => object.status.tone === tone);
+  const tile = (tone, label) => {
+    const { length } = withTone(tone);
+    return html("div", { class: length > 0 && tone }, html("b", {}, number(length)), label);
+  };
+  const troubled = ["bad", "warn"].flatMap(withTone);
+  const others = (kind) => objects.filter((object) => object.kind === kind && !troubled.includes(object));
+  const memory = objects.reduce((sum, object) => sum + (object.table?.stateBytes ?? 0), 0);
+  fill(byId("overview"),
+    html("h2", {}, "Overview"),
+    html("p", { class: "quiet" }, `${count(objects.length, "object")}, with ${bytes(memory)} of operator state`),
+    html("div", { class: "tiles" }, tile("good", "healthy"), tile("warn", "behind"), tile("bad", "failed"), tile("idle", "stopped")),
+    section("Needs attention", troubled),
+    section("Lag against target", others("DYNAMIC_TABLE")),
+    section("Tasks", others("TASK")));
+}

@@ -1,0 +1,87 @@
+// All of the console's own SQL. Names are bound, as the server has quoted them.
+
+import { query } from "./api.js";
+
+const HISTORY_START = "GREATEST(TO_TIMESTAMP_LTZ(?, 3), DATEADD(day, -7, CURRENT_TIMESTAMP()))";
+
+export const now = async () => (await query("SELECT CURRENT_TIMESTAMP() AS now"))[0].now;
+
+export const objects = () => query("SELECT * FROM TABLE(INFORMATION_SCHEMA.PIPELINE_GRAPH())");
+
+// The start keeps the server from reading a week of history for figures that are not shown.
+export const dynamicTables = () =>
+  query(`SELECT qualified_name, target_lag_sec, target_lag_type, scheduling_state, latest_data_timestamp, state_bytes,
+                last_completed_refresh_state, last_completed_refresh_state_message, executing_refresh_query_id,
+                CURRENT_TIMESTAMP() AS now
+         FROM TABLE(INFORMATION_SCHEMA.DYNAMIC_TABLES(
+             REFRESH_DATA_TIMESTAMP_START => DATEADD(second, -10, CURRENT_TIMESTAMP()), RESULT_LIMIT => 10000))`);
+
+export const tasks = () => query("SHOW TASKS IN ACCOUNT");
+
+// For each task, its newest run in each phase.
+export const newestRuns = (since) =>
+  query(
+    `SELECT database_name, schema_name, name, state, error_message, scheduled_time,
+            IFF(state IN ('SCHEDULED', 'EXECUTING'), state, 'ENDED') AS phase
+     FROM TABLE(INFORMATION_SCHEMA.TASK_HISTORY(SCHEDULED_TIME_RANGE_START => ${HISTORY_START}, RESULT_LIMIT => 10000))
+     WHERE state <> 'SKIPPED'
+     QUALIFY ROW_NUMBER() OVER (PARTITION BY database_name, schema_name, name, phase
+                                ORDER BY scheduled_time DESC, attempt_number DESC) = 1`,
+    Math.floor(since),
+  );
+
+// These two give the same columns, newest first: of one object, or of all.
+export const refreshes = ({ object, since, errorsOnly = false, limit }) =>
+  query(
+    `SELECT database_name, schema_name, name, state, state_message AS message, refresh_trigger AS cause,
+            refresh_start_time AS started, refresh_end_time AS ended, data_timestamp, refresh_action, statistics
+     FROM TABLE(INFORMATION_SCHEMA.DYNAMIC_TABLE_REFRESH_HISTORY(DATA_TIMESTAMP_START => ${HISTORY_START},
+         ERROR_ONLY => ?, RESULT_LIMIT => ? ${object ? ", NAME => ?" : ""}))
+     ORDER BY data_timestamp DESC, started DESC`,
+    Math.floor(since), errorsOnly, limit, ...(object ? [object.qualifiedName] : []),
+  );
+
+// TASK_HISTORY ignores the case of names, so they are compared again.
+export function runs({ object, since, errorsOnly = false, limit }) {
+  const name = object ? [object.database, object.schema, object.name] : [];
+  return query(
+    `SELECT database_name, schema_name, name, state, error_message AS message, scheduled_from AS cause,
+            COALESCE(query_start_time, scheduled_time) AS started, completed_time AS ended, return_value
+     FROM TABLE(INFORMATION_SCHEMA.TASK_HISTORY(SCHEDULED_TIME_RANGE_START => ${HISTORY_START},
+         SCHEDULED_TIME_RANGE_END => CURRENT_TIMESTAMP(), ERROR_ONLY => ?, RESULT_LIMIT => ?
+         ${object ? ", DATABASE_NAME => ?, SCHEMA_NAME => ?, TASK_NAME => ?" : ""}))
+     ${object ? "WHERE database_name = ? AND schema_name = ? AND name = ?" : ""}
+     ORDER BY scheduled_time DESC, attempt_number DESC`,
+    Math.floor(since), errorsOnly, limit, ...name, ...name,
+  );
+}
+
+export async function plan({ qualifiedName }) {
+  const lines = await query("EXPLAIN DYNAMIC TABLE IDENTIFIER(?)", qualifiedName);
+  return lines.map((line) => line.plan);
+}
+
+export async function definition({ kind, qualifiedName }) {
+  return (await query("SELECT GET_DDL(?, ?) AS text", kind, qualifiedName))[0].text;
+}
+
+export async function hasData({ qualifiedName }) {
+  return (await query("SELECT SYSTEM$STREAM_HAS_DATA(?) AS has_data", qualifiedName))[0].has_data;
+}
+
+export const schemas = () => query("SHOW TERSE SCHEMAS IN ACCOUNT");
+
+const ACTIONS = {
+  DYNAMIC_TABLE: {
+    refresh: "ALTER DYNAMIC TABLE IDENTIFIER(?) REFRESH",
+    suspend: "ALTER DYNAMIC TABLE IDENTIFIER(?) SUSPEND",
+    resume: "ALTER DYNAMIC TABLE IDENTIFIER(?) RESUME",
+  },
+  TASK: {
+    run: "EXECUTE TASK IDENTIFIER(?)",
+    suspend: "ALTER TASK IDENTIFIER(?) SUSPEND",
+    resume: "ALTER TASK IDENTIFIER(?) RESUME",
+  },
+};
+
+export const act = ({ kind, qualifiedName }, action) => query(ACTIONS[kind][action], qualifiedName);

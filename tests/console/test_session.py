@@ -1,0 +1,40 @@
+"""Signing in and out, and losing the server."""
+
+from playwright.sync_api import expect
+
+import scenes
+from harness import node, sign_in
+
+
+def test_only_the_password_gets_in_and_signing_out_ends_the_token(page, server, enter):
+    sign_in(page, "wrong")
+    expect(page.locator("#login-problem")).to_contain_text("password")
+    expect(page.locator("#app")).to_be_hidden()
+
+    enter()
+    expect(page.get_by_text("Nothing here yet")).to_be_visible()
+    page.reload()
+    expect(page.get_by_text("Nothing here yet")).to_be_visible()
+    assert page.context.cookies() == []
+
+    token = page.evaluate("sessionStorage.getItem('snowmelt.token')")
+    assert server.request("/api/v2/statements", {"statement": "SELECT 1"}, token)[0] == 200
+    page.get_by_role("link", name="SQL", exact=True).click()
+    page.get_by_role("textbox", name="SQL").fill("SELECT 'private'")
+    page.get_by_role("button", name="Sign out").click()
+    expect(page.get_by_label("Password")).to_be_visible()
+    assert page.evaluate("sessionStorage.length") == 0
+    assert server.request("/api/v2/statements", {"statement": "SELECT 1"}, token)[0] == 401
+
+
+def test_a_server_that_goes_and_comes_back(page, server, enter):
+    scenes.five(server)
+    enter()
+    server.stop()
+    expect(page.locator("#banner")).to_contain_text("The server does not answer.")
+    expect(node(page, "TAKINGS")).to_be_visible()
+
+    server.start()
+    expect(page.locator("#login-problem")).to_have_text("Your session has ended. Sign in again.")
+    enter()
+    expect(page.locator("#banner")).to_be_hidden()
