@@ -2,6 +2,7 @@
 //!
 //! The seeded tests print their seed and statements when they fail. `SEEDS=100` runs that many instead of a few.
 
+mod checkpoints;
 mod concurrency;
 mod durability;
 mod files;

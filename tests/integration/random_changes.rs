@@ -69,7 +69,8 @@ async fn dynamic_tables_equal_their_queries() {
     let names = Vec::from_iter((0..QUERIES.len()).map(|number| format!("d{number}")));
     for (seed, mut random) in seeds(3) {
         let mut database = Database::new().await;
-        database.restart(1 + seed as usize % 3).await;
+        let workers = 1 + seed as usize % 3;
+        database.restart(workers).await;
         let mut session = database.engine.session();
         for table in TABLES {
             let columns = "k INT, n NUMBER(7, 2), s STRING, f FLOAT";
@@ -89,9 +90,15 @@ async fn dynamic_tables_equal_their_queries() {
             if round % 7 == 3 {
                 database.engine.compact().await.unwrap();
             }
+            if round == 6 {
+                database.restart(workers).await;
+                session = database.engine.session();
+            }
             if round == 12 {
-                database.restart(random.random_range(1..4)).await;
-                (session, has_state) = (database.engine.session(), vec![false; names.len()]);
+                let later_workers = random.random_range(1..4);
+                database.restart(later_workers).await;
+                session = database.engine.session();
+                has_state.iter_mut().for_each(|it| *it &= later_workers == workers);
             }
             for table in session.refresh(&names).await.unwrap().tables {
                 let number: usize = table.name.rsplit_once('D').unwrap().1.parse().unwrap();

@@ -1,5 +1,6 @@
 //! A database on disk with a simulated clock, which a test can reopen.
 
+use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
 use rand::SeedableRng;
@@ -30,6 +31,11 @@ impl Database {
         let directory = TempDir::new().unwrap();
         let builder = simulated().directory(directory.path()).workers(workers);
         Self { engine: builder.open().await.unwrap(), directory }
+    }
+
+    /// Where operator state is saved.
+    pub fn state(&self) -> PathBuf {
+        self.directory.path().join("state")
     }
 
     pub async fn restart(&mut self, workers: usize) {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use arrow::array::{RecordBatch, TimestampMicrosecondArray};
 use arrow::datatypes::DataType;
 use futures::future::try_join_all;
-use snowmelt_types::{ColumnType, Error, Result, Timestamp};
+use snowmelt_types::{ColumnType, Error, ErrorKind, Result, Timestamp};
 use tokio::sync::{Semaphore, oneshot};
 
 use crate::changes::Changes;
@@ -47,9 +47,18 @@ pub enum Outcome {
 /// The contents of a dataflow's arrangements, which are all of its state.
 #[derive(Clone, serde::Serialize, serde::Deserialize)]
 pub struct SavedState {
-    plan: u128,
-    workers: Vec<SavedShare>,
-    clock: Option<i64>,
+    pub(crate) plan: u128,
+    pub(crate) workers: Vec<SavedShare>,
+    pub(crate) clock: Option<i64>,
+    /// For the dataflow that goes on from here.
+    #[serde(skip)]
+    pub(crate) gauge: Gauge,
+}
+
+impl SavedState {
+    pub fn is_of(&self, plan: &Plan) -> bool {
+        self.plan == plan.fingerprint()
+    }
 }
 
 /// Arrangements keep no types, so a decimal of another scale would come out as another number.
@@ -67,7 +76,8 @@ fn check_types(rows: &Rows, expected: Option<&[DataType]>) -> Result<()> {
 impl Dataflow {
     /// A dataflow whose sources are empty, and which has not yet reported any result.
     pub async fn start(pool: &Pool, plan: Arc<Plan>) -> Result<Self> {
-        let mut dataflow = Self::install(pool.crew()?, Arc::clone(&plan), Vec::new()).await?;
+        let mut dataflow =
+            Self::install(pool.crew()?, Arc::clone(&plan), Vec::new(), Gauge::default()).await?;
         for (input, rows) in plan.constants() {
             dataflow.push(Inlet::Input(input), Rows::new(rows, 1)).await?;
         }
@@ -77,19 +87,23 @@ impl Dataflow {
     /// A dataflow that goes on where the saved one stood.
     pub async fn restore(pool: &Pool, plan: Arc<Plan>, saved: SavedState) -> Result<Self> {
         let crew = pool.crew()?;
-        if saved.plan != plan.fingerprint() || saved.workers.len() != crew.size {
+        if !saved.is_of(&plan) || saved.workers.len() != crew.size {
             return Err(Error::invalid(
                 "The state was saved by another plan or number of workers.",
             ));
         }
-        let mut dataflow = Self::install(crew, plan, saved.workers).await?;
+        let mut dataflow = Self::install(crew, plan, saved.workers, saved.gauge).await?;
         dataflow.clock = saved.clock;
         Ok(dataflow)
     }
 
-    async fn install(crew: Arc<Crew>, plan: Arc<Plan>, mut saved: Vec<SavedShare>) -> Result<Self> {
+    async fn install(
+        crew: Arc<Crew>,
+        plan: Arc<Plan>,
+        mut saved: Vec<SavedShare>,
+        gauge: Gauge,
+    ) -> Result<Self> {
         const PARCELS_IN_FLIGHT: usize = 2;
-        let gauge = Gauge::default();
         let id = crew.install(|worker| Command::Install {
             plan: Arc::clone(&plan),
             saved: saved.get_mut(worker).map(mem::take).unwrap_or_default(),
@@ -217,10 +231,12 @@ impl Dataflow {
             self.crew.send(worker, self.id, Command::Advance(reply));
             receiver
         });
-        let mut output = Vec::new();
-        for reply in
-            try_join_all(replies.collect::<Vec<_>>()).await.map_err(|_| self.crew.lost())?
-        {
+        let replies = try_join_all(replies.collect::<Vec<_>>()).await;
+        let (mut replies, mut output) = (replies.map_err(|_| self.crew.lost())?, Vec::new());
+        // A worker that lost a file drops rows, which may break an invariant on another.
+        let is_cause = |error: &Error| error.kind() == ErrorKind::Storage;
+        replies.sort_by_key(|reply| !reply.as_ref().is_err_and(is_cause));
+        for reply in replies {
             let (run, errors) = reply?;
             output.push(run);
             self.errors.absorb(errors);
@@ -228,20 +244,34 @@ impl Dataflow {
         Ok(output)
     }
 
-    /// The state after a refresh that ended in [`Outcome::Changed`]. It copies no rows.
-    pub async fn save(&self) -> Result<SavedState> {
-        if !self.is_settled {
-            return Err(Error::invalid("A dataflow can be saved only after a successful refresh."));
-        }
-        let replies = (0..self.crew.size).map(|worker| {
+    /// Whether the last refresh ended in [`Outcome::Changed`], and no other has begun.
+    pub fn is_settled(&self) -> bool {
+        self.is_settled
+    }
+
+    /// Has the workers finish the merges that are overdue, before a last `save`. They do nothing else
+    /// meanwhile.
+    pub fn shorten(&self) {
+        (0..self.crew.size).for_each(|worker| self.crew.send(worker, self.id, Command::Shorten));
+    }
+
+    /// The state as of this call, which must be settled. It copies no rows.
+    pub fn save(&self) -> impl Future<Output = Result<SavedState>> + use<> {
+        let ask = |worker| {
             let (reply, receiver) = oneshot::channel();
             self.crew.send(worker, self.id, Command::Save(reply));
             receiver
-        });
-        let workers =
-            try_join_all(replies.collect::<Vec<_>>()).await.map_err(|_| self.crew.lost())?;
-        let workers = workers.into_iter().collect::<Result<_>>()?;
-        Ok(SavedState { plan: self.plan.fingerprint(), workers, clock: self.clock })
+        };
+        let replies = self.is_settled.then(|| Vec::from_iter((0..self.crew.size).map(ask)));
+        let (crew, plan, clock) = (Arc::clone(&self.crew), Arc::clone(&self.plan), self.clock);
+        async move {
+            let replies = replies.ok_or_else(|| {
+                Error::invalid("A dataflow can be saved only after a successful refresh.")
+            })?;
+            let workers = try_join_all(replies).await.map_err(|_| crew.lost())?;
+            let workers = workers.into_iter().collect::<Result<_>>()?;
+            Ok(SavedState { plan: plan.fingerprint(), workers, clock, gauge: Gauge::default() })
+        }
     }
 }
 

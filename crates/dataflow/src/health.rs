@@ -1,7 +1,8 @@
 //! The two ways in which a dataflow goes wrong on a worker.
 //!
 //! An error belongs to a row and has its weight, so it is taken back when the row is. A fault is a
-//! panic or a broken invariant: the operators then drop all they are given, and only let time pass.
+//! panic, a broken invariant or a bad file: the operators then drop all they are given, and only let
+//! time pass.
 
 use std::cell::{OnceCell, RefCell};
 use std::collections::hash_map::Entry;
@@ -47,7 +48,9 @@ impl Health {
         }
         // Whatever a panic leaves half done is never read again.
         let result = catch_unwind(AssertUnwindSafe(work));
-        let result = result.unwrap_or_else(|panic| Err(Error::from_panic(&*panic)));
+        let result = result.unwrap_or_else(|panic| {
+            Err(panic.downcast().map_or_else(|panic| Error::from_panic(&*panic), |error| *error))
+        });
         result.map_err(|error| self.fault.set(error)).ok()
     }
 

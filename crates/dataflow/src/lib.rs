@@ -12,6 +12,7 @@
 mod changes;
 mod data;
 mod dataflow;
+mod disk;
 mod health;
 mod plan;
 mod pool;
@@ -24,6 +25,7 @@ mod worker;
 pub use changes::{Change, Changes, IdentifiedRows};
 pub use data::Gauge;
 pub use dataflow::{Dataflow, Outcome, SavedState};
+pub use disk::Shelf;
 pub use plan::{Plan, Source, SourceTable};
 pub use pool::Pool;
 pub use row_ids::with_row_ids;

@@ -35,6 +35,7 @@ pub enum Command {
     },
     /// Closes the current time, and replies with its output once it has run its course.
     Advance(Reply),
+    Shorten,
     Save(oneshot::Sender<Result<SavedShare>>),
     Drop,
 }
@@ -91,6 +92,7 @@ fn serve(
                     awaited.insert(id, reply);
                     untidy.insert(id);
                 }
+                (Command::Shorten, Some(Installed { share, .. })) => share.shorten(),
                 (Command::Save(reply), Some(Installed { share, .. })) => {
                     drop(reply.send(share.save()))
                 }

@@ -26,6 +26,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::catalog::{Catalog, DEFAULT_DATABASE, DEFAULT_ROLE, Id, SessionId};
 use crate::clock::Clock;
+use crate::dynamic::checkpoints::{self, Checkpoints};
 use crate::dynamic::{Refresher, graph_history};
 use crate::execute::namespace::create_database;
 use crate::execute::script::Native;
@@ -78,6 +79,7 @@ pub struct Database {
     pub datafusion: SessionState,
     pub locks: Arc<Locks>,
     pub refresher: Refresher,
+    pub checkpoints: Checkpoints,
     pub runner: Runner,
     pub running: Running,
     pub scheduler: Scheduler,
@@ -150,7 +152,7 @@ impl Database {
         let runtime = runtime.build_arc().map_err(from_datafusion)?;
 
         let clock = Arc::new(Clock::new(options.simulated_start));
-        let store_clock = clock.clone();
+        let (store_clock, is_durable) = (clock.clone(), options.directory.is_some());
         let store = Store::open(StoreOptions {
             directory: options.directory,
             cache_bytes: options.memory_limit.map_or(DEFAULT_CACHE_BYTES, |limit| limit / 4),
@@ -169,6 +171,7 @@ impl Database {
             datafusion: snowmelt_sql::bind::session_state(workers, runtime),
             locks: Arc::default(),
             refresher: Refresher::default(),
+            checkpoints: Checkpoints::new(&store.path()?, is_durable),
             runner: Runner::new(clock.now()),
             running: Running::default(),
             scheduler: Scheduler::default(),
@@ -200,6 +203,7 @@ impl Database {
         self.closing.cancel();
         self.tasks.closed().await;
         let saved = self.save().await;
+        checkpoints::close(self).await;
         self.refresher.clear();
         self.runner.clear();
         let database = self.clone();
@@ -357,6 +361,7 @@ impl Edit {
         let is_same = self.catalog.has_same_objects(&self.before.catalog);
         if !is_same {
             self.database.refresher.objects_changed(&self.catalog);
+            self.database.checkpoints.note_dropped();
         }
         if !is_same || !self.catalog.tasks.ptr_eq(&self.before.catalog.tasks) {
             self.database.scheduler.wake.notify_waiters();

@@ -18,7 +18,7 @@ const OPTIONS: &str = "SCHEDULER = DISABLE REFRESH_MODE = INCREMENTAL";
 pub struct Subject {
     pub query: Query,
     pub name: String,
-    /// Whether it has been computed since the database was opened.
+    /// Whether it has state that fits the workers, in memory or in a checkpoint.
     pub has_state: bool,
     /// Whether a refresh that kept its state has changed its rows.
     pub has_followed: bool,

@@ -1,7 +1,8 @@
 //! One database's life: many queries follow the same history, and one that fails drops out.
 //!
-//! A restart changes the number of workers, and falls between a refresh and its check. So what one
-//! pool of workers left is compared with what another computes, and then carried on by that one.
+//! A restart falls between a refresh and its check. In half of the databases it changes the number of
+//! workers, so what one pool left is compared with what another computes, and then carried on by that
+//! one. In the others each table must go on from its checkpoint, at two restarts.
 
 use std::ops::Range;
 
@@ -48,7 +49,7 @@ struct Trial {
 }
 
 pub async fn trial(number: u64, seeds: Range<u64>) -> Outcome {
-    let (workers, later_workers) = [(1, 3), (3, 1)][number as usize % 2];
+    let (workers, later_workers) = [(1, 3), (3, 3), (3, 1), (1, 1)][number as usize % 4];
     let database = Database::with_workers(workers).await;
     let mut trial = Trial {
         session: database.engine.session(),
@@ -65,8 +66,9 @@ pub async fn trial(number: u64, seeds: Range<u64>) -> Outcome {
             trial.create().await;
         }
         trial.refresh().await;
-        if at == 2 + number as usize % 3 {
+        if at == 2 + number as usize % 3 || (at == 5 && later_workers == workers) {
             trial.reopen(later_workers).await;
+            trial.subjects.iter_mut().for_each(|it| it.has_state &= later_workers == workers);
         }
         trial.check().await;
     }
@@ -84,7 +86,6 @@ impl Trial {
     async fn reopen(&mut self, workers: usize) {
         self.database.restart(workers).await;
         self.session = self.database.engine.session();
-        self.subjects.iter_mut().for_each(|subject| subject.has_state = false);
         self.steps.push(Step::Open { workers });
     }
 

@@ -36,13 +36,13 @@ fn it_prints_what_it_did_to_each_table_upstream_first() {
         .as_array()
         .unwrap()
         .iter()
-        .map(|row| json!([row[0], row[1], row[4], row[5]]))
+        .map(|row| json!([row[0], row[1], row[2], row[3], row[4], row[5]]))
         .collect();
     assert_eq!(
         summary,
         [
-            json!(["SNOWMELT.PUBLIC.LARGE", "INCREMENTAL", 1, 0]),
-            json!(["SNOWMELT.PUBLIC.TOTAL", "INCREMENTAL", 1, 1])
+            json!(["SNOWMELT.PUBLIC.LARGE", "INCREMENTAL", false, 2, 1, 0]),
+            json!(["SNOWMELT.PUBLIC.TOTAL", "INCREMENTAL", false, 1, 1, 1])
         ]
     );
     assert_eq!(total(&scratch), 15);

@@ -1,6 +1,6 @@
 use std::ops::Range;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 
 use arrow::array::{ArrayRef, new_empty_array};
 use arrow::datatypes::DataType;
@@ -11,6 +11,7 @@ use super::layout::key_hash;
 use super::packed::{Packed, Pick, Side};
 use super::slab::Slab;
 use super::{Lane, Layout, Place, Rows, batch_size};
+use crate::disk::Extent;
 
 /// Packed rows with their prefixes, sorted or not.
 #[derive(Debug, Serialize, Deserialize)]
@@ -43,12 +44,15 @@ impl Block {
 pub struct Chunk {
     pub rows: Block,
     /// Where each equal slice of the chunk's range of key hashes starts.
-    directory: Slab<u16>,
-    shift: u32,
+    pub(super) directory: Slab<u16>,
+    pub(super) shift: u32,
     pub(super) first_key: u64,
     pub(super) last_key: u64,
+    /// Set once it has been written to a file.
     #[serde(skip)]
-    _charge: Option<Charge>,
+    pub stored: OnceLock<Arc<Extent>>,
+    #[serde(skip)]
+    pub(super) _charge: Option<Charge>,
 }
 
 /// A row that was looked up, and the rows of a chunk whose key has the same hash.
@@ -73,13 +77,25 @@ impl Chunk {
         }
         let directory = Slab::from(directory);
         let _charge = Some(gauge.charge(rows.bytes() + directory.bytes()));
-        Self { rows, directory, shift, first_key, last_key, _charge }
+        Self { rows, directory, shift, first_key, last_key, stored: OnceLock::new(), _charge }
     }
 
     /// For a pile, in which nothing is looked up.
     pub(super) fn unsorted(rows: Block, gauge: &Gauge) -> Self {
         let (directory, _charge) = (Vec::new().into(), Some(gauge.charge(rows.bytes())));
-        Self { rows, directory, shift: 0, first_key: 0, last_key: 0, _charge }
+        Self {
+            rows,
+            directory,
+            shift: 0,
+            first_key: 0,
+            last_key: 0,
+            stored: OnceLock::new(),
+            _charge,
+        }
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.rows.bytes() + self.directory.bytes()
     }
 
     pub fn len(&self) -> usize {
@@ -259,10 +275,10 @@ struct Levels {
 }
 
 #[derive(Debug)]
-struct Charge(Gauge, usize);
+pub struct Charge(Gauge, usize);
 
 impl Gauge {
-    fn charge(&self, bytes: usize) -> Charge {
+    pub fn charge(&self, bytes: usize) -> Charge {
         self.0.peak.fetch_max(self.0.now.fetch_add(bytes, Relaxed) + bytes, Relaxed);
         Charge(self.clone(), bytes)
     }

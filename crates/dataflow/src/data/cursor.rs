@@ -7,7 +7,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use super::layout::key_hash;
-use super::{Chunk, Layout, Run};
+use super::{Chunk, Layout, Page, Run};
 
 /// A row of a chunk.
 #[derive(Clone, Copy)]
@@ -77,15 +77,16 @@ impl Run {
     /// The point from which no row satisfies `is_before`. All rows of a lesser key hash than `near`
     /// has must satisfy it, and none of a greater.
     fn seek(&self, near: Place, is_before: impl Fn(Place) -> bool) -> Position {
-        let (key, chunks) = (key_hash(near.prefix()), self.chunks());
+        let (key, pages) = (key_hash(near.prefix()), self.pages());
         let mut index = self.chunk_for(key);
-        let ends_before = |chunk: &Arc<Chunk>| {
-            chunk.last_key == key && is_before(Place { chunk, row: chunk.len() - 1 })
+        let ends_before = |at: usize| {
+            self.last_keys().get(at) == Some(&key)
+                && is_before(Place { chunk: pages[at].chunk(), row: pages[at].len() - 1 })
         };
-        if chunks.get(index).is_some_and(ends_before) {
-            index += chunks[index..].partition_point(ends_before);
+        if ends_before(index) {
+            index = partition_point(index, pages.len(), ends_before);
         }
-        let row = chunks.get(index).map_or(0, |chunk| {
+        let row = pages.get(index).map(Page::chunk).map_or(0, |chunk| {
             let slot = chunk.slot(key);
             partition_point(slot.start, slot.end, |row| is_before(Place { chunk, row }))
         });
@@ -104,11 +105,11 @@ impl Run {
 
     /// The row after a point.
     pub fn at(&self, Position { chunk, row }: Position) -> Option<Place<'_>> {
-        Some(Place { chunk: self.chunks().get(chunk)?, row })
+        Some(Place { chunk: self.pages().get(chunk)?.chunk(), row })
     }
 
     fn forward(&self, Position { chunk, row }: Position) -> Position {
-        match row + 1 < self.chunks()[chunk].len() {
+        match row + 1 < self.pages()[chunk].len() {
             true => Position { chunk, row: row + 1 },
             false => Position { chunk: chunk + 1, row: 0 },
         }
@@ -117,7 +118,7 @@ impl Run {
     fn back(&self, Position { chunk, row }: Position) -> Option<Position> {
         let Some(row) = row.checked_sub(1) else {
             let chunk = chunk.checked_sub(1)?;
-            return Some(Position { chunk, row: self.chunks()[chunk].len() - 1 });
+            return Some(Position { chunk, row: self.pages()[chunk].len() - 1 });
         };
         Some(Position { chunk, row })
     }
@@ -127,18 +128,18 @@ impl Run {
         &self,
         Range { start, end }: Range<Position>,
     ) -> impl Iterator<Item = (&Arc<Chunk>, Range<u32>)> {
-        let chunks = self.chunks().iter().enumerate().take(end.chunk + 1).skip(start.chunk);
-        let slices = chunks.map(move |(index, chunk)| {
+        let pages = self.pages().iter().enumerate().take(end.chunk + 1).skip(start.chunk);
+        let slices = pages.map(move |(index, page)| {
             let first = if index == start.chunk { start.row } else { 0 };
-            let last = if index == end.chunk { end.row } else { chunk.len() };
-            (chunk, first as u32..last as u32)
+            let last = if index == end.chunk { end.row } else { page.len() };
+            (page, first as u32..last as u32)
         });
-        slices.filter(|(_, rows)| !rows.is_empty())
+        slices.filter(|(_, rows)| !rows.is_empty()).map(|(page, rows)| (page.chunk(), rows))
     }
 
     /// The first row of each key.
     pub fn keys(self, layout: Rc<Layout>) -> impl Iterator<Item = Bookmark> {
-        let first = self.chunks().first().map(|chunk| Bookmark(Arc::clone(chunk), 0));
+        let first = self.pages().first().map(|page| Bookmark(Arc::clone(page.chunk()), 0));
         iter::successors(first, move |key| {
             self.at(self.end_of(key.place(), &layout, layout.keys)).map(Place::bookmark)
         })

@@ -6,7 +6,7 @@ use snowmelt_types::Result;
 
 use super::consolidate::consolidate;
 use super::cursor::{Place, partition_point};
-use super::{Chunk, Gauge, Layout, Run, batch_size};
+use super::{Chunk, Gauge, Layout, Page, Run, batch_size};
 
 /// Merges any number of runs, about a chunk at a time, and lets go of each chunk it has read.
 pub struct Merge {
@@ -16,7 +16,7 @@ pub struct Merge {
 }
 
 struct Input {
-    chunks: VecDeque<Arc<Chunk>>,
+    pages: VecDeque<Page>,
     /// How much of the first chunk has been read.
     row: usize,
     remaining: usize,
@@ -27,7 +27,7 @@ impl Merge {
         let bytes = runs.iter().map(Run::bytes).sum();
         let step_size = batch_size(bytes, runs.iter().map(Run::len).sum());
         let input =
-            |run: Run| Input { row: 0, remaining: run.len(), chunks: run.into_chunks().collect() };
+            |run: Run| Input { row: 0, remaining: run.len(), pages: run.pages().to_vec().into() };
         let inputs = runs.into_iter().filter(|run| !run.is_empty()).map(input).collect();
         Self { inputs, output: Vec::new(), step_size }
     }
@@ -56,7 +56,7 @@ impl Merge {
     fn read(&mut self, layout: &Layout, slices: &mut Vec<(Arc<Chunk>, Range<usize>)>) -> usize {
         let remaining = self.remaining();
         let furthest = self.inputs.iter().map(|input| {
-            let chunk = &input.chunks[0];
+            let chunk = input.pages[0].chunk();
             let share = input.remaining * self.step_size / remaining;
             Place { chunk, row: (input.row + share).min(chunk.len() - 1) }
         });
@@ -65,7 +65,7 @@ impl Merge {
         };
         let bound = Place { chunk: &Arc::clone(bound.chunk), row: bound.row };
         self.inputs.retain_mut(|input| {
-            let chunk = &input.chunks[0];
+            let chunk = input.pages[0].chunk();
             let is_within = |row| Place { chunk, row }.compare(bound, layout, usize::MAX).is_le();
             let end = partition_point(input.row, chunk.len(), is_within);
             if end > input.row {
@@ -74,7 +74,7 @@ impl Merge {
             input.remaining -= end - input.row;
             input.row = end;
             if end == chunk.len() {
-                input.chunks.pop_front();
+                input.pages.pop_front();
                 input.row = 0;
             }
             input.remaining > 0

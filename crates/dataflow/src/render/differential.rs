@@ -87,17 +87,15 @@ impl Merger<Batch> for Settlement {
     }
 }
 
-/// Receives each time's one run, already sorted.
+/// Receives the saved runs, and then each time's one run, already sorted.
 struct Handover {
-    run: Option<Run>,
+    runs: Vec<Run>,
     tidier: Rc<Tidier>,
 }
 
 impl Batcher<Vec<Run>> for Handover {
     fn insert(&mut self, runs: &mut Vec<Run>) {
-        for run in runs.drain(..) {
-            assert!(self.run.replace(run).is_none(), "only one time is in flight");
-        }
+        self.runs.append(runs);
     }
 }
 
@@ -107,10 +105,17 @@ impl Extract for Handover {
 
     fn extract<'a>(
         &'a mut self,
-        _: AntichainRef<'_, Time>,
+        upper: AntichainRef<'_, Time>,
     ) -> (Option<Batch>, AntichainRef<'a, Time>) {
-        let run = self.run.take().inspect(|run| self.tidier.make_room(run.len()));
-        (run.map(|run| Batch::new(vec![Slot::new(run)], &self.tidier)), AntichainRef::new(&[]))
+        let slots = Vec::from_iter(self.runs.drain(..).map(Slot::new));
+        if upper.less_equal(&(RESTORE_TIME + 1)) {
+            // The spine would leave so large a batch alone, and its small runs would pile up.
+            slots.iter().for_each(|slot| self.tidier.settle(slot));
+        } else {
+            assert!(slots.len() <= 1, "only one time is in flight");
+            slots.iter().for_each(|slot| self.tidier.make_room(slot.len()));
+        }
+        ((!slots.is_empty()).then(|| Batch::new(slots, &self.tidier)), AntichainRef::new(&[]))
     }
 }
 
@@ -143,7 +148,7 @@ impl Contents {
 impl<'scope> Arrangement<'scope> {
     pub fn new(runs: RunStream<'scope>, layout: Rc<Layout>, context: &Context) -> Self {
         let tidier = Tidier::new(Rc::clone(&layout), context.clone());
-        let handover = Handover { run: None, tidier: Rc::clone(&tidier) };
+        let handover = Handover { runs: Vec::new(), tidier: Rc::clone(&tidier) };
         let arranged = arrange_core(runs, Pipeline, "Arrange", |_, _| handover);
         Self { arranged, health: context.health.clone(), layout, tidier }
     }
@@ -165,7 +170,7 @@ impl<'scope> Arrangement<'scope> {
         join_with_tactic(self.arranged, right.arranged, "Join", tactic)
     }
 
-    /// Each time's run, that of restoring too.
+    /// Each time's run, and the restored ones.
     pub fn changes(self) -> RunStream<'scope> {
         self.arranged.stream.flat_map(|span| runs(span.inner))
     }

@@ -141,6 +141,10 @@ impl Share {
         self.arrangements.iter().any(|(_, tidier)| tidier.step().is_some())
     }
 
+    pub fn shorten(&self) {
+        self.arrangements.iter().for_each(|(_, tidier)| tidier.shorten());
+    }
+
     /// A merge may have failed since the last reply, and lost rows.
     pub fn save(&self) -> Result<SavedShare> {
         self.health.check()?;

@@ -23,7 +23,7 @@ use timely::order::Product;
 use super::differential::Arrangement;
 use super::work::isolate_errors;
 use super::{RESTORE_TIME, RowStream, Time, map};
-use crate::data::{Lane, Rows, overflow};
+use crate::data::{Lane, Rows, Run, overflow};
 use crate::health::Health;
 use crate::plan::{JoinColumn, Operator, Step};
 
@@ -191,9 +191,9 @@ fn encoded<'scope>(
         move |input, output| {
             input.for_each(|capability, runs| {
                 let capability = capability.retain_least(0).expect("a run has a time");
-                for chunk in runs.drain(..).flat_map(|run| run.into_chunks()) {
-                    let updates = health
-                        .guard(|| encoder.updates(&chunk.to_rows(&types)?, capability.time()));
+                for page in std::mem::take(runs).iter().flat_map(Run::pages) {
+                    let rows = || page.chunk().to_rows(&types);
+                    let updates = health.guard(|| encoder.updates(&rows()?, capability.time()));
                     output.session(&capability).give_container(&mut updates.unwrap_or_default());
                 }
             });

@@ -25,7 +25,7 @@ struct Piece {
     pile: Pile,
 }
 
-/// `saved` runs come out first, at the time that is reserved for restoring.
+/// `saved` runs come out first and as they are, at the time that is reserved for restoring.
 pub fn render<'scope>(
     rows: RowStream<'scope>,
     layout: &Rc<Layout>,
@@ -78,9 +78,12 @@ fn collect(
     let by_worker = Exchange::new(|piece: &Piece| piece.worker);
     pieces.unary_frontier(by_worker, "Collect", move |initial, info| {
         let activator = scope.activator_for(info.address);
-        let mut held = (!saved.is_empty()).then_some(initial);
-        let mut stage = Stage { runs: saved, ..Stage::default() };
+        let mut saved = Some((initial, saved));
+        let (mut held, mut stage) = (None, Stage::default());
         move |(input, frontier), output| {
+            if let Some((initial, runs)) = saved.take() {
+                output.session(&initial).give_iterator(runs.into_iter());
+            }
             input.for_each(|capability, pieces| {
                 held = held.take().or_else(|| capability.retain_least(0));
                 stage.piles.extend(pieces.drain(..).map(|piece| piece.pile));

@@ -74,6 +74,12 @@ impl Tidier {
             spent += read;
         }
     }
+
+    /// Merges until few runs are left. A merge that is under way is not saved, so processes that each
+    /// live for one refresh would otherwise begin it again and again.
+    pub fn shorten(&self) {
+        while self.state.borrow().runs() > MOST_RUNS / 2 && self.step().is_some() {}
+    }
 }
 
 impl State {

@@ -7,6 +7,7 @@ mod explain;
 mod operators;
 mod queries;
 mod restore;
+mod shelf;
 mod view;
 mod workers;
 

@@ -28,9 +28,10 @@ pub async fn check(queries: &[&str]) {
         let mut database = Database::default();
         let plan = database.plan(sql);
         let mut views = Vec::new();
-        for pool in &pools {
+        for pool in [&pools[0], &pools[1], &pools[1]] {
             views.push(View::start(pool, plan.clone()).await);
         }
+        let directory = tempfile::tempdir().unwrap();
         for round in 0..ROUNDS {
             match round {
                 0 => {}
@@ -47,6 +48,8 @@ pub async fn check(queries: &[&str]) {
                 assert_eq!(view.lines(), wanted, "round {round} of {sql}\n{plan}");
             }
             assert_eq!(views[0].rows, views[1].rows, "round {round} of {sql}");
+            assert_eq!(views[0].rows, views[2].rows, "round {round} of {sql}, restored");
+            views[2].reopen(&pools[1], directory.path()).await;
             if round == 4 {
                 assert_eq!(views[0].rows, rows_by_id(&database, sql).await, "ids of {sql}");
             }

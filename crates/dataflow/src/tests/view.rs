@@ -1,18 +1,21 @@
 //! A dataflow, and the rows that it has reported.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::sync::Arc;
 
 use snowmelt_types::{Result, Timestamp, row_id};
 
 use super::database::{Database, batch, lines, recompute};
-use crate::{Change, Dataflow, IdentifiedRows, Outcome, Plan, Pool};
+use crate::{Change, Dataflow, IdentifiedRows, Outcome, Plan, Pool, Shelf};
 
 pub struct View {
     pub dataflow: Dataflow,
     pub rows: BTreeMap<u128, String>,
     /// How much of the database's log has been fed.
     pub fed: usize,
+    /// Where the dataflow was restored from.
+    pub shelf: Option<Shelf>,
 }
 
 /// A refresh's deleted and inserted rows.
@@ -30,7 +33,22 @@ fn gather(into: &mut BTreeMap<u128, String>, rows: &IdentifiedRows) {
 
 impl View {
     pub async fn start(pool: &Pool, plan: Arc<Plan>) -> Self {
-        Self { dataflow: Dataflow::start(pool, plan).await.unwrap(), rows: BTreeMap::new(), fed: 0 }
+        let dataflow = Dataflow::start(pool, plan).await.unwrap();
+        Self { dataflow, rows: BTreeMap::new(), fed: 0, shelf: None }
+    }
+
+    /// Goes on from a checkpoint, as a new process would.
+    pub async fn reopen(&mut self, pool: &Pool, directory: &Path) {
+        let saved = self.dataflow.save().await.unwrap();
+        let shelf = self.shelf.take().unwrap_or_else(|| Shelf::open(directory.into()));
+        shelf.write(&saved, String::new()).unwrap();
+        self.restore(pool, directory).await;
+    }
+
+    pub async fn restore(&mut self, pool: &Pool, directory: &Path) {
+        let (saved, _) = self.shelf.insert(Shelf::open(directory.into())).read().unwrap();
+        let plan = Arc::clone(self.dataflow.plan());
+        self.dataflow = Dataflow::restore(pool, plan, saved).await.unwrap();
     }
 
     /// Feeds the log as it is, with the changes that cancel.

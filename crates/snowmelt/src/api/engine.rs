@@ -8,6 +8,7 @@ use tokio_util::sync::DropGuard;
 use super::error::{Error, Result};
 use super::session::Session;
 use crate::database::{Database, Options};
+use crate::dynamic::checkpoints;
 use crate::{maintenance, schedule, tasks};
 
 /// An open database. Clones share it.
@@ -140,6 +141,7 @@ impl EngineBuilder {
         let database = Database::open(self.0).await.map_err(Error::new)?;
         tasks::history::recover(&database).await.map_err(Error::new)?;
         database.spawn(maintenance::run(database.clone()));
+        database.spawn(checkpoints::run(database.clone()));
         if database.schedules_in_background {
             database.spawn(schedule::in_background(database.clone()));
         }

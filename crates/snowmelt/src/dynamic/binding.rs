@@ -1,6 +1,7 @@
 //! What a dynamic table's definition means, given the objects that its names stand for now.
 
 use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use datafusion::common::ScalarValue;
@@ -186,9 +187,12 @@ pub struct Binding {
 pub struct Maintenance {
     pub plan: Arc<Plan>,
     pub feeds: Vec<Feed>,
-    /// The rows that each source had, if the order of joins was chosen by them.
-    planned_for: Vec<(Id, u64)>,
+    /// What the plan was made for.
+    pub sizes: Sizes,
 }
+
+/// How many rows each source has.
+pub type Sizes = BTreeMap<Id, u64>;
 
 /// Some columns of a source, and the plan's input that they go to.
 #[derive(Clone)]
@@ -253,11 +257,17 @@ pub fn definition(object: &Object) -> Result<&DynamicTable> {
 
 impl Maintenance {
     pub fn new(query: &LogicalPlan) -> Result<Self> {
+        Self::for_sizes(query, &Sizes::new())
+    }
+
+    /// Plans as if the sources had these sizes, where they are given.
+    pub fn for_sizes(query: &LogicalPlan, sizes: &Sizes) -> Result<Self> {
+        let rows = |table: &StoredTable| sizes.get(&table.id.0).copied().unwrap_or(table.rows());
         let tables = RefCell::new(HashMap::default());
         let identify = |scan: &TableScan| {
             let table = StoredTable::of(scan)?;
             tables.borrow_mut().insert(table.id.0, table.clone());
-            Some(SourceTable { id: table.id.0, rows: table.rows() })
+            Some(SourceTable { id: table.id.0, rows: rows(&table) })
         };
         let plan = Arc::new(Plan::new(query, &identify)?);
         let tables = tables.into_inner();
@@ -265,9 +275,8 @@ impl Maintenance {
             let projection = tables[&source.table].projection(&source.columns);
             Feed { input, table: source.table, projection }
         });
-        let sizes = tables.iter().map(|(id, table)| (*id, table.rows()));
-        let planned_for = sizes.filter(|_| plan.join_count() > 1).collect();
-        Ok(Self { feeds: feeds.collect(), plan, planned_for })
+        let sizes = tables.iter().map(|(id, table)| (*id, rows(table))).collect();
+        Ok(Self { feeds: feeds.collect(), plan, sizes })
     }
 
     /// Tables are often empty when a pipeline is created. Since each new plan needs this much growth,
@@ -275,10 +284,11 @@ impl Maintenance {
     pub fn is_outgrown(&self, sources: &Sources) -> bool {
         const GROWTH: u64 = 8;
         const SMALL: u64 = 1000;
-        self.planned_for.iter().any(|(id, planned)| {
+        let has_grown = |(id, planned): (&Id, &u64)| {
             let table = sources.of(*id).snapshot.table(TableId(*id));
             table.is_ok_and(|table| table.row_count(Timestamp::MAX) > GROWTH * SMALL.max(*planned))
-        })
+        };
+        self.plan.join_count() > 1 && self.sizes.iter().any(has_grown)
     }
 }
 

@@ -1,17 +1,21 @@
 //! An incremental refresh: feeds a dataflow its sources' changes, and stages its own.
 //!
-//! Without a dataflow that can go on, a new one is fed the whole of each source, and the stored rows
-//! with their weights negated. What comes out is then still only the difference.
+//! The dataflow is the one that the last refresh left, or else one restored from a checkpoint.
+//! Failing both, a new one is fed the whole of each source, and the stored rows with their weights
+//! negated. What comes out is then still only the difference.
 
 use std::sync::Arc;
 
-use futures::TryStreamExt;
+use futures::future::BoxFuture;
 use futures::stream::select_all;
-use snowmelt_dataflow::{Changes, Dataflow, Outcome};
+use futures::{FutureExt, TryStreamExt};
+use serde::{Deserialize, Serialize};
+use snowmelt_dataflow::{Changes, Dataflow, Outcome, SavedState};
 use snowmelt_storage::{Projection, StagedWrite};
-use snowmelt_types::Result;
+use snowmelt_types::{Error, ErrorKind, Result, Timestamp};
 
-use super::binding::Maintenance;
+use super::binding::{Binding, Maintenance, Sizes, definition};
+use super::checkpoints::with_shelf;
 use super::frozen::Detached;
 use super::refresh::{Job, Work};
 use crate::catalog::{Basis, Versions};
@@ -23,6 +27,28 @@ pub struct Running {
     basis: Arc<Basis>,
     /// Ahead of the table's own versions while rows fail.
     fed: Versions,
+    data_timestamp: Timestamp,
+    /// The table's version that holds its output. None until the refresh has committed.
+    published: Option<Timestamp>,
+    detached: Detached,
+    /// Some of its chunks may still prove to be damaged.
+    is_restored: bool,
+}
+
+/// A dataflow's state as of a committed refresh.
+pub struct Snapshot {
+    pub state: BoxFuture<'static, Result<SavedState>>,
+    pub label: Label,
+}
+
+/// What a checkpoint is the state of: the rest of its [`Running`].
+#[derive(Serialize, Deserialize)]
+pub struct Label {
+    basis: Arc<Basis>,
+    sizes: Sizes,
+    versions: Versions,
+    data_timestamp: Timestamp,
+    published: Timestamp,
     detached: Detached,
 }
 
@@ -39,6 +65,12 @@ pub async fn refresh(
             && running.dataflow.is_alive()
             && job.can_follow(&running.fed)
     });
+    if usable.is_none() && work.reinit_reason.is_none() {
+        usable = Running::restore(job, maintenance, work).await.unwrap_or_else(|error| {
+            tracing::info!(table = job.object.id, %error, "could not use a checkpoint");
+            None
+        });
+    }
     if let Some(running) = usable.as_mut().filter(|it| it.maintenance.is_outgrown(&job.sources)) {
         if running.maintenance.plan.fingerprint() == maintenance.plan.fingerprint() {
             running.maintenance = maintenance.clone();
@@ -48,11 +80,19 @@ pub async fn refresh(
     }
     loop {
         let mut running = match usable.take() {
-            Some(running) => running.follow(job, work).await?,
+            Some(running) => running.follow(job, &job.versions, work).await?,
             None => Running::rebuild(job, maintenance, work).await?,
         };
-        running.dataflow.set_clock(job.sources.state.at).await?;
-        let outcome = running.dataflow.finish().await?;
+        let outcome = match running.finish(job.sources.state.at).await {
+            // The fault may lie in its files, or in a merge that failed long ago.
+            Err(error)
+                if running.is_restored || (error.kind() == ErrorKind::Storage && !work.rebuilt) =>
+            {
+                tracing::info!(table = job.object.id, %error, "lost operator state");
+                continue;
+            }
+            outcome => outcome?,
+        };
         work.peak_state_bytes = running.dataflow.take_peak_bytes() as u64;
         let write = match (outcome, &region) {
             (Outcome::Failed(error), _) => Err(error),
@@ -72,8 +112,85 @@ pub async fn refresh(
 }
 
 impl Running {
+    /// For one whose refresh has ended. False if that left nothing new to save.
+    pub fn note_published(&mut self, version: impl FnOnce() -> Option<Timestamp>) -> bool {
+        if self.published.is_some() || !self.dataflow.is_settled() {
+            return false;
+        }
+        self.published = version();
+        true
+    }
+
+    /// None while rows fail. Refreshes may go on meanwhile.
+    pub fn snapshot(&self, is_last: bool) -> Option<Snapshot> {
+        let label = Label {
+            published: self.published?,
+            basis: self.basis.clone(),
+            sizes: self.maintenance.sizes.clone(),
+            versions: self.fed.clone(),
+            data_timestamp: self.data_timestamp,
+            detached: self.detached.clone(),
+        };
+        if is_last {
+            self.dataflow.shorten();
+        }
+        Some(Snapshot { state: self.dataflow.save().boxed(), label })
+    }
+
+    /// From the table's checkpoint, if it has one that can be brought to the table's last refresh.
+    async fn restore(job: &Job, planned: &Maintenance, work: &mut Work) -> Result<Option<Self>> {
+        let Some((last, stored)) = &job.last else { return Ok(None) };
+        let checkpoint = with_shelf(&job.database, job.object.id, |shelf| Ok(shelf.read()));
+        let Some((state, label)) = checkpoint.await? else { return Ok(None) };
+        let label: Label = serde_json::from_str(&label).map_err(Error::internal)?;
+        let is_current = label.published == stored.version_at(Timestamp::MAX)
+            && label.versions == last.versions
+            && (label.data_timestamp == last.data_timestamp || !job.binding.reads_clock);
+        let fits = label.basis == job.binding.basis
+            && label.basis == last.basis
+            && label.data_timestamp <= last.data_timestamp
+            && job.can_follow(&label.versions)
+            && (is_current || can_catch_up(job, &label.versions, &last.versions)?);
+        if !fits {
+            return Ok(None);
+        }
+        // Today's sizes may order the joins otherwise.
+        let maintenance = match state.is_of(&planned.plan) {
+            true => planned.clone(),
+            false => {
+                let (_, query) = Binding::new(&job.object, &job.sources)?;
+                Maintenance::for_sizes(&query, &label.sizes)?
+            }
+        };
+        let running = Self {
+            dataflow: Dataflow::restore(&job.database.pool, maintenance.plan.clone(), state)
+                .await?,
+            maintenance,
+            basis: label.basis,
+            fed: label.versions,
+            data_timestamp: label.data_timestamp,
+            published: None,
+            detached: label.detached,
+            is_restored: true,
+        };
+        if is_current {
+            return Ok(Some(running));
+        }
+        // What comes out of these changes is in the table already.
+        let mut running = running.follow(job, &last.versions, work).await?;
+        match running.finish(last.data_timestamp).await? {
+            Outcome::Changed(_) => Ok(Some(running)),
+            Outcome::Failed(error) => Err(error),
+        }
+    }
+
     async fn rebuild(job: &Job, maintenance: &Maintenance, work: &mut Work) -> Result<Self> {
         work.rebuilt = true;
+        with_shelf(&job.database, job.object.id, |shelf| {
+            shelf.discard();
+            Ok(())
+        })
+        .await?;
         let mut dataflow = Dataflow::start(&job.database.pool, maintenance.plan.clone()).await?;
         job.database.refresher.watch(job.object.id, dataflow.gauge());
         for feed in &maintenance.feeds {
@@ -95,14 +212,17 @@ impl Running {
             maintenance: maintenance.clone(),
             basis: job.binding.basis.clone(),
             fed: job.versions.clone(),
+            data_timestamp: job.sources.state.at,
+            published: None,
             detached: Detached::default(),
+            is_restored: false,
         })
     }
 
-    async fn follow(mut self, job: &Job, work: &mut Work) -> Result<Self> {
+    async fn follow(mut self, job: &Job, versions: &Versions, work: &mut Work) -> Result<Self> {
         // Opened together, so that each source's change is worked out while another's is fed.
         let changes = self.maintenance.feeds.iter().map(|feed| {
-            let (from, to, input) = (self.fed[&feed.table], job.versions[&feed.table], feed.input);
+            let (from, to, input) = (self.fed[&feed.table], versions[&feed.table], feed.input);
             let changes = job.tables[&feed.table].changes(from, to, feed.projection.clone())?;
             Ok(changes.map_ok(move |change| (input, change)))
         });
@@ -111,8 +231,32 @@ impl Running {
             work.rows_read += change.rows.num_rows() as u64;
             self.dataflow.feed(input, &change.rows, change.weight).await?;
         }
-        Ok(Self { fed: job.versions.clone(), ..self })
+        Ok(Self { fed: versions.clone(), ..self })
     }
+
+    async fn finish(&mut self, data_timestamp: Timestamp) -> Result<Outcome> {
+        (self.data_timestamp, self.published) = (data_timestamp, None);
+        self.dataflow.set_clock(data_timestamp).await?;
+        self.dataflow.finish().await
+    }
+}
+
+/// Whether it is sound to replay the refreshes that a checkpoint missed, and cheaper than a rebuild.
+/// With a frozen region it is not: which rows they detached is unknown.
+fn can_catch_up(job: &Job, saved: &Versions, consumed: &Versions) -> Result<bool> {
+    let (mut missed, mut held) = (0, 0);
+    for (id, table) in &job.tables {
+        let written = |versions: &Versions| {
+            let (inserted, deleted) = table.rows_written_since(versions.get(id).copied());
+            inserted + deleted
+        };
+        if saved.get(id) > consumed.get(id) {
+            return Ok(false);
+        }
+        missed += written(saved).saturating_sub(written(consumed));
+        held += table.row_count(Timestamp::MAX);
+    }
+    Ok(missed <= held && definition(&job.object)?.frozen_where.is_none())
 }
 
 async fn stage(job: &Job, changes: Changes) -> Result<StagedWrite> {

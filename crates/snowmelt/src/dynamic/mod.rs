@@ -13,10 +13,12 @@
 //! | `schedule` | Starts the runs that are due |
 //! | `run` | Orders one run, and records how each refresh ended |
 //! | `refresh`, `incremental`, `full`, `frozen` | Work out one table's change |
+//! | `checkpoints` | Saves operator state, and deletes its files |
 //! | `provenance` | Which columns can bound a frozen region |
 //! | `history`, `graph_history`, `functions` | The logs, and their table functions |
 
 pub mod binding;
+pub mod checkpoints;
 pub mod frozen;
 mod full;
 pub mod functions;

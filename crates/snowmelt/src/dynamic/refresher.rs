@@ -2,21 +2,27 @@
 
 use std::mem;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 use parking_lot::Mutex;
 use snowmelt_dataflow::Gauge;
 use snowmelt_scheduler::Agenda;
+use snowmelt_storage::TableId;
 use snowmelt_types::Timestamp;
 use tokio::sync::oneshot;
 
 use super::binding::Binding;
 use super::history::Entry;
-use super::incremental::Running;
+use super::incremental::{Running, Snapshot};
 use super::lineage::Lineage;
 use crate::catalog::{Catalog, Id};
 use crate::database::{Database, State};
+
+/// A change of state waits this long to be saved, or this many times as long as the last save took.
+const CHECKPOINT_DELAY: Duration = Duration::from_secs(5);
+const CHECKPOINT_SPACING: u32 = 50;
+const CHECKPOINT_RETRY: Duration = Duration::from_secs(300);
 
 #[derive(Default)]
 pub struct Refresher {
@@ -36,6 +42,28 @@ struct Slot {
     kept: Kept,
     /// Of its newest dataflow, whether that is kept or at work.
     gauge: Gauge,
+    /// When `kept` is to be saved, if it has changed.
+    checkpoint_due: Option<Instant>,
+    checkpoint_took: Duration,
+    /// Taken as a refresh ended, since a busy table is never found at rest.
+    snapshot: Option<Snapshot>,
+}
+
+impl Slot {
+    fn schedule_checkpoint(&mut self) {
+        let delay = CHECKPOINT_DELAY.max(self.checkpoint_took * CHECKPOINT_SPACING);
+        self.checkpoint_due.get_or_insert_with(|| Instant::now() + delay);
+    }
+
+    fn is_checkpoint_due(&self) -> bool {
+        self.checkpoint_due.is_some_and(|due| due <= Instant::now())
+    }
+
+    fn take_snapshot(&mut self, is_last: bool) {
+        self.checkpoint_due = None;
+        let snapshot = self.kept.running.as_ref().and_then(|running| running.snapshot(is_last));
+        self.snapshot = snapshot.or(self.snapshot.take());
+    }
 }
 
 /// What one refresh of a table leaves for the next.
@@ -63,6 +91,42 @@ impl Refresher {
 
     pub fn clear(&self) {
         self.slots.lock().clear();
+    }
+
+    pub fn has_slot(&self, id: Id) -> bool {
+        self.slots.lock().contains_key(&id)
+    }
+
+    /// The tables whose state is ahead of their checkpoints.
+    pub fn unsaved(&self) -> Vec<Id> {
+        let is_unsaved = |slot: &Slot| slot.checkpoint_due.is_some() || slot.snapshot.is_some();
+        self.slots.lock().iter().filter(|(_, slot)| is_unsaved(slot)).map(|(id, _)| *id).collect()
+    }
+
+    pub fn snapshot_if_due(&self, id: Id) -> Option<Snapshot> {
+        let mut slots = self.slots.lock();
+        let slot = slots.get_mut(&id)?;
+        if slot.is_checkpoint_due() && slot.tickets == 0 {
+            slot.take_snapshot(false);
+        }
+        slot.snapshot.take()
+    }
+
+    pub fn last_snapshot(&self, id: Id) -> Option<Snapshot> {
+        let mut slots = self.slots.lock();
+        let slot = slots.get_mut(&id)?;
+        slot.take_snapshot(true);
+        slot.snapshot.take()
+    }
+
+    pub fn note_checkpoint(&self, id: Id, took: Duration, is_written: bool) {
+        if let Some(slot) = self.slots.lock().get_mut(&id) {
+            slot.checkpoint_took = took;
+            if !is_written {
+                // The cause is seldom gone in a few seconds, and each attempt is logged.
+                slot.checkpoint_due = Some(Instant::now() + CHECKPOINT_RETRY);
+            }
+        }
     }
 
     pub fn agenda(&self, lineage: &Lineage, catalog: &Catalog, now: Timestamp) -> Agenda {
@@ -139,8 +203,27 @@ impl Ticket {
         self.with_slot(|slot| mem::take(&mut slot.kept))
     }
 
-    pub fn keep(&self, kept: Kept) {
-        self.with_slot(|slot| slot.kept = kept);
+    /// Whatever `kept` has put out must have been committed.
+    pub fn keep(&self, mut kept: Kept) {
+        let version = || {
+            let table = self.database.state().snapshot.table(TableId(self.id)).ok()?;
+            Some(table.version_at(Timestamp::MAX))
+        };
+        let is_new = self.database.checkpoints.is_durable
+            && kept.running.as_mut().is_some_and(|running| running.note_published(version));
+        let is_first_change = self.with_slot(|slot| {
+            slot.kept = kept;
+            let is_first_change = is_new && slot.checkpoint_due.is_none();
+            if is_first_change {
+                slot.schedule_checkpoint();
+            } else if slot.is_checkpoint_due() {
+                slot.take_snapshot(false);
+            }
+            is_first_change
+        });
+        if is_first_change {
+            self.database.checkpoints.note_unsaved();
+        }
     }
 
     pub fn show_executing(&self, data_timestamp: Timestamp, entry: Entry) {
@@ -163,6 +246,7 @@ impl Drop for Ticket {
         });
         if is_last && !is_live {
             self.database.refresher.slots.lock().remove(&self.id);
+            self.database.checkpoints.note_dropped();
         }
     }
 }

@@ -1,0 +1,78 @@
+//! The file that makes a checkpoint: a line with a checksum, and JSON that says where each chunk is.
+
+use std::fs;
+use std::io::{self, ErrorKind};
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64;
+
+const FILE: &str = "manifest";
+const DRAFT: &str = "manifest.new";
+
+/// Raise it with any change to how chunks are encoded, hashed or ordered.
+const FORMAT: u32 = 1;
+
+#[derive(Serialize, Deserialize)]
+pub struct Manifest {
+    pub plan: u128,
+    pub clock: Option<i64>,
+    /// What the dataflow's owner says of the state.
+    pub label: String,
+    /// For each worker, the runs of each arrangement.
+    pub workers: Vec<Vec<Vec<ListedRun>>>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct ListedRun {
+    pub bytes: usize,
+    pub may_retract: bool,
+    pub chunks: Vec<ListedChunk>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct ListedChunk {
+    pub file: u64,
+    pub start: usize,
+    pub length: usize,
+    pub checksum: u64,
+    pub rows: usize,
+    pub last_key: u64,
+}
+
+/// Another release may compute otherwise, and another processor may lay out numbers otherwise.
+fn heading(json: &str) -> String {
+    let (release, processor) = (env!("CARGO_PKG_VERSION"), std::env::consts::ARCH);
+    format!("snowmelt {release} {processor} state {FORMAT} {:016x}", xxh3_64(json.as_bytes()))
+}
+
+impl Manifest {
+    pub fn read(directory: &Path) -> io::Result<Option<Self>> {
+        let text = match fs::read_to_string(directory.join(FILE)) {
+            Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(None),
+            text => text?,
+        };
+        match text.split_once('\n') {
+            Some((first, json)) if first == heading(json) => Ok(serde_json::from_str(json)?),
+            _ => Err(io::Error::other("its manifest is damaged, or from another release")),
+        }
+    }
+
+    pub fn write(&self, directory: &Path) -> io::Result<()> {
+        let json = serde_json::to_string(self)?;
+        fs::create_dir_all(directory)?;
+        fs::write(directory.join(DRAFT), format!("{}\n{json}", heading(&json)))?;
+        fs::rename(directory.join(DRAFT), directory.join(FILE))
+    }
+
+    /// One that stays does no harm: its files will be missing.
+    pub fn remove(directory: &Path) {
+        for name in [FILE, DRAFT] {
+            drop(fs::remove_file(directory.join(name)));
+        }
+    }
+
+    pub fn chunks(&self) -> impl Iterator<Item = &ListedChunk> {
+        self.workers.iter().flatten().flatten().flat_map(|run| &run.chunks)
+    }
+}

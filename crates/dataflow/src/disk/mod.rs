@@ -1,0 +1,13 @@
+//! Chunks in files, and the checkpoints that name them.
+//!
+//! A chunk never changes, so it is written once, and mapped back rather than read. Nothing here is
+//! synced: every byte is under a checksum, and state that fails one is built again.
+//!
+//! The invariant: a file is deleted when nothing in memory reads it and no checkpoint names it.
+
+mod file;
+mod manifest;
+mod shelf;
+
+pub use file::Extent;
+pub use shelf::Shelf;

@@ -1,0 +1,135 @@
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use parking_lot::Mutex;
+use snowmelt_types::Result;
+
+use super::file::{Appender, ChunkFile, Extent, failed};
+use super::manifest::{ListedChunk, ListedRun, Manifest};
+use crate::SavedState;
+use crate::data::{Chunk, Gauge, Page, Run, encode};
+
+/// Smaller runs share a file. A larger one has its own, which goes when the run is merged.
+const LARGE_RUN_BYTES: usize = if cfg!(test) { 1 << 10 } else { 1 << 20 };
+
+type Files = HashMap<u64, Arc<ChunkFile>>;
+
+/// The directory of one dataflow and its successors, with at most one checkpoint. There must be only
+/// one `Shelf` for a directory. All its methods block.
+pub struct Shelf {
+    directory: PathBuf,
+    checkpoint: Mutex<Option<Checkpoint>>,
+}
+
+struct Checkpoint {
+    manifest: Manifest,
+    files: Files,
+}
+
+impl Shelf {
+    /// Deletes the files that no checkpoint names. The directory need not exist.
+    pub fn open(directory: PathBuf) -> Self {
+        let manifest = Manifest::read(&directory).unwrap_or_else(|error| {
+            tracing::info!(directory = %directory.display(), %error, "dropped a checkpoint");
+            Manifest::remove(&directory);
+            None
+        });
+        let mut files = Files::default();
+        for name in manifest.iter().flat_map(Manifest::chunks).map(|chunk| chunk.file) {
+            files.entry(name).or_insert_with(|| ChunkFile::new(&directory, name)).set_kept(true);
+        }
+        for path in directory.read_dir().into_iter().flatten().flatten().map(|it| it.path()) {
+            if ChunkFile::name_of(&path).is_some_and(|name| !files.contains_key(&name)) {
+                drop(std::fs::remove_file(path));
+            }
+        }
+        let checkpoint = manifest.map(|manifest| Checkpoint { manifest, files }).into();
+        Self { directory, checkpoint }
+    }
+
+    /// The checkpoint and its label. No chunk is read or verified until a dataflow needs it.
+    pub fn read(&self) -> Option<(SavedState, String)> {
+        let (checkpoint, gauge) = (self.checkpoint.lock(), Gauge::default());
+        let Checkpoint { manifest, files } = checkpoint.as_ref()?;
+        let page = |&ListedChunk { file, start, length, checksum, rows, last_key }: &_| {
+            let file = Arc::clone(&files[&file]);
+            let extent = Extent { file, start, length, checksum, is_sound: false.into() };
+            (Page::saved(Arc::new(extent), rows, gauge.charge(length)), last_key)
+        };
+        let run = |run: &ListedRun| {
+            let (pages, last_keys) = run.chunks.iter().map(page).unzip();
+            Run::of_pages(pages, last_keys, run.bytes, run.may_retract)
+        };
+        let arrangement = |runs: &Vec<_>| runs.iter().map(run).collect();
+        let workers = manifest.workers.iter().map(|share| share.iter().map(arrangement).collect());
+        let (plan, clock, workers) = (manifest.plan, manifest.clock, workers.collect());
+        Some((SavedState { plan, workers, clock, gauge }, manifest.label.clone()))
+    }
+
+    /// Replaces the checkpoint, and writes only the chunks that are in no file yet. A failure leaves
+    /// the old one, and nothing of the new. The state must come from this shelf or from none.
+    pub fn write(&self, state: &SavedState, label: String) -> Result<()> {
+        let mut draft = Draft {
+            shelf: self,
+            shared: Appender::default(),
+            written: Vec::new(),
+            files: Files::default(),
+        };
+        let mut workers = Vec::new();
+        for share in &state.workers {
+            let arrangement = |runs: &Vec<_>| runs.iter().map(|run| draft.list(run)).collect();
+            workers.push(share.iter().map(arrangement).collect::<Result<_>>()?);
+        }
+        let manifest = Manifest { plan: state.plan, clock: state.clock, label, workers };
+        let mut checkpoint = self.checkpoint.lock();
+        manifest.write(&self.directory).map_err(|cause| failed("write", &self.directory, cause))?;
+        for (chunk, extent) in draft.written {
+            chunk.stored.get_or_init(|| extent);
+        }
+        let old = checkpoint.take();
+        old.iter().flat_map(|old| old.files.values()).for_each(|file| file.set_kept(false));
+        draft.files.values().for_each(|file| file.set_kept(true));
+        *checkpoint = Some(Checkpoint { manifest, files: draft.files });
+        Ok(())
+    }
+
+    /// Removes the checkpoint.
+    pub fn discard(&self) {
+        let mut checkpoint = self.checkpoint.lock();
+        if let Some(old) = checkpoint.take() {
+            Manifest::remove(&self.directory);
+            old.files.values().for_each(|file| file.set_kept(false));
+        }
+    }
+}
+
+/// A checkpoint that is being written.
+struct Draft<'a> {
+    shelf: &'a Shelf,
+    shared: Appender,
+    written: Vec<(Arc<Chunk>, Arc<Extent>)>,
+    files: Files,
+}
+
+impl Draft<'_> {
+    fn list(&mut self, run: &Run) -> Result<ListedRun> {
+        let (mut own, mut chunks) = (Appender::default(), Vec::new());
+        let appender = if run.bytes() < LARGE_RUN_BYTES { &mut self.shared } else { &mut own };
+        for (page, &last_key) in run.pages().iter().zip(run.last_keys()) {
+            let extent = match page.extent() {
+                Some(extent) => Arc::clone(extent),
+                None => {
+                    let extent = appender.append(&self.shelf.directory, &encode(page.chunk()))?;
+                    self.written.push((Arc::clone(page.chunk()), Arc::clone(&extent)));
+                    extent
+                }
+            };
+            let Extent { ref file, start, length, checksum, .. } = *extent;
+            self.files.entry(file.name).or_insert_with(|| Arc::clone(file));
+            let (file, rows) = (file.name, page.len());
+            chunks.push(ListedChunk { file, start, length, checksum, rows, last_key });
+        }
+        Ok(ListedRun { bytes: run.bytes(), may_retract: run.may_retract(), chunks })
+    }
+}

@@ -1,0 +1,118 @@
+//! Checkpoints on disk: what they cost, and what becomes of a damaged one.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use rand::SeedableRng;
+use rand::rngs::StdRng;
+use snowmelt_types::ErrorKind;
+use tempfile::TempDir;
+
+use super::database::{Database, T, U};
+use super::view::{View, expected};
+use crate::{Pool, Shelf};
+
+const JOIN: &str = "SELECT t.a, u.s FROM t JOIN u ON t.k = u.k AND t.s = u.s";
+
+fn chunk_files(directory: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
+    let paths = fs::read_dir(directory).unwrap().map(|entry| entry.unwrap().path());
+    let paths = paths.filter(|path| path.extension().is_some_and(|it| it == "chunks"));
+    paths.map(|path| (path.clone(), fs::read(path).unwrap())).collect()
+}
+
+async fn loaded(pool: &Pool, sql: &str, rows: usize) -> (Database, View) {
+    let mut database = Database::default();
+    database.change_randomly(&mut StdRng::seed_from_u64(5), rows, 1.0);
+    let mut view = View::start(pool, database.plan(sql)).await;
+    view.refresh(&database).await.unwrap();
+    (database, view)
+}
+
+#[tokio::test]
+async fn a_chunk_is_written_once_and_short_lives_leave_few_runs() {
+    let (pool, directory) = (Pool::new(1), TempDir::new().unwrap());
+    let (mut database, mut view) = loaded(&pool, JOIN, 900).await;
+    view.reopen(&pool, directory.path()).await;
+    let first = chunk_files(directory.path());
+    let size = |files: &BTreeMap<_, Vec<u8>>| files.values().map(Vec::len).sum::<usize>();
+    for round in 0..60 {
+        database.insert(T, &format!("{round}"));
+        view.refresh(&database).await.unwrap();
+        view.dataflow.shorten();
+        view.reopen(&pool, directory.path()).await;
+    }
+    let saved = view.dataflow.save().await.unwrap();
+    assert!(saved.workers[0].iter().all(|runs| (1..=6).contains(&runs.len())));
+    assert_eq!(view.lines(), expected(&database, JOIN).await);
+
+    pool.stop();
+    let last = chunk_files(directory.path());
+    assert!(first.iter().all(|(path, bytes)| last.get(path) == Some(bytes)));
+    assert!(size(&last) < size(&first) * 3 / 2, "{} and then {}", size(&first), size(&last));
+}
+
+#[tokio::test]
+async fn a_damaged_file_fails_the_refresh_that_reads_it() {
+    for sql in [
+        JOIN,
+        "SELECT k, MAX(s), SUM(a) FROM t GROUP BY k",
+        "SELECT ROW_NUMBER() OVER (PARTITION BY k ORDER BY a) FROM t",
+    ] {
+        let (pool, directory) = (Pool::new(2), TempDir::new().unwrap());
+        let (mut database, mut view) = loaded(&pool, sql, 120).await;
+        let shelf = Shelf::open(directory.path().into());
+        shelf.write(&view.dataflow.save().await.unwrap(), String::new()).unwrap();
+        let (rows, fed, mut failures) = (view.rows.clone(), view.fed, 0);
+        [T, U].into_iter().for_each(|table| database.truncate(table));
+
+        for (path, bytes) in chunk_files(directory.path()) {
+            let flipped = |at: usize| {
+                let mut bytes = bytes.clone();
+                bytes[at] ^= 1;
+                Some(bytes)
+            };
+            let halved = Some(bytes[..bytes.len() / 2].to_vec());
+            for damaged in [flipped(0), flipped(bytes.len() / 2), halved, None] {
+                let copy = TempDir::new().unwrap();
+                for entry in fs::read_dir(directory.path()).unwrap().map(Result::unwrap) {
+                    fs::copy(entry.path(), copy.path().join(entry.file_name())).unwrap();
+                }
+                let path = copy.path().join(path.file_name().unwrap());
+                damaged.map_or_else(|| fs::remove_file(&path), |it| fs::write(&path, it)).unwrap();
+                view.restore(&pool, copy.path()).await;
+                (view.rows, view.fed) = (rows.clone(), fed);
+                match view.refresh(&database).await {
+                    Ok(_) => assert_eq!(view.lines(), [""; 0], "{sql}"),
+                    Err(error) => {
+                        assert_eq!(error.kind(), ErrorKind::Storage, "{sql}: {error}");
+                        failures += 1;
+                    }
+                }
+            }
+        }
+        assert!(failures >= 4, "{sql}");
+    }
+}
+
+#[tokio::test]
+async fn a_failed_write_leaves_the_old_checkpoint_and_no_files() {
+    let (pool, directory) = (Pool::new(2), TempDir::new().unwrap());
+    let (mut database, mut view) = loaded(&pool, JOIN, 100).await;
+    let shelf = Shelf::open(directory.path().into());
+    shelf.write(&view.dataflow.save().await.unwrap(), "old".into()).unwrap();
+    let before = chunk_files(directory.path());
+
+    database.change_randomly(&mut StdRng::seed_from_u64(6), 50, 0.5);
+    view.refresh(&database).await.unwrap();
+    let (state, draft) =
+        (view.dataflow.save().await.unwrap(), directory.path().join("manifest.new"));
+    fs::create_dir(&draft).unwrap();
+    assert_eq!(shelf.write(&state, "new".into()).unwrap_err().kind(), ErrorKind::Storage);
+    assert_eq!(chunk_files(directory.path()), before);
+    assert_eq!(shelf.read().unwrap().1, "old");
+
+    fs::remove_dir(&draft).unwrap();
+    shelf.write(&state, "new".into()).unwrap();
+    assert_eq!(Shelf::open(directory.path().into()).read().unwrap().1, "new");
+}
