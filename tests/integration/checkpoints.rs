@@ -7,7 +7,7 @@ use std::time::Duration;
 use snowmelt::{RefreshAction, TableRefresh};
 use tempfile::TempDir;
 
-use crate::support::{Database, numbers, rows, run};
+use crate::support::{Database, files, numbers, rows, run};
 
 const JOIN: &str = "SELECT k, SUM(n) AS total, MAX(s) AS last FROM t JOIN u USING (k) GROUP BY k";
 const RECURSION: &str = "WITH RECURSIVE r (n) AS (SELECT n FROM t WHERE n < 3 UNION ALL
@@ -59,11 +59,6 @@ impl Subject {
         meddle(&self.database.state());
         self.database.restart(2).await;
     }
-}
-
-fn files(directory: &Path) -> Vec<PathBuf> {
-    let paths = fs::read_dir(directory).into_iter().flatten().flatten().map(|entry| entry.path());
-    paths.flat_map(|path| if path.is_dir() { files(&path) } else { vec![path] }).collect()
 }
 
 fn named(directory: &Path, ending: &str) -> Vec<PathBuf> {

@@ -8,6 +8,7 @@ mod durability;
 mod files;
 mod join_order;
 mod library;
+mod memory;
 mod procedures;
 mod random_changes;
 mod random_consumers;

@@ -1,6 +1,7 @@
 //! A database on disk with a simulated clock, which a test can reopen.
 
-use std::path::PathBuf;
+use std::fs;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use rand::SeedableRng;
@@ -39,10 +40,23 @@ impl Database {
     }
 
     pub async fn restart(&mut self, workers: usize) {
-        self.engine.close().await.unwrap();
-        let builder = simulated().directory(self.directory.path()).workers(workers);
-        self.engine = builder.open().await.unwrap();
+        self.reopen(simulated().workers(workers)).await;
     }
+
+    pub async fn restart_within(&mut self, memory_limit: usize) {
+        self.reopen(simulated().memory_limit(memory_limit)).await;
+    }
+
+    async fn reopen(&mut self, builder: EngineBuilder) {
+        self.engine.close().await.unwrap();
+        self.engine = builder.directory(self.directory.path()).open().await.unwrap();
+    }
+}
+
+/// All that are below a directory, which need not exist.
+pub fn files(directory: &Path) -> Vec<PathBuf> {
+    let paths = fs::read_dir(directory).into_iter().flatten().flatten().map(|entry| entry.path());
+    paths.flat_map(|path| if path.is_dir() { files(&path) } else { vec![path] }).collect()
 }
 
 pub async fn run(session: &mut Session, sql: &str) -> Answer {

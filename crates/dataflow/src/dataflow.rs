@@ -9,11 +9,15 @@ use tokio::sync::{Semaphore, oneshot};
 
 use crate::changes::Changes;
 use crate::data::{Gauge, Lane, Rows, Run, batch_size};
+use crate::disk::Shelf;
 use crate::health::Errors;
 use crate::plan::Plan;
 use crate::pool::{Crew, Pool};
 use crate::render::{Inlet, STEP_ROWS, SavedShare};
 use crate::worker::Command;
+
+/// Bounds the memory that wide rows take on their way in.
+const PARCEL_BYTES: usize = 8 << 20;
 
 /// A running plan. Feed it its sources' changes, and `finish` to learn how its result changed.
 ///
@@ -26,6 +30,7 @@ pub struct Dataflow {
     /// Rows not yet sent. They go out in large parcels, to each worker in turn.
     waiting: Vec<(Inlet, Rows)>,
     waiting_rows: usize,
+    waiting_bytes: usize,
     next_worker: usize,
     room: Vec<Arc<Semaphore>>,
     errors: Errors,
@@ -75,9 +80,11 @@ fn check_types(rows: &Rows, expected: Option<&[DataType]>) -> Result<()> {
 
 impl Dataflow {
     /// A dataflow whose sources are empty, and which has not yet reported any result.
-    pub async fn start(pool: &Pool, plan: Arc<Plan>) -> Result<Self> {
+    /// Without a shelf to spill to, its memory has no limit.
+    pub async fn start(pool: &Pool, plan: Arc<Plan>, shelf: Option<&Shelf>) -> Result<Self> {
+        let gauge = shelf.map(Shelf::gauge).unwrap_or_default();
         let mut dataflow =
-            Self::install(pool.crew()?, Arc::clone(&plan), Vec::new(), Gauge::default()).await?;
+            Self::install(pool.crew()?, Arc::clone(&plan), Vec::new(), gauge).await?;
         for (input, rows) in plan.constants() {
             dataflow.push(Inlet::Input(input), Rows::new(rows, 1)).await?;
         }
@@ -117,6 +124,7 @@ impl Dataflow {
             gauge,
             waiting: Vec::new(),
             waiting_rows: 0,
+            waiting_bytes: 0,
             next_worker: 0,
             errors: Errors::default(),
             withheld: Vec::new(),
@@ -183,18 +191,20 @@ impl Dataflow {
     async fn push(&mut self, inlet: Inlet, rows: Rows) -> Result<()> {
         self.is_settled &= rows.len == 0;
         let bytes = rows.columns.iter().map(|column| column.to_data().get_slice_memory_size());
-        let size = batch_size(bytes.sum::<Result<usize, _>>()?, rows.len) / 2 + 1;
+        let bytes = bytes.sum::<Result<usize, _>>()?;
+        let size = batch_size(bytes, rows.len) / 2 + 1;
         for start in (0..rows.len).step_by(size) {
             let slice = rows.slice(start..rows.len.min(start + size));
             self.waiting_rows += slice.len;
+            self.waiting_bytes += bytes / rows.len * slice.len;
             self.waiting.push((inlet, slice));
-            if self.waiting_rows >= 2 * STEP_ROWS {
+            if self.waiting_rows >= 2 * STEP_ROWS || self.waiting_bytes >= PARCEL_BYTES {
                 let worker = self.next_worker;
                 self.next_worker = (worker + 1) % self.crew.size;
                 let permit = Arc::clone(&self.room[worker]).acquire_owned().await;
                 let permit = Some(permit.map_err(|_| self.crew.lost())?);
                 let batches = mem::take(&mut self.waiting);
-                self.waiting_rows = 0;
+                (self.waiting_rows, self.waiting_bytes) = (0, 0);
                 self.crew.send(worker, self.id, Command::Feed { batches, permit });
             }
         }
@@ -219,7 +229,7 @@ impl Dataflow {
 
     async fn advance(&mut self) -> Result<Vec<Run>> {
         let (waiting, workers) = (mem::take(&mut self.waiting), self.crew.size);
-        self.waiting_rows = 0;
+        (self.waiting_rows, self.waiting_bytes) = (0, 0);
         let replies = (0..workers).map(|worker| {
             let share = |(inlet, rows): &(Inlet, Rows)| {
                 let range = rows.len * worker / workers..rows.len * (worker + 1) / workers;

@@ -16,7 +16,7 @@ use std::time::Duration;
 use datafusion::execution::SessionState;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use parking_lot::Mutex;
-use snowmelt_dataflow::Pool;
+use snowmelt_dataflow::{Memory, Pool};
 use snowmelt_functions::from_datafusion;
 use snowmelt_storage::{Commit, Snapshot, StagedWrite, Store, StoreOptions, TableId};
 use snowmelt_types::{Error, ErrorKind, Result, Timestamp};
@@ -34,12 +34,12 @@ use crate::files::roots::Roots;
 use crate::files::watch::Watcher;
 use crate::locks::Locks;
 use crate::maintenance::{Backlog, Pins};
+use crate::memory::Shares;
 use crate::running::Running;
 use crate::schedule::Scheduler;
 use crate::tasks::runner::Runner;
 
 const MAX_WORKERS: usize = 256;
-const DEFAULT_CACHE_BYTES: usize = 1 << 30;
 
 #[derive(Clone, Debug)]
 pub struct Options {
@@ -145,17 +145,18 @@ impl Database {
         if !(1..=MAX_WORKERS).contains(&workers) {
             return Err(Error::invalid(format!("The number of workers is 1 to {MAX_WORKERS}.")));
         }
-        let mut runtime = RuntimeEnvBuilder::new();
-        if let Some(limit) = options.memory_limit {
-            runtime = runtime.with_memory_limit(limit, 0.75);
+        let (mut runtime, shares) = (RuntimeEnvBuilder::new(), Shares::of(options.memory_limit));
+        if let Some(bytes) = shares.pool {
+            runtime = runtime.with_memory_limit(bytes, 1.0);
         }
         let runtime = runtime.build_arc().map_err(from_datafusion)?;
+        let memory = Memory::new(&runtime.memory_pool);
 
         let clock = Arc::new(Clock::new(options.simulated_start));
         let (store_clock, is_durable) = (clock.clone(), options.directory.is_some());
         let store = Store::open(StoreOptions {
             directory: options.directory,
-            cache_bytes: options.memory_limit.map_or(DEFAULT_CACHE_BYTES, |limit| limit / 4),
+            cache_bytes: shares.cache,
             lock_timeout: options.lock_timeout,
             holder: options.process_name,
             clock: Arc::new(move || store_clock.now()),
@@ -171,7 +172,7 @@ impl Database {
             datafusion: snowmelt_sql::bind::session_state(workers, runtime),
             locks: Arc::default(),
             refresher: Refresher::default(),
-            checkpoints: Checkpoints::new(&store.path()?, is_durable),
+            checkpoints: Checkpoints::new(&store.path()?, is_durable, memory),
             runner: Runner::new(clock.now()),
             running: Running::default(),
             scheduler: Scheduler::default(),
@@ -207,9 +208,10 @@ impl Database {
         self.refresher.clear();
         self.runner.clear();
         let database = self.clone();
-        let stopped = tokio::task::spawn_blocking(move || database.pool.stop());
+        // The workers write and delete files, so they stop while the directory is still ours.
+        let stopped = tokio::task::spawn_blocking(move || database.pool.stop()).await;
         self.store.close().await?;
-        stopped.await.map_err(Error::internal).and(saved)
+        stopped.map_err(Error::internal).and(saved)
     }
 
     /// Starts a task that `close` waits for.

@@ -42,6 +42,7 @@ mod files;
 mod information;
 mod locks;
 mod maintenance;
+mod memory;
 mod output;
 mod pipeline;
 mod read;

@@ -1,5 +1,4 @@
 use std::ops::Range;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use arrow::array::{ArrayRef, new_empty_array};
@@ -10,7 +9,7 @@ use snowmelt_types::Result;
 use super::layout::key_hash;
 use super::packed::{Packed, Pick, Side};
 use super::slab::Slab;
-use super::{Lane, Layout, Place, Rows, batch_size};
+use super::{Charge, Gauge, Lane, Layout, Place, Rows, batch_size};
 use crate::disk::Extent;
 
 /// Packed rows with their prefixes, sorted or not.
@@ -261,40 +260,5 @@ impl Picker {
             self.retain(&equal);
             other.retain(&equal);
         }
-    }
-}
-
-/// Counts the bytes of a dataflow's live chunks, those being sorted and merged included.
-#[derive(Clone, Debug, Default)]
-pub struct Gauge(Arc<Levels>);
-
-#[derive(Debug, Default)]
-struct Levels {
-    now: AtomicUsize,
-    peak: AtomicUsize,
-}
-
-#[derive(Debug)]
-pub struct Charge(Gauge, usize);
-
-impl Gauge {
-    pub fn charge(&self, bytes: usize) -> Charge {
-        self.0.peak.fetch_max(self.0.now.fetch_add(bytes, Relaxed) + bytes, Relaxed);
-        Charge(self.clone(), bytes)
-    }
-
-    pub fn level(&self) -> usize {
-        self.0.now.load(Relaxed)
-    }
-
-    /// The highest level since the last call.
-    pub fn take_peak(&self) -> usize {
-        self.0.peak.swap(self.0.now.load(Relaxed), Relaxed)
-    }
-}
-
-impl Drop for Charge {
-    fn drop(&mut self) {
-        self.0.0.now.fetch_sub(self.1, Relaxed);
     }
 }

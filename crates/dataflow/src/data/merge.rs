@@ -6,12 +6,13 @@ use snowmelt_types::Result;
 
 use super::consolidate::consolidate;
 use super::cursor::{Place, partition_point};
-use super::{Chunk, Gauge, Layout, Page, Run, batch_size};
+use super::{Chunk, Gauge, Layout, Page, Run, Spill, batch_size};
 
 /// Merges any number of runs, about a chunk at a time, and lets go of each chunk it has read.
 pub struct Merge {
     inputs: Vec<Input>,
     output: Vec<Arc<Chunk>>,
+    spill: Spill,
     step_size: usize,
 }
 
@@ -29,7 +30,7 @@ impl Merge {
         let input =
             |run: Run| Input { row: 0, remaining: run.len(), pages: run.pages().to_vec().into() };
         let inputs = runs.into_iter().filter(|run| !run.is_empty()).map(input).collect();
-        Self { inputs, output: Vec::new(), step_size }
+        Self { inputs, output: Vec::new(), spill: Spill::for_run(), step_size }
     }
 
     pub fn remaining(&self) -> usize {
@@ -48,7 +49,7 @@ impl Merge {
         }
         let parts: Vec<_> =
             slices.iter().map(|(chunk, rows)| (&chunk.rows, rows.clone())).collect();
-        self.output.extend(consolidate(&parts, layout, gauge)?);
+        self.output.extend(self.spill.admit(consolidate(&parts, layout, gauge)?, gauge)?);
         Ok(rows)
     }
 

@@ -11,6 +11,7 @@ mod consolidate;
 mod convert;
 mod cursor;
 mod encoding;
+mod gauge;
 mod lane;
 mod layout;
 mod merge;
@@ -20,14 +21,16 @@ mod pile;
 mod rows;
 mod run;
 mod slab;
+mod spill;
 mod ties;
 
 pub use cancel::cancel;
-pub use chunk::{Chunk, Gauge, Hit, Picker};
+pub use chunk::{Chunk, Hit, Picker};
 pub use consolidate::sort;
 pub use convert::{float_of, sortable};
 pub use cursor::{Bookmark, Cursor, Entry, Place, Update};
 pub use encoding::{decode, encode};
+pub use gauge::{Charge, Gauge};
 pub use lane::{Lane, overflow};
 pub use layout::Layout;
 pub use merge::Merge;
@@ -35,6 +38,7 @@ pub use page::Page;
 pub use pile::{Buckets, Pile, Sorting};
 pub use rows::Rows;
 pub use run::Run;
+pub use spill::Spill;
 
 /// How many rows to handle at once: enough to spread the overhead, few enough to stay in cache.
 pub fn batch_size(bytes: usize, rows: usize) -> usize {

@@ -5,8 +5,7 @@
 use std::panic::resume_unwind;
 use std::sync::{Arc, OnceLock};
 
-use super::chunk::Charge;
-use super::{Chunk, decode};
+use super::{Charge, Chunk, decode};
 use crate::disk::Extent;
 
 #[derive(Clone, Debug)]

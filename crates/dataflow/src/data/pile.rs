@@ -17,7 +17,7 @@ use super::chunk::Block;
 use super::condense::condense;
 use super::consolidate::consolidate;
 use super::packed::{Packed, Pick};
-use super::{Chunk, Gauge, Lane, Layout, Merge, Rows, Run, batch_size};
+use super::{Chunk, Gauge, Lane, Layout, Merge, Rows, Run, Spill, batch_size};
 
 /// Rows of one worker, in the order of their buckets. Equal rows may recur.
 #[derive(Clone, Serialize, Deserialize)]
@@ -52,7 +52,13 @@ impl Buckets {
     }
 
     /// A pile for each worker, or none at all.
-    pub fn deal(self, batches: &[Rows], layout: &Layout, gauge: &Gauge) -> Result<Vec<Pile>> {
+    pub fn deal(
+        self,
+        batches: &[Rows],
+        layout: &Layout,
+        gauge: &Gauge,
+        spill: &mut Spill,
+    ) -> Result<Vec<Pile>> {
         let batches = batches.iter().filter(|rows| rows.len > 0);
         let mut blocks =
             batches.map(|rows| Block::pack(rows, layout)).collect::<Result<Vec<_>>>()?;
@@ -72,9 +78,9 @@ impl Buckets {
             let end = ends[ends.len() - 1] as usize;
             let picks = &picks[mem::replace(&mut start, end)..end];
             let chunk = |picks| Arc::new(Chunk::unsorted(gather(&blocks, picks), gauge));
-            Pile(picks.chunks(size).map(chunk).collect())
+            spill.admit(picks.chunks(size).map(chunk).collect(), gauge).map(Pile)
         });
-        Ok(piles.collect())
+        piles.collect()
     }
 
     /// Every row in the order of its bucket, and where each bucket ends.
@@ -153,6 +159,7 @@ pub struct Sorting {
     remaining: usize,
     step_size: usize,
     output: Vec<Arc<Chunk>>,
+    spill: Spill,
     /// To be merged with `output`.
     runs: Vec<Run>,
     merge: Option<Merge>,
@@ -172,7 +179,8 @@ impl Sorting {
         let piles =
             piles.into_iter().map(|pile| Unread { chunks: pile.0.into(), row: 0 }).collect();
         let (left, output) = (start.unwrap_or(0)..end.unwrap_or(0), Vec::new());
-        Self { buckets, piles, left, remaining, step_size, output, runs, merge: None }
+        let spill = Spill::for_run();
+        Self { buckets, piles, left, remaining, step_size, output, spill, runs, merge: None }
     }
 
     /// Returns the number of rows read, or None once there is only `finish` to call.
@@ -216,7 +224,7 @@ impl Sorting {
         self.remaining -= rows;
         let parts: Vec<_> =
             slices.iter().map(|(chunk, rows)| (&chunk.rows, rows.clone())).collect();
-        let chunks = consolidate(&parts, layout, gauge)?;
+        let chunks = self.spill.admit(consolidate(&parts, layout, gauge)?, gauge)?;
         if is_whole {
             self.output.extend(chunks);
             self.left.start += count;

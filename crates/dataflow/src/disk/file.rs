@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 use std::ptr::NonNull;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, OnceLock, Weak};
 
 use arrow::buffer::Buffer;
@@ -14,6 +14,10 @@ use xxhash_rust::xxh3::{Xxh3Default, xxh3_64};
 
 /// A file is larger only if it holds a single chunk.
 const FILE_BYTES: usize = if cfg!(test) { 4 << 10 } else { 64 << 20 };
+
+/// Half of what Linux allows by default. With none left, the allocator would end the process.
+const MOST_MAPPINGS: usize = 32_768;
+static MAPPINGS: AtomicUsize = AtomicUsize::new(0);
 
 pub(super) fn failed(verb: &str, path: &Path, cause: impl std::fmt::Display) -> Error {
     let message = format!("Cannot {verb} operator state in '{}': {cause}", path.display());
@@ -47,7 +51,9 @@ impl ChunkFile {
 
 impl Drop for ChunkFile {
     fn drop(&mut self) {
-        drop(self.mapping.take());
+        if self.mapping.take().is_some() {
+            MAPPINGS.fetch_sub(1, SeqCst);
+        }
         if !*self.is_kept.get_mut() {
             drop(fs::remove_file(&self.path));
         }
@@ -97,11 +103,17 @@ impl Extent {
         let end = self.start + self.length;
         let mapping = match self.file.mapping.get() {
             Some(mapping) => mapping,
+            None if MAPPINGS.load(SeqCst) >= MOST_MAPPINGS => {
+                return Err(io::Error::other("too many files are mapped; raise --memory-limit"));
+            }
             None => {
                 // One mapping covers all that the file may come to hold.
                 let (file, length) = (File::open(&self.file.path)?, FILE_BYTES.max(end));
                 let mapping = MmapOptions::new().len(length).map_raw_read_only(&file)?;
-                self.file.mapping.get_or_init(|| mapping)
+                self.file.mapping.get_or_init(|| {
+                    MAPPINGS.fetch_add(1, SeqCst);
+                    mapping
+                })
             }
         };
         let start = NonNull::new(mapping.as_ptr().wrapping_add(self.start).cast_mut());

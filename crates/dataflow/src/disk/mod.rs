@@ -1,4 +1,4 @@
-//! Chunks in files, and the checkpoints that name them.
+//! Chunks in files, spilled or saved, and the checkpoints that name them.
 //!
 //! A chunk never changes, so it is written once, and mapped back rather than read. Nothing here is
 //! synced: every byte is under a checksum, and state that fails one is built again.
@@ -9,5 +9,5 @@ mod file;
 mod manifest;
 mod shelf;
 
-pub use file::Extent;
-pub use shelf::Shelf;
+pub use file::{Appender, Extent};
+pub use shelf::{Room, Shelf};

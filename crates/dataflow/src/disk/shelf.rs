@@ -7,8 +7,8 @@ use snowmelt_types::Result;
 
 use super::file::{Appender, ChunkFile, Extent, failed};
 use super::manifest::{ListedChunk, ListedRun, Manifest};
-use crate::SavedState;
 use crate::data::{Chunk, Gauge, Page, Run, encode};
+use crate::{Memory, SavedState};
 
 /// Smaller runs share a file. A larger one has its own, which goes when the run is merged.
 const LARGE_RUN_BYTES: usize = if cfg!(test) { 1 << 10 } else { 1 << 20 };
@@ -18,8 +18,15 @@ type Files = HashMap<u64, Arc<ChunkFile>>;
 /// The directory of one dataflow and its successors, with at most one checkpoint. There must be only
 /// one `Shelf` for a directory. All its methods block.
 pub struct Shelf {
-    directory: PathBuf,
+    room: Room,
     checkpoint: Mutex<Option<Checkpoint>>,
+}
+
+/// Where a dataflow's chunks may lie.
+#[derive(Clone, Debug)]
+pub struct Room {
+    pub memory: Arc<Memory>,
+    pub directory: PathBuf,
 }
 
 struct Checkpoint {
@@ -29,7 +36,7 @@ struct Checkpoint {
 
 impl Shelf {
     /// Deletes the files that no checkpoint names. The directory need not exist.
-    pub fn open(directory: PathBuf) -> Self {
+    pub fn open(directory: PathBuf, memory: Arc<Memory>) -> Self {
         let manifest = Manifest::read(&directory).unwrap_or_else(|error| {
             tracing::info!(directory = %directory.display(), %error, "dropped a checkpoint");
             Manifest::remove(&directory);
@@ -45,17 +52,22 @@ impl Shelf {
             }
         }
         let checkpoint = manifest.map(|manifest| Checkpoint { manifest, files }).into();
-        Self { directory, checkpoint }
+        Self { room: Room { memory, directory }, checkpoint }
+    }
+
+    /// For a dataflow that spills here.
+    pub(crate) fn gauge(&self) -> Gauge {
+        Gauge::within(self.room.clone())
     }
 
     /// The checkpoint and its label. No chunk is read or verified until a dataflow needs it.
     pub fn read(&self) -> Option<(SavedState, String)> {
-        let (checkpoint, gauge) = (self.checkpoint.lock(), Gauge::default());
+        let (checkpoint, gauge) = (self.checkpoint.lock(), self.gauge());
         let Checkpoint { manifest, files } = checkpoint.as_ref()?;
         let page = |&ListedChunk { file, start, length, checksum, rows, last_key }: &_| {
             let file = Arc::clone(&files[&file]);
             let extent = Extent { file, start, length, checksum, is_sound: false.into() };
-            (Page::saved(Arc::new(extent), rows, gauge.charge(length)), last_key)
+            (Page::saved(Arc::new(extent), rows, gauge.charge_file(length)), last_key)
         };
         let run = |run: &ListedRun| {
             let (pages, last_keys) = run.chunks.iter().map(page).unzip();
@@ -83,7 +95,9 @@ impl Shelf {
         }
         let manifest = Manifest { plan: state.plan, clock: state.clock, label, workers };
         let mut checkpoint = self.checkpoint.lock();
-        manifest.write(&self.directory).map_err(|cause| failed("write", &self.directory, cause))?;
+        manifest
+            .write(&self.room.directory)
+            .map_err(|cause| failed("write", &self.room.directory, cause))?;
         for (chunk, extent) in draft.written {
             chunk.stored.get_or_init(|| extent);
         }
@@ -98,7 +112,7 @@ impl Shelf {
     pub fn discard(&self) {
         let mut checkpoint = self.checkpoint.lock();
         if let Some(old) = checkpoint.take() {
-            Manifest::remove(&self.directory);
+            Manifest::remove(&self.room.directory);
             old.files.values().for_each(|file| file.set_kept(false));
         }
     }
@@ -120,7 +134,8 @@ impl Draft<'_> {
             let extent = match page.extent() {
                 Some(extent) => Arc::clone(extent),
                 None => {
-                    let extent = appender.append(&self.shelf.directory, &encode(page.chunk()))?;
+                    let extent =
+                        appender.append(&self.shelf.room.directory, &encode(page.chunk()))?;
                     self.written.push((Arc::clone(page.chunk()), Arc::clone(&extent)));
                     extent
                 }

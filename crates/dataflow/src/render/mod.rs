@@ -245,7 +245,7 @@ impl<'scope> Renderer<'scope, '_> {
             }
             Operator::Recursion(steps) => {
                 let typed = |at: &usize| (self.arranged(*at), &*self.plan.nodes[*at].types);
-                recursion::render(inputs.iter().map(typed).collect(), steps, health)?
+                recursion::render(inputs.iter().map(typed).collect(), steps, &self.context)?
             }
             Operator::Previous(_) => return Err(Error::internal("a recursion has no loop")),
         }))

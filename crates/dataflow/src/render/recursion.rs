@@ -4,7 +4,8 @@
 //! to meet differential's own join, and become columns again, a batch at a time, for expressions.
 //!
 //! All that enters the loop is arranged outside it. At the time of restoring, those arrangements'
-//! rows go round again to refill the loop's, and what comes out is dropped.
+//! rows go round again to refill the loop's, and what comes out is dropped. The loop's own
+//! arrangements cannot be spilled, and their size is estimated from the rows that enter them.
 
 use std::cell::Cell;
 use std::ops::Range;
@@ -22,8 +23,8 @@ use timely::order::Product;
 
 use super::differential::Arrangement;
 use super::work::isolate_errors;
-use super::{RESTORE_TIME, RowStream, Time, map};
-use crate::data::{Lane, Rows, Run, overflow};
+use super::{Context, RESTORE_TIME, RowStream, Time, map};
+use crate::data::{Charge, Lane, Rows, Run, overflow};
 use crate::health::Health;
 use crate::plan::{JoinColumn, Operator, Step};
 
@@ -116,9 +117,9 @@ struct Leg {
 pub fn render<'scope>(
     inputs: Vec<(Arrangement<'scope>, &[DataType])>,
     steps: &[Step],
-    health: &Health,
+    context: &Context,
 ) -> Result<RowStream<'scope>> {
-    let result = inputs[0].1;
+    let (result, health) = (inputs[0].1, &context.health);
     let (mut legs, mut entering) = (Vec::new(), Vec::new());
     let (mut decoder, mut logic, mut types) =
         (Decoder::of_rows(result)?, Vec::<Logic>::new(), result);
@@ -126,7 +127,7 @@ pub fn render<'scope>(
     let mut enter = |is_keyed: bool| {
         let (input, types) = inputs.next().expect("each join has an input");
         let keys = if is_keyed { input.layout.keys } else { 0 };
-        entering.push(encoded(input, types, Encoder::new(types, keys)?, health));
+        entering.push(encoded(input, types, Encoder::new(types, keys)?, is_keyed, context));
         Ok::<_, Error>((types, keys))
     };
     enter(false)?;
@@ -156,8 +157,10 @@ pub fn render<'scope>(
         let (variable, previous) = Variable::new(inner, Product::new(0, 1));
         let spent = Rc::default();
         let next = legs.into_iter().fold(previous, |rows, leg| {
-            let rows = leg.render(rows, Rc::clone(&spent), health.clone());
-            match entering.next() {
+            let other = entering.next();
+            let kept = other.is_some().then(|| context.gauge.charge(0));
+            let rows = leg.render(rows, Rc::clone(&spent), kept, health.clone());
+            match other {
                 Some(other) => rows.join_map(other, |_, left, right| (left.clone(), right.clone())),
                 None => rows,
             }
@@ -180,21 +183,38 @@ pub fn render<'scope>(
     }))
 }
 
+/// About how many bytes an arrangement gains by these updates.
+fn net_bytes<T>(updates: &[(Pair, T, i64)]) -> isize {
+    let bytes = |update @ ((key, row), _, weight): &(Pair, T, i64)| {
+        (size_of_val(update) + key.len() + row.len()) as isize * weight.signum() as isize
+    };
+    updates.iter().map(bytes).sum()
+}
+
+/// Rows that no join keeps count only while they are being encoded.
 fn encoded<'scope>(
     input: Arrangement<'scope>,
     types: &[DataType],
     encoder: Encoder,
-    health: &Health,
+    is_kept: bool,
+    context: &Context,
 ) -> VecCollection<'scope, Time, Pair, i64> {
-    let (types, health) = (types.to_vec(), health.clone());
+    let (types, Context { health, gauge }) = (types.to_vec(), context.clone());
+    let mut held = gauge.charge(0);
     let updates = input.changes().unary(Pipeline, "Encode", |_, _| {
         move |input, output| {
             input.for_each(|capability, runs| {
                 let capability = capability.retain_least(0).expect("a run has a time");
                 for page in std::mem::take(runs).iter().flat_map(Run::pages) {
-                    let rows = || page.chunk().to_rows(&types);
-                    let updates = health.guard(|| encoder.updates(&rows()?, capability.time()));
+                    let updates = health.guard(|| {
+                        let rows = page.chunk().to_rows(&types)?;
+                        let updates = encoder.updates(&rows, capability.time())?;
+                        held.adjust(net_bytes(&updates)).map(|()| updates)
+                    });
                     output.session(&capability).give_container(&mut updates.unwrap_or_default());
+                }
+                if !is_kept {
+                    held = gauge.charge(0);
                 }
             });
         }
@@ -204,10 +224,12 @@ fn encoded<'scope>(
 
 impl Leg {
     /// `spent` is the refresh in flight, and the bytes that have gone round this worker's loop in it.
+    /// `kept` counts the results, if a join is to keep them.
     fn render<'scope>(
         self,
         rows: VecCollection<'scope, Round, Pair, i64>,
         spent: Rc<Cell<(Time, usize)>>,
+        mut kept: Option<Charge>,
         health: Health,
     ) -> VecCollection<'scope, Round, Pair, i64> {
         let allowance = MOST_BYTES / rows.scope().peers();
@@ -218,7 +240,9 @@ impl Leg {
                     for updates in updates.chunk_by(|a, b| a.1 == b.1) {
                         let results = health.guard(|| {
                             charge(updates, &spent, allowance)?;
-                            self.apply(updates, &health)
+                            let results = self.apply(updates, &health)?;
+                            kept.iter_mut().try_for_each(|it| it.adjust(net_bytes(&results)))?;
+                            Ok(results)
                         });
                         output
                             .session(&capability)

@@ -14,7 +14,7 @@ use timely::dataflow::channels::pact::{Exchange, Pipeline};
 use timely::dataflow::operators::Operator;
 
 use super::{Context, RowStream, RunStream, STEP_ROWS, Time};
-use crate::data::{Buckets, Gauge, Layout, Pile, Rows, Run, Sorting};
+use crate::data::{Buckets, Gauge, Layout, Pile, Rows, Run, Sorting, Spill};
 
 /// So many rows always may wait for the rest.
 const PATIENCE: usize = if cfg!(test) { 8 } else { 32 } * STEP_ROWS;
@@ -42,8 +42,10 @@ fn split(
     context: Context,
 ) -> Stream<'_, Time, Vec<Piece>> {
     let buckets = Buckets::new(rows.scope().peers());
-    let pieces = move |batches: &[Rows]| {
-        let piles = context.health.guard(|| buckets.deal(batches, &layout, &context.gauge));
+    let mut spill = Spill::for_piles();
+    let mut pieces = move |batches: &[Rows]| {
+        let deal = || buckets.deal(batches, &layout, &context.gauge, &mut spill);
+        let piles = context.health.guard(deal);
         let pieces =
             piles.into_iter().flatten().zip(0..).map(|(pile, worker)| Piece { worker, pile });
         pieces.filter(|piece| !piece.pile.is_empty())

@@ -31,6 +31,10 @@ pub async fn check(queries: &[&str]) {
         for pool in [&pools[0], &pools[1], &pools[1]] {
             views.push(View::start(pool, plan.clone()).await);
         }
+        // The third goes through a checkpoint after each round, and spills most of its chunks.
+        if !sql.contains("RECURSIVE") {
+            views[2].memory_bytes = 2000;
+        }
         let directory = tempfile::tempdir().unwrap();
         for round in 0..ROUNDS {
             match round {

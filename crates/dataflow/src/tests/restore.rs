@@ -42,7 +42,13 @@ async fn a_restored_dataflow_computes_nothing_and_goes_on_alike() {
         for (pool, saved) in [(&pool, saved), (&other_pool, reread)] {
             let dataflow = Dataflow::restore(pool, Arc::new(plan(&query).unwrap()), saved);
             let (rows, fed) = (original.rows.clone(), original.fed);
-            let mut view = View { dataflow: dataflow.await.unwrap(), rows, fed, shelf: None };
+            let mut view = View {
+                dataflow: dataflow.await.unwrap(),
+                rows,
+                fed,
+                shelf: None,
+                memory_bytes: usize::MAX,
+            };
             assert_eq!(view.refresh(&database).await.unwrap(), Difference::default(), "{sql}");
             restored.push(view);
         }

@@ -1,17 +1,19 @@
-//! Checkpoints on disk: what they cost, and what becomes of a damaged one.
+//! Spills and checkpoints: what they cost, and what becomes of a damaged one.
 
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
+use datafusion::execution::memory_pool::{GreedyMemoryPool, MemoryPool};
 use rand::SeedableRng;
 use rand::rngs::StdRng;
 use snowmelt_types::ErrorKind;
 use tempfile::TempDir;
 
 use super::database::{Database, T, U};
-use super::view::{View, expected};
-use crate::{Pool, Shelf};
+use super::view::{View, expected, open_shelf};
+use crate::{Dataflow, Memory, Pool, Shelf};
 
 const JOIN: &str = "SELECT t.a, u.s FROM t JOIN u ON t.k = u.k AND t.s = u.s";
 
@@ -61,7 +63,7 @@ async fn a_damaged_file_fails_the_refresh_that_reads_it() {
     ] {
         let (pool, directory) = (Pool::new(2), TempDir::new().unwrap());
         let (mut database, mut view) = loaded(&pool, sql, 120).await;
-        let shelf = Shelf::open(directory.path().into());
+        let shelf = open_shelf(directory.path());
         shelf.write(&view.dataflow.save().await.unwrap(), String::new()).unwrap();
         let (rows, fed, mut failures) = (view.rows.clone(), view.fed, 0);
         [T, U].into_iter().for_each(|table| database.truncate(table));
@@ -99,7 +101,7 @@ async fn a_damaged_file_fails_the_refresh_that_reads_it() {
 async fn a_failed_write_leaves_the_old_checkpoint_and_no_files() {
     let (pool, directory) = (Pool::new(2), TempDir::new().unwrap());
     let (mut database, mut view) = loaded(&pool, JOIN, 100).await;
-    let shelf = Shelf::open(directory.path().into());
+    let shelf = open_shelf(directory.path());
     shelf.write(&view.dataflow.save().await.unwrap(), "old".into()).unwrap();
     let before = chunk_files(directory.path());
 
@@ -114,5 +116,33 @@ async fn a_failed_write_leaves_the_old_checkpoint_and_no_files() {
 
     fs::remove_dir(&draft).unwrap();
     shelf.write(&state, "new".into()).unwrap();
-    assert_eq!(Shelf::open(directory.path().into()).read().unwrap().1, "new");
+    assert_eq!(open_shelf(directory.path()).read().unwrap().1, "new");
+}
+
+#[tokio::test]
+async fn a_load_spills_and_its_checkpoint_names_the_same_files() {
+    const POOL_BYTES: usize = 3000;
+    let (pool, directory) = (Pool::new(2), TempDir::new().unwrap());
+    let heap: Arc<dyn MemoryPool> = Arc::new(GreedyMemoryPool::new(POOL_BYTES));
+    let shelf = Shelf::open(directory.path().into(), Arc::new(Memory::new(&heap)));
+    let mut database = Database::default();
+    database.change_randomly(&mut StdRng::seed_from_u64(5), 900, 1.0);
+    let mut view = View::start(&pool, database.plan(JOIN)).await;
+    view.dataflow = Dataflow::start(&pool, database.plan(JOIN), Some(&shelf)).await.unwrap();
+    view.refresh(&database).await.unwrap();
+    assert_eq!(view.lines(), expected(&database, JOIN).await);
+    assert!(heap.reserved() <= POOL_BYTES / 2);
+
+    let (saved, spilled) = (view.dataflow.save().await.unwrap(), chunk_files(directory.path()));
+    let state: usize = saved.workers.iter().flatten().flatten().map(|run| run.bytes()).sum();
+    assert!(state > 4 * POOL_BYTES);
+    shelf.write(&saved, String::new()).unwrap();
+    let mut added = chunk_files(directory.path());
+    added.retain(|path, _| !spilled.contains_key(path));
+    assert!(added.values().map(Vec::len).sum::<usize>() < state / 3);
+
+    shelf.discard();
+    drop((saved, view));
+    pool.stop();
+    assert_eq!((heap.reserved(), directory.path().read_dir().unwrap().count()), (0, 0));
 }

@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
+use datafusion::execution::memory_pool::{GreedyMemoryPool, MemoryPool};
 use snowmelt_types::{Result, Timestamp, row_id};
 
 use super::database::{Database, batch, lines, recompute};
-use crate::{Change, Dataflow, IdentifiedRows, Outcome, Plan, Pool, Shelf};
+use crate::{Change, Dataflow, IdentifiedRows, Memory, Outcome, Plan, Pool, Shelf};
 
 pub struct View {
     pub dataflow: Dataflow,
@@ -16,6 +17,8 @@ pub struct View {
     pub fed: usize,
     /// Where the dataflow was restored from.
     pub shelf: Option<Shelf>,
+    /// What it may use once it is restored.
+    pub memory_bytes: usize,
 }
 
 /// A refresh's deleted and inserted rows.
@@ -31,22 +34,32 @@ fn gather(into: &mut BTreeMap<u128, String>, rows: &IdentifiedRows) {
     }
 }
 
+pub fn open_shelf(directory: &Path) -> Shelf {
+    shelf_within(directory, 1 << 30)
+}
+
+fn shelf_within(directory: &Path, bytes: usize) -> Shelf {
+    let pool: Arc<dyn MemoryPool> = Arc::new(GreedyMemoryPool::new(bytes));
+    Shelf::open(directory.into(), Arc::new(Memory::new(&pool)))
+}
+
 impl View {
     pub async fn start(pool: &Pool, plan: Arc<Plan>) -> Self {
-        let dataflow = Dataflow::start(pool, plan).await.unwrap();
-        Self { dataflow, rows: BTreeMap::new(), fed: 0, shelf: None }
+        let dataflow = Dataflow::start(pool, plan, None).await.unwrap();
+        Self { dataflow, rows: BTreeMap::new(), fed: 0, shelf: None, memory_bytes: usize::MAX }
     }
 
     /// Goes on from a checkpoint, as a new process would.
     pub async fn reopen(&mut self, pool: &Pool, directory: &Path) {
         let saved = self.dataflow.save().await.unwrap();
-        let shelf = self.shelf.take().unwrap_or_else(|| Shelf::open(directory.into()));
+        let shelf = self.shelf.take().unwrap_or_else(|| open_shelf(directory));
         shelf.write(&saved, String::new()).unwrap();
         self.restore(pool, directory).await;
     }
 
     pub async fn restore(&mut self, pool: &Pool, directory: &Path) {
-        let (saved, _) = self.shelf.insert(Shelf::open(directory.into())).read().unwrap();
+        let shelf = shelf_within(directory, self.memory_bytes);
+        let (saved, _) = self.shelf.insert(shelf).read().unwrap();
         let plan = Arc::clone(self.dataflow.plan());
         self.dataflow = Dataflow::restore(pool, plan, saved).await.unwrap();
     }

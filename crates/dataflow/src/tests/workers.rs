@@ -68,7 +68,7 @@ async fn a_panic_that_escapes_restarts_the_pool() {
 #[tokio::test]
 async fn a_stopped_pool_fails_its_dataflows() {
     let (pool, database) = (Pool::new(2), Database::default());
-    let mut dataflow = Dataflow::start(&pool, database.plan(SMALL)).await.unwrap();
+    let mut dataflow = Dataflow::start(&pool, database.plan(SMALL), None).await.unwrap();
     pool.stop();
     assert!(!dataflow.is_alive());
     assert!(dataflow.save().await.is_err() && dataflow.finish().await.is_err());

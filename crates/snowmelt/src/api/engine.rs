@@ -89,8 +89,10 @@ impl EngineBuilder {
         self
     }
 
-    /// Bounds, in bytes, the memory of queries and of the cache of columns. It does not bound the
-    /// state of dynamic tables.
+    /// Bounds, in bytes, the memory of queries, of the cache of columns and of the state of dynamic
+    /// tables. State beyond its share is spilled to the database's directory, and a statement that
+    /// cannot spill fails. The default is three quarters of the machine's or the container's memory,
+    /// for each engine.
     pub fn memory_limit(mut self, bytes: usize) -> Self {
         self.0.memory_limit = Some(bytes);
         self

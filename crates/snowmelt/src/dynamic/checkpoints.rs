@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 use parking_lot::Mutex;
-use snowmelt_dataflow::Shelf;
+use snowmelt_dataflow::{Memory, Shelf};
 use snowmelt_types::{Error, Result};
 use tokio::sync::Notify;
 use tokio::task::spawn_blocking;
@@ -29,8 +29,9 @@ const CLOSED: &str = "closed";
 pub struct Checkpoints {
     /// It has a directory for each table, named by its id.
     root: PathBuf,
-    /// A temporary database needs no checkpoints.
+    /// A temporary database needs no checkpoints, though it may spill.
     pub is_durable: bool,
+    memory: Arc<Memory>,
     shelves: Mutex<HashMap<Id, Arc<Shelf>>>,
     may_have_strays: AtomicBool,
     may_have_dropped: AtomicBool,
@@ -40,13 +41,14 @@ pub struct Checkpoints {
 }
 
 impl Checkpoints {
-    pub fn new(database: &Path, is_durable: bool) -> Self {
+    pub fn new(database: &Path, is_durable: bool, memory: Memory) -> Self {
         let root = database.join("state");
         Self {
             may_have_strays: std::fs::remove_file(root.join(CLOSED)).is_err().into(),
             may_have_dropped: true.into(),
             root,
             is_durable,
+            memory: Arc::new(memory),
             shelves: Mutex::default(),
             wake: Notify::new(),
             closing: tokio::sync::Mutex::default(),
@@ -64,7 +66,7 @@ impl Checkpoints {
 
     /// Blocks.
     fn shelf(&self, id: Id) -> Arc<Shelf> {
-        let open = || Arc::new(Shelf::open(self.root.join(id.to_string())));
+        let open = || Arc::new(Shelf::open(self.root.join(id.to_string()), self.memory.clone()));
         self.shelves.lock().entry(id).or_insert_with(open).clone()
     }
 }

@@ -186,12 +186,12 @@ impl Running {
 
     async fn rebuild(job: &Job, maintenance: &Maintenance, work: &mut Work) -> Result<Self> {
         work.rebuilt = true;
-        with_shelf(&job.database, job.object.id, |shelf| {
+        let shelf = with_shelf(&job.database, job.object.id, |shelf| {
             shelf.discard();
-            Ok(())
-        })
-        .await?;
-        let mut dataflow = Dataflow::start(&job.database.pool, maintenance.plan.clone()).await?;
+            Ok(shelf)
+        });
+        let (shelf, plan) = (shelf.await?, maintenance.plan.clone());
+        let mut dataflow = Dataflow::start(&job.database.pool, plan, Some(&shelf)).await?;
         job.database.refresher.watch(job.object.id, dataflow.gauge());
         for feed in &maintenance.feeds {
             let mut batches = job.tables[&feed.table].scan_once(feed.projection.clone());
