@@ -1,7 +1,8 @@
 //! What a process uses, from Linux's `/proc`. Elsewhere, the figures are missing.
 
-use std::fs;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
+use std::{fs, thread};
 
 /// Linux reports times in hundredths of a second, whatever its own tick.
 const TICK: Duration = Duration::from_millis(10);
@@ -12,6 +13,28 @@ pub fn take_peak_memory(process: u32) -> Option<u64> {
     // Where this is refused, the next peak covers the earlier ones too, and so is only too high.
     let _ = fs::write(format!("/proc/{process}/clear_refs"), "5");
     Some(peak.strip_suffix(" kB")?.parse::<u64>().ok()? * 1024)
+}
+
+static UNRECLAIMABLE_PEAK: AtomicU64 = AtomicU64::new(0);
+
+/// Linux keeps no peak of the memory that has no disk behind it, so a thread samples that from now on.
+pub fn sample_unreclaimable_memory() {
+    const INTERVAL: Duration = Duration::from_millis(5);
+    let kilobytes =
+        |name| field("/proc/self/status", name)?.strip_suffix(" kB")?.parse::<u64>().ok();
+    thread::spawn(move || {
+        while let Some(held) =
+            ["RssAnon", "RssShmem"].map(kilobytes).into_iter().sum::<Option<u64>>()
+        {
+            UNRECLAIMABLE_PEAK.fetch_max(held * 1024, Relaxed);
+            thread::sleep(INTERVAL);
+        }
+    });
+}
+
+/// The highest sample since the last call.
+pub fn take_peak_unreclaimable_memory() -> Option<u64> {
+    Some(UNRECLAIMABLE_PEAK.swap(0, Relaxed)).filter(|bytes| *bytes > 0)
 }
 
 /// User and system time, over all threads.

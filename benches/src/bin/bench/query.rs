@@ -13,6 +13,15 @@ pub const LAYOUT: &str = "
 /// Its state is known: no plan can sum below this join, so it keeps two INTs of every row.
 const PAIRS: &str = "SELECT SUM(MOD(l_partkey, o_custkey)) AS total FROM orders JOIN lineitem ON o_orderkey = l_orderkey";
 
+/// Much state and a small result: its join keeps most columns of both large tables.
+const WIDE: &str = "
+    SELECT o_orderpriority, SUM(LENGTH(l_comment || o_comment || l_shipinstruct || o_clerk || l_shipmode)) AS letters,
+        SUM(GREATEST(o_totalprice, l_extendedprice, l_quantity, l_discount, l_tax)) AS prices,
+        COUNT_IF(LEAST(o_custkey, l_partkey, l_suppkey, l_linenumber) = 1) AS ones,
+        SUM(YEAR(GREATEST(o_orderdate, l_shipdate, l_commitdate, l_receiptdate))) AS years
+    FROM orders JOIN lineitem ON o_orderkey = l_orderkey
+    GROUP BY o_orderpriority";
+
 #[derive(Clone)]
 pub struct Query {
     pub name: String,
@@ -24,10 +33,11 @@ impl Query {
         Self { name: name.into(), sql: sql.into() }
     }
 
-    /// Q1 to Q22, `layout` and `pairs`.
+    /// Q1 to Q22, `layout`, `pairs` and `wide`.
     pub fn on_tpch(tpch: Tpch) -> Vec<Self> {
         let standard = Tpch::QUERIES.map(|n| Self::new(format!("Q{n}"), tpch.query(n)));
-        standard.chain([Self::new("layout", LAYOUT), Self::new("pairs", PAIRS)]).collect()
+        let ours = [("layout", LAYOUT), ("pairs", PAIRS), ("wide", WIDE)];
+        standard.chain(ours.map(|(name, sql)| Self::new(name, sql))).collect()
     }
 
     pub fn reads(&self, table: Table) -> bool {

@@ -44,6 +44,10 @@ impl Gauge {
         Charge::new(self, bytes, false)
     }
 
+    pub fn level(&self) -> usize {
+        self.0.now.load(Relaxed)
+    }
+
     /// The highest level since the last call.
     pub fn take_peak(&self) -> usize {
         self.0.peak.swap(self.0.now.load(Relaxed), Relaxed)

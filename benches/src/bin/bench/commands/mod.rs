@@ -11,6 +11,8 @@ mod load;
 mod merge;
 mod nexmark;
 mod serve;
+mod restart;
+mod spill;
 mod sustained;
 mod tasks;
 mod top;
@@ -52,6 +54,10 @@ pub enum Benchmark {
     Csv,
     /// A hundred clients of the server, writing, reading and refreshing
     Serve,
+    /// The first refresh of a new process, against the first load
+    Restart,
+    /// Memory and refreshes, with state four times the memory limit
+    Spill,
 }
 
 impl Benchmark {
@@ -86,6 +92,8 @@ impl Benchmark {
             Self::Merge => merge::run(options).await,
             Self::Csv => csv::run(options).await,
             Self::Serve => serve::run(options).await,
+            Self::Restart => restart::run(options).await,
+            Self::Spill => spill::run(options).await,
             Self::Tasks => tasks::run(options).await,
         }
     }

@@ -33,6 +33,8 @@ pub enum Edit {
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Ending {
     Nothing,
+    /// Times a close.
+    Close,
     /// Gives compaction no pause between steps, and then times what is left of it.
     Sustained,
     /// Times the query itself, before and after compacting every table.
@@ -75,7 +77,7 @@ impl Churning {
         }
         match self.ending {
             Ending::Nothing => Ok(()),
-            Ending::Sustained => table.finish_compaction().await,
+            Ending::Close | Ending::Sustained => table.finish_compaction().await,
             Ending::Recomputes => {
                 table.time_recomputes().await?;
                 table.compact_everything().await?;
@@ -103,7 +105,7 @@ impl Churning {
         Ok(())
     }
 
-    async fn apply(
+    pub(super) async fn apply(
         &self,
         session: &mut Session,
         change: Change,

@@ -3,6 +3,7 @@
 
 mod churn;
 mod events;
+mod restarts;
 mod table;
 mod top;
 
@@ -18,11 +19,13 @@ use serde::{Deserialize, Serialize};
 
 pub use churn::{Churning, Edit, Ending};
 pub use events::Events;
+pub use restarts::Restarts;
 pub use top::TopDeletes;
 
 use crate::answer::TextRows;
 use crate::dataset::copy_database;
 use crate::options::engine;
+use crate::process::sample_unreclaimable_memory;
 use crate::query::Query;
 use crate::report::megabytes;
 use crate::times::Times;
@@ -33,6 +36,8 @@ pub enum Workload {
     Churning(Churning),
     Events(Events),
     TopDeletes(TopDeletes),
+    /// Refreshes the table that an earlier trial left, and closes the database.
+    OneRefresh,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -40,6 +45,8 @@ pub struct Trial {
     sql: String,
     workload: Workload,
     workers: usize,
+    memory_limit: Option<usize>,
+    samples_memory: bool,
     is_checked: bool,
     returns_rows: bool,
 }
@@ -60,6 +67,8 @@ pub struct Phase {
     /// That of the last refresh alone.
     pub last_state_bytes: u64,
     pub peak_memory_bytes: Option<u64>,
+    /// Only if the trial samples it.
+    pub peak_unreclaimable_bytes: Option<u64>,
 }
 
 impl Phase {
@@ -81,6 +90,7 @@ pub struct Outcome {
     /// The first refresh, on a cold column cache if the database was loaded beforehand.
     pub first: Phase,
     pub phases: Vec<Phase>,
+    pub opening: Duration,
     /// See [`Ending`].
     pub compaction: Duration,
     pub recomputes: Vec<Times>,
@@ -91,7 +101,16 @@ pub struct Outcome {
 impl Trial {
     pub fn new(options: &Options, query: &Query, workload: Workload) -> Self {
         let (workers, is_checked) = (options.workers, !options.no_checks);
-        Self { sql: query.sql.clone(), workload, workers, is_checked, returns_rows: false }
+        let (sql, memory_limit, samples_memory) = (query.sql.clone(), None, false);
+        Self {
+            sql,
+            workload,
+            workers,
+            memory_limit,
+            samples_memory,
+            is_checked,
+            returns_rows: false,
+        }
     }
 
     pub fn with_workers(self, workers: usize) -> Self {
@@ -108,11 +127,15 @@ impl Trial {
         if let Some(database) = database {
             copy_database(database, directory.path())?;
         }
+        self.run_in(options, directory.path())
+    }
+
+    fn run_in(self, options: &Options, directory: &Path) -> Result<Outcome> {
         let mut command = Command::new(env::current_exe()?);
         command.arg("--trial").stdin(Stdio::piped()).stdout(Stdio::piped());
         let mut child = command.spawn()?;
         let (input, mut output) = child.stdin.take().zip(child.stdout.take()).ok_or("no pipes")?;
-        serde_json::to_writer(input, &(directory.path(), self))?;
+        serde_json::to_writer(input, &(directory, self))?;
 
         let (sender, receiver) = mpsc::channel();
         thread::spawn(move || {
@@ -131,12 +154,20 @@ impl Trial {
     }
 
     async fn perform(&self, directory: &Path) -> Result<Outcome> {
+        if self.samples_memory {
+            sample_unreclaimable_memory();
+        }
         let builder = engine(directory, self.workers).background_scheduler(false);
         let mut table = table::Maintained::open(builder, self).await?;
         match &self.workload {
             Workload::Churning(workload) => workload.perform(&mut table).await?,
             Workload::Events(workload) => workload.perform(&mut table).await?,
             Workload::TopDeletes(workload) => workload.perform(&mut table).await?,
+            Workload::OneRefresh => {
+                table.refresh(Duration::ZERO).await?;
+                table.end_phase();
+                table.finish_compaction().await?;
+            }
         }
         table.finish().await
     }

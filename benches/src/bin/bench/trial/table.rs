@@ -9,7 +9,7 @@ use snowmelt::{Engine, EngineBuilder, RefreshAction, Session};
 use super::{Outcome, Phase, Trial};
 use crate::Result;
 use crate::answer::{Checksum, check, text_rows};
-use crate::process::take_peak_memory;
+use crate::process::{take_peak_memory, take_peak_unreclaimable_memory};
 use crate::times::{Times, timed};
 
 const RECOMPUTES: usize = 5;
@@ -25,8 +25,10 @@ pub struct Maintained<'a> {
 
 impl<'a> Maintained<'a> {
     pub async fn open(builder: EngineBuilder, trial: &'a Trial) -> Result<Self> {
-        let engine = builder.clone().open().await?;
-        let (phase, outcome) = Default::default();
+        let limited =
+            trial.memory_limit.into_iter().fold(builder.clone(), EngineBuilder::memory_limit);
+        let (engine, opening) = timed(limited.open()).await?;
+        let (phase, outcome) = (Phase::default(), Outcome { opening, ..Outcome::default() });
         Ok(Self { session: engine.session(), engine, builder, trial, phase, outcome })
     }
 
@@ -69,10 +71,12 @@ impl<'a> Maintained<'a> {
 
     fn take_phase(&mut self) -> Phase {
         let peak_memory_bytes = take_peak_memory(std::process::id());
-        Phase { peak_memory_bytes, ..mem::take(&mut self.phase) }
+        let peak_unreclaimable_bytes = take_peak_unreclaimable_memory();
+        Phase { peak_memory_bytes, peak_unreclaimable_bytes, ..mem::take(&mut self.phase) }
     }
 
     /// Times a close, which waits for all the compaction that is due, and opens the database again.
+    /// That lifts the memory limit, under which a recompute might fail.
     pub async fn finish_compaction(&mut self) -> Result<()> {
         self.outcome.compaction = timed(self.engine.close()).await?.1;
         self.engine = self.builder.clone().open().await?;
