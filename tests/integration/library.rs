@@ -98,7 +98,7 @@ async fn copy_streams_gzip_and_parquet_and_reports_progress() {
 
     let (mut session, seen) = (database.engine.session(), Arc::new(Mutex::new(Vec::new())));
     let log = seen.clone();
-    session.on_progress(move |progress| log.lock().unwrap().push(progress.rows));
+    session.on_load_progress(move |progress| log.lock().unwrap().push(progress.rows));
     session.set_base_directory(files.path());
     let script = "CREATE TABLE t (price INT, name STRING, id INT);
         COPY INTO t FROM 'many.csv.gz';

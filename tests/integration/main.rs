@@ -2,12 +2,19 @@
 //!
 //! The seeded tests print their seed and statements when they fail. `SEEDS=100` runs that many instead of a few.
 
+mod backups;
 mod checkpoints;
+mod cluster;
 mod concurrency;
 mod durability;
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+mod faults;
 mod files;
+mod fuzz;
 mod join_order;
 mod library;
+mod limits;
+mod manual;
 mod memory;
 mod procedures;
 mod random_changes;
@@ -19,4 +26,5 @@ mod sql_files;
 mod support;
 mod tasks;
 mod tpch;
+mod workers;
 mod wrong_results;

@@ -84,3 +84,17 @@ async fn a_recursion_or_a_query_that_does_not_fit_fails_alone() {
     create(&mut session, "d", &recursion(100)).await.unwrap();
     assert_eq!(rows(&mut session, "SELECT COUNT(*) FROM d").await, ["10"]);
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_window_over_more_than_the_limit_fails_by_itself() {
+    let engine = crate::support::simulated().memory_limit(32 << 20).open().await.unwrap();
+    let query = |rows| {
+        format!(
+            "SELECT MAX(n) FROM (SELECT COUNT(s) OVER () AS n FROM (
+                 SELECT REPEAT('x', 1000) || SEQ4() AS s FROM TABLE(GENERATOR(ROWCOUNT => {rows}))))"
+        )
+    };
+    let error = engine.session().execute(&query(50_000)).await.unwrap_err();
+    assert!(error.message().contains("more memory than the limit"), "{error}");
+    assert_eq!(rows(&mut engine.session(), &query(5000)).await, ["5000"]);
+}

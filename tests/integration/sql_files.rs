@@ -2,8 +2,10 @@
 //!
 //! Each file gets a new database, with a simulated clock that starts at 2030-01-07 00:00 UTC. A
 //! relative path in COPY INTO starts at the file's directory. The statement `RESTART` reopens the
-//! database, and `connection NAME` picks another session. An empty string shows as `(empty)`.
-//! The files in `wrong_results` run twice: on one worker, and on three.
+//! database, `OPEN path` goes on with a copy of another, and `connection NAME` picks another session.
+//! An empty string shows as `(empty)`.
+//! The files in `wrong_results` run twice: on one worker, and on three. `CLUSTER=1` has worker processes
+//! maintain the dynamic tables.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -14,7 +16,7 @@ use snowmelt::Session;
 use sqllogictest::{AsyncDB, DBOutput, DefaultColumnType, Record, Runner};
 use tokio::sync::Mutex;
 
-use crate::support::Database;
+use crate::support::{Database, setting};
 
 struct Shared {
     database: Database,
@@ -41,6 +43,11 @@ impl AsyncDB for Connection {
             shared.database.restart(workers).await;
             return Ok(DBOutput::StatementComplete(0));
         }
+        if let Some(path) = sql.strip_prefix("OPEN ") {
+            shared.restarts += 1;
+            shared.database.replace_with(&self.directory.join(path)).await;
+            return Ok(DBOutput::StatementComplete(0));
+        }
         self.session.take_if(|(restarts, _)| *restarts != shared.restarts);
         let new = || (shared.restarts, shared.database.engine.session());
         let (_, session) = self.session.get_or_insert_with(new);
@@ -60,7 +67,10 @@ impl AsyncDB for Connection {
 
 /// Goes on after a failure, so that one run shows them all.
 async fn failures((file, workers): (PathBuf, usize)) -> Vec<String> {
-    let database = Database::with_workers(workers).await;
+    let database = match setting("CLUSTER", 0) {
+        0 => Database::with_workers(workers).await,
+        _ => Database::on_cluster(workers).await,
+    };
     let shared = Arc::new(Mutex::new(Shared { database, restarts: 0 }));
     let mut runner = Runner::new(|| {
         let directory = file.parent().unwrap().to_owned();

@@ -6,8 +6,10 @@ use std::time::{Duration, SystemTime};
 
 use rand::SeedableRng;
 use rand::rngs::StdRng;
-use snowmelt::{Answer, Engine, EngineBuilder, Session};
+use snowmelt::{Answer, CheckOutcome, Engine, EngineBuilder, Session};
 use tempfile::TempDir;
+
+use crate::workers::Workers;
 
 /// Monday, 7 January 2030, at midnight.
 const START: Duration = Duration::from_secs(1_893_974_400);
@@ -21,6 +23,8 @@ pub fn simulated() -> EngineBuilder {
 pub struct Database {
     pub engine: Engine,
     pub directory: TempDir,
+    /// The processes that maintain its dynamic tables, if any do.
+    pub cluster: Option<Workers>,
 }
 
 impl Database {
@@ -29,9 +33,19 @@ impl Database {
     }
 
     pub async fn with_workers(workers: usize) -> Self {
+        Self::open(workers, None).await
+    }
+
+    /// With two worker processes, of so many threads each.
+    pub async fn on_cluster(threads: usize) -> Self {
+        Self::open(2, Some(Workers::start(2, threads))).await
+    }
+
+    async fn open(workers: usize, cluster: Option<Workers>) -> Self {
         let directory = TempDir::new().unwrap();
         let builder = simulated().directory(directory.path()).workers(workers);
-        Self { engine: builder.open().await.unwrap(), directory }
+        let builder = cluster.iter().fold(builder, |builder, cluster| cluster.serve(builder));
+        Self { engine: builder.open().await.unwrap(), directory, cluster }
     }
 
     /// Where operator state is saved.
@@ -47,8 +61,18 @@ impl Database {
         self.reopen(simulated().memory_limit(memory_limit)).await;
     }
 
+    /// Goes on with a copy of another database, which must be sound.
+    pub async fn replace_with(&mut self, other: &Path) {
+        self.engine.close().await.unwrap();
+        self.directory = TempDir::new().unwrap();
+        copy_tree(other, self.directory.path());
+        self.restart(2).await;
+        assert!(self.engine.check().await.unwrap().is_sound());
+    }
+
     async fn reopen(&mut self, builder: EngineBuilder) {
         self.engine.close().await.unwrap();
+        let builder = self.cluster.iter().fold(builder, |builder, cluster| cluster.serve(builder));
         self.engine = builder.directory(self.directory.path()).open().await.unwrap();
     }
 }
@@ -102,9 +126,26 @@ pub fn numbers(table: &str, digits: u32) -> String {
     )
 }
 
+fn copy_tree(from: &Path, to: &Path) {
+    for file in files(from) {
+        let copy = to.join(file.strip_prefix(from).unwrap());
+        fs::create_dir_all(copy.parent().unwrap()).unwrap();
+        fs::copy(file, copy).unwrap();
+    }
+}
+
+/// A number from the environment.
+pub fn setting(name: &str, default: u64) -> u64 {
+    std::env::var(name).map_or(default, |value| value.parse().unwrap())
+}
+
+pub async fn assert_sound(engine: &Engine) {
+    let report = engine.check().await.unwrap();
+    assert!(report.findings.iter().all(|it| it.outcome == CheckOutcome::Passed), "{report:#?}");
+}
+
 pub fn seeds(default: u64) -> impl Iterator<Item = (u64, StdRng)> {
-    let count = std::env::var("SEEDS").map_or(default, |count| count.parse().unwrap());
-    (0..count).map(|seed| {
+    (0..setting("SEEDS", default)).map(|seed| {
         println!("seed {seed}");
         (seed, StdRng::seed_from_u64(seed))
     })

@@ -31,6 +31,12 @@ pub enum Command {
     Refresh(RefreshArguments),
     /// Serve Snowflake's drivers and SQL API, and a console, while the scheduler runs
     Serve(ServeArguments),
+    /// Hold a share of the state of dynamic tables, for a process that has --cluster
+    Worker(WorkerArguments),
+    /// Verify a database's files, and that each dynamic table equals its query
+    Check(CheckArguments),
+    /// Copy a database to a new directory
+    Backup(BackupArguments),
 }
 
 #[derive(Args)]
@@ -73,7 +79,7 @@ pub struct RefreshArguments {
     pub db: Option<PathBuf>,
     /// A server to ask instead, whose password is in SNOWMELT_PASSWORD
     #[arg(long, value_name = "URL", value_parser = url)]
-    #[arg(conflicts_with_all = ["db", "lock_timeout", "EngineArguments"])]
+    #[arg(conflicts_with_all = ["db", "lock_timeout", "clock", "Resources", "cluster", "map_url"])]
     pub url: Option<String>,
     /// The certificate authority to trust for https [default: the system's]
     #[arg(long, value_name = "FILE", conflicts_with = "db")]
@@ -134,6 +140,56 @@ pub struct ServeArguments {
 }
 
 #[derive(Args)]
+#[command(after_help = "The cluster's secret comes from SNOWMELT_CLUSTER_SECRET.")]
+pub struct WorkerArguments {
+    /// The address and port to listen on. Any but loopback needs a private network
+    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:8086", value_parser = address)]
+    pub listen: SocketAddr,
+    /// Where to keep checkpoints and spilled state [default: a temporary directory]
+    #[arg(long, value_name = "DIR")]
+    pub dir: Option<PathBuf>,
+    /// The number of threads that maintain dynamic tables
+    #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=256))]
+    pub threads: Option<u16>,
+    /// The memory that the worker may use, such as 512MB or 4GiB
+    #[arg(long, value_name = "SIZE", value_parser = quantity::size)]
+    pub memory_limit: Option<usize>,
+    /// off, error, warn or info
+    #[arg(long, value_name = "LEVEL", default_value = "info")]
+    pub log_level: LevelFilter,
+}
+
+#[derive(Args)]
+pub struct CheckArguments {
+    #[command(flatten)]
+    pub database: ExistingDatabase,
+    /// How the findings are printed
+    #[arg(long, value_enum, default_value_t = Format::Table)]
+    pub format: Format,
+}
+
+#[derive(Args)]
+pub struct BackupArguments {
+    /// A directory that is new or empty
+    #[arg(value_name = "TARGET")]
+    pub target: PathBuf,
+    #[command(flatten)]
+    pub database: ExistingDatabase,
+}
+
+#[derive(Args)]
+pub struct ExistingDatabase {
+    /// The database directory, which must exist
+    #[arg(long, value_name = "DIR")]
+    pub db: PathBuf,
+    /// How long to wait while another process holds the database, such as 30s
+    #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = quantity::duration)]
+    pub lock_timeout: Duration,
+    #[command(flatten)]
+    pub resources: Resources,
+}
+
+#[derive(Args)]
 pub struct CommonArguments {
     #[command(flatten)]
     pub engine: EngineArguments,
@@ -147,15 +203,24 @@ pub struct EngineArguments {
     /// Use a simulated clock that starts here, such as 2030-01-07T00:00:00Z
     #[arg(long, value_name = "TIMESTAMP", value_parser = quantity::timestamp)]
     pub clock: Option<SystemTime>,
-    /// The number of threads that maintain dynamic tables
+    #[command(flatten)]
+    pub resources: Resources,
+    /// The `snowmelt worker`s that maintain dynamic tables; their secret is in SNOWMELT_CLUSTER_SECRET
+    #[arg(long, value_name = "HOST:PORT,...", value_delimiter = ',')]
+    pub cluster: Vec<String>,
+    /// A directory that stands for a cloud URL, such as s3://bucket/raw=./raw; may be repeated
+    #[arg(long, value_name = "URL=DIR", value_parser = mapping)]
+    pub map_url: Vec<(String, PathBuf)>,
+}
+
+#[derive(Args)]
+pub struct Resources {
+    /// The number of threads that maintain dynamic tables, and that a query uses
     #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=256))]
     pub workers: Option<u16>,
     /// The memory that the engine may use, such as 512MB or 4GiB
     #[arg(long, value_name = "SIZE", value_parser = quantity::size)]
     pub memory_limit: Option<usize>,
-    /// A directory that stands for a cloud URL, such as s3://bucket/raw=./raw; may be repeated
-    #[arg(long, value_name = "URL=DIR", value_parser = mapping)]
-    pub map_url: Vec<(String, PathBuf)>,
 }
 
 fn address(text: &str) -> Result<SocketAddr, &'static str> {

@@ -7,6 +7,7 @@
 mod arguments;
 mod command;
 mod database;
+mod environment;
 mod failure;
 mod interrupts;
 mod output;
@@ -33,6 +34,7 @@ fn main() -> ExitCode {
     let command = arguments::parse();
     let level = match &command {
         Command::Serve(arguments) => arguments.log_level,
+        Command::Worker(arguments) => arguments.log_level,
         _ => LevelFilter::WARN,
     };
     // The libraries beneath us say a great deal that means nothing to a user.
@@ -53,12 +55,18 @@ fn start(command: Command) -> Result<(), Stop> {
     let runtime = tokio::runtime::Runtime::new()
         .map_err(|cause| Stop::fatal(format!("Cannot start threads: {cause}")))?;
     let interrupts = Interrupts::listen()?;
-    runtime.block_on(async {
+    let outcome = runtime.block_on(async {
         match command {
             Command::Run(arguments) => command::run(arguments, &interrupts).await,
             Command::Shell(arguments) => command::shell(arguments, &interrupts).await,
             Command::Serve(arguments) => command::serve(arguments, &interrupts).await,
+            Command::Worker(arguments) => command::worker(arguments, &interrupts).await,
+            Command::Check(arguments) => command::check(arguments, &interrupts).await,
+            Command::Backup(arguments) => command::backup(arguments, &interrupts).await,
             Command::Refresh(arguments) => command::refresh(arguments, &interrupts).await,
         }
-    })
+    });
+    // The database is closed. A cancelled statement may have left a thread stuck, as on a pipe.
+    runtime.shutdown_timeout(std::time::Duration::from_millis(500));
+    outcome
 }

@@ -19,7 +19,7 @@ impl LoadProgress {
             bar.set_style(style);
         }
         let weak = bar.downgrade();
-        session.on_progress(move |progress| {
+        session.on_load_progress(move |progress| {
             let Some(bar) = weak.upgrade().filter(|bar| bar.elapsed() >= PATIENCE) else { return };
             bar.set_length(progress.bytes_total);
             bar.set_position(progress.bytes_read);

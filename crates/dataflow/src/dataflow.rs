@@ -3,18 +3,20 @@ use std::sync::Arc;
 
 use arrow::array::{RecordBatch, TimestampMicrosecondArray};
 use arrow::datatypes::DataType;
-use futures::future::try_join_all;
-use snowmelt_types::{ColumnType, Error, ErrorKind, Result, Timestamp};
-use tokio::sync::{Semaphore, oneshot};
+use futures::FutureExt;
+use futures::future::{BoxFuture, try_join_all};
+use snowmelt_types::{ColumnType, Error, ErrorKind, RaiseOnDrop, Result, Timestamp};
+use tokio::sync::Semaphore;
 
 use crate::changes::Changes;
+use crate::cluster::Recipe;
 use crate::data::{Gauge, Lane, Rows, Run, batch_size};
 use crate::disk::Shelf;
 use crate::health::Errors;
 use crate::plan::Plan;
 use crate::pool::{Crew, Pool};
-use crate::render::{Inlet, STEP_ROWS, SavedShare};
-use crate::worker::Command;
+use crate::render::{Blueprint, Inlet, STEP_ROWS, SavedShare};
+use crate::worker::{Command, reply};
 
 /// Bounds the memory that wide rows take on their way in.
 const PARCEL_BYTES: usize = 8 << 20;
@@ -24,9 +26,10 @@ const PARCEL_BYTES: usize = 8 << 20;
 /// After an `Err`, or a call that was cancelled, it must be dropped.
 pub struct Dataflow {
     id: u64,
-    crew: Arc<Crew>,
+    crew: Crew,
     plan: Arc<Plan>,
     gauge: Gauge,
+    interrupt: RaiseOnDrop,
     /// Rows not yet sent. They go out in large parcels, to each worker in turn.
     waiting: Vec<(Inlet, Rows)>,
     waiting_rows: usize,
@@ -50,10 +53,12 @@ pub enum Outcome {
 }
 
 /// The contents of a dataflow's arrangements, which are all of its state.
-#[derive(Clone, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Default, serde::Serialize, serde::Deserialize)]
 pub struct SavedState {
     pub(crate) plan: u128,
     pub(crate) workers: Vec<SavedShare>,
+    /// In place of `workers`: the name under which each process of a cluster has saved its share.
+    pub(crate) in_cluster: Option<u64>,
     pub(crate) clock: Option<i64>,
     /// For the dataflow that goes on from here.
     #[serde(skip)]
@@ -81,10 +86,15 @@ fn check_types(rows: &Rows, expected: Option<&[DataType]>) -> Result<()> {
 impl Dataflow {
     /// A dataflow whose sources are empty, and which has not yet reported any result.
     /// Without a shelf to spill to, its memory has no limit.
-    pub async fn start(pool: &Pool, plan: Arc<Plan>, shelf: Option<&Shelf>) -> Result<Self> {
+    pub async fn start(
+        pool: &Pool,
+        plan: Arc<Plan>,
+        recipe: Recipe,
+        shelf: Option<&Shelf>,
+    ) -> Result<Self> {
         let gauge = shelf.map(Shelf::gauge).unwrap_or_default();
-        let mut dataflow =
-            Self::install(pool.crew()?, Arc::clone(&plan), Vec::new(), gauge).await?;
+        let mut dataflow = Self::new(pool, Arc::clone(&plan), gauge).await?;
+        dataflow.install(recipe, Vec::new(), None).await?;
         for (input, rows) in plan.constants() {
             dataflow.push(Inlet::Input(input), Rows::new(rows, 1)).await?;
         }
@@ -92,36 +102,38 @@ impl Dataflow {
     }
 
     /// A dataflow that goes on where the saved one stood.
-    pub async fn restore(pool: &Pool, plan: Arc<Plan>, saved: SavedState) -> Result<Self> {
-        let crew = pool.crew()?;
-        if !saved.is_of(&plan) || saved.workers.len() != crew.size {
+    pub async fn restore(
+        pool: &Pool,
+        plan: Arc<Plan>,
+        recipe: Recipe,
+        saved: SavedState,
+    ) -> Result<Self> {
+        let is_of_plan = saved.is_of(&plan);
+        let mut dataflow = Self::new(pool, plan, saved.gauge).await?;
+        let fits = match &dataflow.crew {
+            Crew::Local(threads) => saved.workers.len() == threads.count,
+            Crew::Remote(_) => saved.in_cluster.is_some(),
+        };
+        if !is_of_plan || !fits {
             return Err(Error::invalid(
                 "The state was saved by another plan or number of workers.",
             ));
         }
-        let mut dataflow = Self::install(crew, plan, saved.workers, saved.gauge).await?;
         dataflow.clock = saved.clock;
+        dataflow.install(recipe, saved.workers, saved.in_cluster).await?;
         Ok(dataflow)
     }
 
-    async fn install(
-        crew: Arc<Crew>,
-        plan: Arc<Plan>,
-        mut saved: Vec<SavedShare>,
-        gauge: Gauge,
-    ) -> Result<Self> {
+    async fn new(pool: &Pool, plan: Arc<Plan>, gauge: Gauge) -> Result<Self> {
         const PARCELS_IN_FLIGHT: usize = 2;
-        let id = crew.install(|worker| Command::Install {
-            plan: Arc::clone(&plan),
-            saved: saved.get_mut(worker).map(mem::take).unwrap_or_default(),
-            gauge: gauge.clone(),
-        });
-        let mut dataflow = Self {
-            id,
-            room: (0..crew.size).map(|_| Arc::new(Semaphore::new(PARCELS_IN_FLIGHT))).collect(),
+        let crew = pool.crew().await?;
+        Ok(Self {
+            id: pool.new_dataflow_id(),
+            room: (0..crew.size()).map(|_| Arc::new(Semaphore::new(PARCELS_IN_FLIGHT))).collect(),
             crew,
             plan,
             gauge,
+            interrupt: RaiseOnDrop::default(),
             waiting: Vec::new(),
             waiting_rows: 0,
             waiting_bytes: 0,
@@ -130,9 +142,27 @@ impl Dataflow {
             withheld: Vec::new(),
             is_settled: true,
             clock: None,
-        };
-        dataflow.advance().await?;
-        Ok(dataflow)
+        })
+    }
+
+    async fn install(
+        &mut self,
+        recipe: Recipe,
+        saved: Vec<SavedShare>,
+        in_cluster: Option<u64>,
+    ) -> Result<()> {
+        match &self.crew {
+            Crew::Local(threads) => {
+                let (plan, gauge) = (Arc::clone(&self.plan), self.gauge.clone());
+                let blueprint = Blueprint { plan, gauge, interrupt: self.interrupt.0.clone() };
+                threads.install(self.id, &blueprint, saved);
+            }
+            Crew::Remote(links) => {
+                let plan = self.plan.fingerprint();
+                links.install(self.id, recipe, plan, in_cluster, &self.gauge).await?;
+            }
+        }
+        self.advance().await.map(drop)
     }
 
     pub fn plan(&self) -> &Arc<Plan> {
@@ -200,9 +230,10 @@ impl Dataflow {
             self.waiting.push((inlet, slice));
             if self.waiting_rows >= 2 * STEP_ROWS || self.waiting_bytes >= PARCEL_BYTES {
                 let worker = self.next_worker;
-                self.next_worker = (worker + 1) % self.crew.size;
+                self.next_worker = (worker + 1) % self.crew.size();
                 let permit = Arc::clone(&self.room[worker]).acquire_owned().await;
-                let permit = Some(permit.map_err(|_| self.crew.lost())?);
+                let permit = permit.ok().filter(|_| self.crew.is_running());
+                let permit = Some(Box::new(permit.ok_or_else(|| self.crew.lost())?) as _);
                 let batches = mem::take(&mut self.waiting);
                 (self.waiting_rows, self.waiting_bytes) = (0, 0);
                 self.crew.send(worker, self.id, Command::Feed { batches, permit });
@@ -228,7 +259,7 @@ impl Dataflow {
     }
 
     async fn advance(&mut self) -> Result<Vec<Run>> {
-        let (waiting, workers) = (mem::take(&mut self.waiting), self.crew.size);
+        let (waiting, workers) = (mem::take(&mut self.waiting), self.crew.size());
         (self.waiting_rows, self.waiting_bytes) = (0, 0);
         let replies = (0..workers).map(|worker| {
             let share = |(inlet, rows): &(Inlet, Rows)| {
@@ -237,7 +268,7 @@ impl Dataflow {
             };
             let batches = waiting.iter().filter_map(share).collect();
             self.crew.send(worker, self.id, Command::Feed { batches, permit: None });
-            let (reply, receiver) = oneshot::channel();
+            let (reply, receiver) = reply();
             self.crew.send(worker, self.id, Command::Advance(reply));
             receiver
         });
@@ -262,31 +293,38 @@ impl Dataflow {
     /// Has the workers finish the merges that are overdue, before a last `save`. They do nothing else
     /// meanwhile.
     pub fn shorten(&self) {
-        (0..self.crew.size).for_each(|worker| self.crew.send(worker, self.id, Command::Shorten));
+        self.crew.send_to_all(self.id, || Command::Shorten);
     }
 
-    /// The state as of this call, which must be settled. It copies no rows.
-    pub fn save(&self) -> impl Future<Output = Result<SavedState>> + use<> {
-        let ask = |worker| {
-            let (reply, receiver) = oneshot::channel();
-            self.crew.send(worker, self.id, Command::Save(reply));
-            receiver
-        };
-        let replies = self.is_settled.then(|| Vec::from_iter((0..self.crew.size).map(ask)));
-        let (crew, plan, clock) = (Arc::clone(&self.crew), Arc::clone(&self.plan), self.clock);
-        async move {
-            let replies = replies.ok_or_else(|| {
-                Error::invalid("A dataflow can be saved only after a successful refresh.")
-            })?;
-            let workers = try_join_all(replies).await.map_err(|_| crew.lost())?;
-            let workers = workers.into_iter().collect::<Result<_>>()?;
-            Ok(SavedState { plan: plan.fingerprint(), workers, clock, gauge: Gauge::default() })
+    /// The state as of this call, which must be settled. It copies no rows. The processes of a
+    /// cluster write theirs to their own disks meanwhile.
+    pub fn save(&self) -> BoxFuture<'static, Result<SavedState>> {
+        if !self.is_settled {
+            let problem = "A dataflow can be saved only after a successful refresh.";
+            return std::future::ready(Err(Error::invalid(problem))).boxed();
         }
+        let (crew, plan, clock) = (self.crew.clone(), Arc::clone(&self.plan), self.clock);
+        let state = move || SavedState { plan: plan.fingerprint(), clock, ..SavedState::default() };
+        if let Crew::Remote(links) = &self.crew {
+            let saved = links.save(self.id);
+            return async move { Ok(SavedState { in_cluster: Some(saved.await?), ..state() }) }
+                .boxed();
+        }
+        let replies = Vec::from_iter((0..crew.size()).map(|worker| {
+            let (reply, receiver) = reply();
+            crew.send(worker, self.id, Command::Save(reply));
+            receiver
+        }));
+        async move {
+            let workers = try_join_all(replies).await.map_err(|_| crew.lost())?;
+            Ok(SavedState { workers: workers.into_iter().collect::<Result<_>>()?, ..state() })
+        }
+        .boxed()
     }
 }
 
 impl Drop for Dataflow {
     fn drop(&mut self) {
-        (0..self.crew.size).for_each(|worker| self.crew.send(worker, self.id, Command::Drop));
+        self.crew.send_to_all(self.id, || Command::Drop);
     }
 }

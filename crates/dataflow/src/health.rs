@@ -10,10 +10,11 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
 
 use foldhash::HashMap;
-use snowmelt_types::{Error, Result};
+use serde::{Deserialize, Serialize};
+use snowmelt_types::{Error, ErrorKind, Interrupt, Result};
 
 /// Errors and their net weights, none of which is zero.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Errors(HashMap<Error, i128>);
 
 impl Errors {
@@ -38,16 +39,27 @@ impl Errors {
 pub struct Health {
     fault: Rc<OnceCell<Error>>,
     errors: Rc<RefCell<Errors>>,
+    /// Raised once the dataflow is dropped, which a worker hears of only between its steps.
+    interrupt: Interrupt,
+}
+
+/// Whether no row is to blame.
+pub fn is_fault(error: &Error) -> bool {
+    matches!(error.kind(), ErrorKind::Internal | ErrorKind::Cancelled)
 }
 
 impl Health {
+    pub fn new(interrupt: Interrupt) -> Self {
+        Self { interrupt, ..Self::default() }
+    }
+
     /// Does `work` unless there has been a fault. Its failure or panic is one.
     pub fn guard<T>(&self, work: impl FnOnce() -> Result<T>) -> Option<T> {
         if self.fault.get().is_some() {
             return None;
         }
         // Whatever a panic leaves half done is never read again.
-        let result = catch_unwind(AssertUnwindSafe(work));
+        let result = catch_unwind(AssertUnwindSafe(|| self.interrupt.within(work)));
         let result = result.unwrap_or_else(|panic| {
             Err(panic.downcast().map_or_else(|panic| Error::from_panic(&*panic), |error| *error))
         });

@@ -1,8 +1,8 @@
 //! Keeps a query's result current at the cost of what changed.
 //!
 //! A DataFusion plan is lowered to a [`Plan`] of our own, which is plain data, and rendered as a
-//! differential [`Dataflow`] on a [`Pool`] of timely workers. The dataflow knows no catalog and no
-//! clock: it is fed its sources' changes, and answers with the result's.
+//! differential [`Dataflow`] on a [`Pool`] of timely workers, in this process or in [`Host`]s. The
+//! dataflow knows no catalog and no clock: it is fed its sources' changes, and answers with the result's.
 //!
 //! The invariant: the changes that a dataflow has reported add up to its query over all that it has
 //! been fed, on any number of workers, and each row has an id that the query alone decides.
@@ -10,6 +10,7 @@
 //! This crate is internal; programs use `snowmelt`.
 
 mod changes;
+mod cluster;
 mod data;
 mod dataflow;
 mod disk;
@@ -21,9 +22,11 @@ mod render;
 mod row_ids;
 #[cfg(test)]
 mod tests;
+mod threads;
 mod worker;
 
 pub use changes::{Change, Changes, IdentifiedRows};
+pub use cluster::{Cluster, Host, HostOptions, Recipe, Secret};
 pub use data::Gauge;
 pub use dataflow::{Dataflow, Outcome, SavedState};
 pub use disk::Shelf;

@@ -1,145 +1,160 @@
-//! The worker threads that all dataflows share.
+//! The workers that all dataflows share: threads of this process, or of a cluster's.
 //!
-//! Timely's workers depend on each other, so if one dies they all stop. Their dataflows then fail,
-//! and the next one to be installed starts new workers.
+//! If one is lost they all stop. Their dataflows then fail, and the next one to be installed starts
+//! new threads, or connects again.
 
-use std::sync::{Arc, Weak, mpsc};
-use std::thread::{self, JoinHandle};
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Instant;
 
 use parking_lot::Mutex;
-use snowmelt_types::{Error, ErrorKind, Result};
-use timely::communication::allocator::{Allocator, AllocatorBuilder};
-use timely::worker::Worker;
-use timely::{CommunicationConfig, WorkerConfig};
+use snowmelt_types::{Error, Result};
+use timely::CommunicationConfig;
 
-use crate::worker::{self, Command, Message};
-
-/// Plans nest as deep as users' expressions do.
-const STACK_BYTES: usize = 32 << 20;
+use crate::cluster::{Cluster, Links};
+use crate::threads::Threads;
+use crate::worker::Command;
 
 /// A pool of workers, started when first needed.
 pub struct Pool {
-    workers: usize,
-    crew: Mutex<Option<Arc<Crew>>>,
+    site: Site,
+    crew: Mutex<Option<Crew>>,
+    /// Held while a crew is started. It has when that last failed, and why.
+    starting: tokio::sync::Mutex<Option<(Instant, Error)>>,
+    /// The last argument of `keep_only`.
+    kept: Mutex<Option<BTreeSet<u64>>>,
+    last_dataflow: AtomicU64,
+}
+
+enum Site {
+    Here { workers: usize },
+    Cluster { cluster: Cluster, database: u64 },
 }
 
 impl Pool {
     pub fn new(workers: usize) -> Self {
-        Self { workers: workers.max(1), crew: Mutex::new(None) }
+        Self::at(Site::Here { workers: workers.max(1) })
     }
 
-    pub(crate) fn crew(&self) -> Result<Arc<Crew>> {
-        let mut current = self.crew.lock();
-        match &*current {
-            Some(crew) if crew.is_running() => Ok(Arc::clone(crew)),
-            _ => Ok(Arc::clone(current.insert(Crew::start(self.workers)?))),
+    /// Workers keep a checkpoint for each table of each `database`.
+    pub fn on(cluster: Cluster, database: u64) -> Self {
+        Self::at(Site::Cluster { cluster, database })
+    }
+
+    fn at(site: Site) -> Self {
+        let (crew, starting, kept, last_dataflow) = Default::default();
+        Self { site, crew, starting, kept, last_dataflow }
+    }
+
+    pub(crate) async fn crew(&self) -> Result<Crew> {
+        let (asked, mut failure) = (Instant::now(), self.starting.lock().await);
+        if let Some(crew) = self.crew.lock().clone().filter(Crew::is_running) {
+            return Ok(crew);
+        }
+        let crew = match &self.site {
+            Site::Here { workers } => {
+                let built = CommunicationConfig::Process(*workers).try_build();
+                Crew::Local(Threads::start(built.map_err(Error::internal)?.0)?)
+            }
+            Site::Cluster { cluster, database } => {
+                // Each attempt can take seconds, so those who waited for one share its outcome.
+                if let Some((_, error)) = failure.as_ref().filter(|(at, _)| *at > asked) {
+                    return Err(error.clone());
+                }
+                let links = Links::connect(cluster.clone(), *database).await;
+                let links =
+                    links.inspect_err(|it| *failure = Some((Instant::now(), it.clone())))?;
+                self.kept.lock().iter().for_each(|tables| links.keep_only(tables));
+                Crew::Remote(links)
+            }
+        };
+        Ok(self.crew.lock().insert(crew).clone())
+    }
+
+    /// Connects to a cluster now, and not when it is first needed.
+    pub async fn connect(&self) -> Result<()> {
+        match self.site {
+            Site::Here { .. } => Ok(()),
+            Site::Cluster { .. } => self.crew().await.map(drop),
         }
     }
 
-    /// Stops the workers and waits for them, which takes at most one step.
+    pub(crate) fn new_dataflow_id(&self) -> u64 {
+        self.last_dataflow.fetch_add(1, Relaxed) + 1
+    }
+
+    /// Has a cluster delete the saved state of every other table, now or when it is next reached.
+    pub fn keep_only(&self, tables: BTreeSet<u64>) {
+        if let Some(Crew::Remote(links)) = &*self.crew.lock() {
+            links.keep_only(&tables);
+        }
+        *self.kept.lock() = Some(tables);
+    }
+
+    /// Lets go of the workers, and waits for those of this process.
     pub fn stop(&self) {
         let crew = self.crew.lock().take();
-        for thread in crew.iter().flat_map(|crew| crew.dismiss()) {
-            // A worker that panicked has already failed its dataflows.
-            drop(thread.join());
+        match crew {
+            Some(Crew::Local(threads)) => threads.stop(),
+            Some(Crew::Remote(links)) => links.hang_up(),
+            None => {}
         }
     }
 }
 
 impl Drop for Pool {
     fn drop(&mut self) {
-        self.crew.get_mut().iter().for_each(|crew| drop(crew.dismiss()));
+        self.crew.get_mut().iter().for_each(Crew::dismiss);
     }
 }
 
 /// One generation of workers.
-pub(crate) struct Crew {
-    pub size: usize,
-    roster: Mutex<Roster>,
-}
-
-#[derive(Default)]
-struct Roster {
-    /// Empty once dismissed.
-    members: Vec<(mpsc::Sender<Message>, JoinHandle<()>)>,
-    next_dataflow: u64,
-}
-
-impl Roster {
-    fn send(&self, worker: usize, message: Message) {
-        // A lost command drops its reply channel, which is how the sender learns of it.
-        if let Some((sender, thread)) = self.members.get(worker) {
-            drop(sender.send(message));
-            thread.thread().unpark();
-        }
-    }
-}
-
-/// Dismisses the crew when one of its threads ends, for whatever reason.
-struct AllOrNone(Weak<Crew>);
-
-impl Drop for AllOrNone {
-    fn drop(&mut self) {
-        self.0.upgrade().iter().for_each(|crew| drop(crew.dismiss()));
-    }
+#[derive(Clone)]
+pub(crate) enum Crew {
+    Local(Arc<Threads>),
+    Remote(Arc<Links>),
 }
 
 impl Crew {
-    fn start(size: usize) -> Result<Arc<Self>> {
-        let (allocators, _) =
-            CommunicationConfig::Process(size).try_build().map_err(Error::internal)?;
-        let crew = Arc::new(Self { size, roster: Mutex::default() });
-        let mut members = Vec::new();
-        for (index, allocator) in allocators.into_iter().enumerate() {
-            let AllocatorBuilder::Process(allocator) = allocator else {
-                return Err(Error::internal("timely did not give workers of one process"));
-            };
-            let (sender, messages) = mpsc::channel();
-            let all_or_none = AllOrNone(Arc::downgrade(&crew));
-            let builder = thread::Builder::new().name(format!("snowmelt-worker-{index}"));
-            let thread = builder.stack_size(STACK_BYTES).spawn(move || {
-                let _all_or_none = all_or_none;
-                let allocator = Allocator::Process(allocator.build());
-                let worker = Worker::new(WorkerConfig::default(), allocator, Some(Instant::now()));
-                worker::run(worker, &messages);
-            });
-            let thread = thread.map_err(|error| {
-                Error::new(ErrorKind::Storage, format!("Cannot start {size} workers: {error}"))
-            })?;
-            members.push((sender, thread));
+    pub fn size(&self) -> usize {
+        match self {
+            Self::Local(threads) => threads.count,
+            Self::Remote(links) => links.workers(),
         }
-        crew.roster.lock().members = members;
-        Ok(crew)
     }
 
     pub fn is_running(&self) -> bool {
-        !self.roster.lock().members.is_empty()
+        match self {
+            Self::Local(threads) => threads.are_running(),
+            Self::Remote(links) => links.are_up(),
+        }
+    }
+
+    fn dismiss(&self) {
+        match self {
+            Self::Local(threads) => threads.dismiss(),
+            Self::Remote(links) => links.hang_up(),
+        }
     }
 
     /// For whoever finds a reply dropped, which can be before the dying worker has told the others.
     pub fn lost(&self) -> Error {
         self.dismiss();
-        Error::internal("the dataflow's workers stopped")
-    }
-
-    fn dismiss(&self) -> Vec<JoinHandle<()>> {
-        let members = std::mem::take(&mut self.roster.lock().members);
-        let threads: Vec<_> = members.into_iter().map(|(_, thread)| thread).collect();
-        threads.iter().for_each(|thread| thread.thread().unpark());
-        threads
-    }
-
-    /// Sends each worker its command under one lock, so that all install in the same order.
-    pub fn install(&self, mut command: impl FnMut(usize) -> Command) -> u64 {
-        let mut roster = self.roster.lock();
-        roster.next_dataflow += 1;
-        (0..self.size)
-            .for_each(|worker| roster.send(worker, (roster.next_dataflow, command(worker))));
-        roster.next_dataflow
+        match self {
+            Self::Local(_) => Error::internal("the dataflow's workers stopped"),
+            Self::Remote(links) => links.cause_of_loss(),
+        }
     }
 
     pub fn send(&self, worker: usize, dataflow: u64, command: Command) {
-        self.roster.lock().send(worker, (dataflow, command));
+        match self {
+            Self::Local(threads) => threads.send(worker, dataflow, command),
+            Self::Remote(links) => links.send(worker, dataflow, command),
+        }
+    }
+
+    pub fn send_to_all(&self, dataflow: u64, command: impl Fn() -> Command) {
+        (0..self.size()).for_each(|worker| self.send(worker, dataflow, command()));
     }
 }

@@ -2,41 +2,45 @@
 //! and then parks.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Arc;
 use std::sync::mpsc::{Receiver, TryRecvError};
 use std::time::{Duration, Instant};
 
 use foldhash::{HashMap, HashSet};
 use snowmelt_types::Result;
 use timely::worker::Worker;
-use tokio::sync::{OwnedSemaphorePermit, oneshot};
+use tokio::sync::oneshot;
 
-use crate::data::{Gauge, Rows, Run};
+use crate::data::{Rows, Run};
 use crate::health::Errors;
-use crate::plan::Plan;
-use crate::render::{Inlet, SavedShare, Share};
+use crate::render::{Blueprint, Inlet, SavedShare, Share};
 
 /// How long after a refresh merging waits, which leaves the processors to the commit.
 const REST: Duration = Duration::from_millis(3);
 
-pub type Reply = oneshot::Sender<Result<(Run, Errors)>>;
+/// Takes a worker's answer. It is dropped uncalled if the worker is lost.
+pub type Reply<T> = Box<dyn FnOnce(Result<T>) + Send>;
+
+/// What a worker put out at one time.
+pub type Output = (Run, Errors);
+
+pub fn reply<T: Send + 'static>() -> (Reply<T>, oneshot::Receiver<Result<T>>) {
+    let (sender, receiver) = oneshot::channel();
+    // No one listens if the refresh was cancelled.
+    (Box::new(|answer| drop(sender.send(answer))), receiver)
+}
 
 /// Every worker must see the same `Install`s in the same order.
 pub enum Command {
-    Install {
-        plan: Arc<Plan>,
-        saved: SavedShare,
-        gauge: Gauge,
-    },
+    Install(Blueprint, SavedShare),
     /// The permit is held until the rows have been handled, which slows the sender to our pace.
     Feed {
         batches: Vec<(Inlet, Rows)>,
-        permit: Option<OwnedSemaphorePermit>,
+        permit: Option<Box<dyn Send>>,
     },
     /// Closes the current time, and replies with its output once it has run its course.
-    Advance(Reply),
+    Advance(Reply<Output>),
     Shorten,
-    Save(oneshot::Sender<Result<SavedShare>>),
+    Save(Reply<SavedShare>),
     Drop,
 }
 
@@ -65,7 +69,7 @@ fn serve(
     dataflows: &mut HashMap<u64, Installed>,
     messages: &Receiver<Message>,
 ) {
-    let mut awaited = HashMap::<u64, Reply>::default();
+    let mut awaited = HashMap::<u64, Reply<Output>>::default();
     let (mut untidy, mut last_busy) = (HashSet::<u64>::default(), Instant::now());
     loop {
         let mut permits = Vec::new();
@@ -78,9 +82,9 @@ fn serve(
             };
             was_commanded = true;
             match (command, dataflows.get_mut(&id)) {
-                (Command::Install { plan, saved, gauge }, _) => {
+                (Command::Install(blueprint, saved), _) => {
                     let index = worker.next_dataflow_index();
-                    let share = worker.dataflow(|scope| Share::render(scope, &plan, saved, gauge));
+                    let share = worker.dataflow(|scope| Share::render(scope, &blueprint, saved));
                     dataflows.insert(id, Installed { index, share });
                 }
                 (Command::Feed { batches, permit }, Some(Installed { share, .. })) => {
@@ -93,9 +97,7 @@ fn serve(
                     untidy.insert(id);
                 }
                 (Command::Shorten, Some(Installed { share, .. })) => share.shorten(),
-                (Command::Save(reply), Some(Installed { share, .. })) => {
-                    drop(reply.send(share.save()))
-                }
+                (Command::Save(reply), Some(Installed { share, .. })) => reply(share.save()),
                 (Command::Drop, Some(&mut Installed { index, .. })) => {
                     dataflows.remove(&id);
                     awaited.remove(&id);
@@ -122,8 +124,7 @@ fn serve(
             last_busy = Instant::now();
         }
         for (id, reply) in awaited.extract_if(|id, _| dataflows[id].share.has_caught_up()) {
-            // No one listens if the refresh was cancelled.
-            drop(reply.send(dataflows[&id].share.take_output()));
+            reply(dataflows[&id].share.take_output());
         }
     }
 }

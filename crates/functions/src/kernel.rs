@@ -14,7 +14,7 @@ use datafusion::logical_expr::{
     ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, TypeSignature,
     Volatility, lit,
 };
-use snowmelt_types::{ColumnType, Result};
+use snowmelt_types::{ColumnType, Interrupt, Result};
 
 use crate::batch::Batch;
 use crate::{Typed, from_datafusion, to_datafusion};
@@ -71,7 +71,7 @@ impl Kernel {
     /// Evaluates a call on literals now. One that fails is left for run time, since it may stand
     /// in a branch that is never taken.
     fn fold(&self, body: &Body) -> Option<ScalarValue> {
-        if self.volatility != Volatility::Immutable {
+        if self.volatility != Volatility::Immutable || Interrupt::check().is_err() {
             return None;
         }
         let columns = self.args.iter().map(|arg| arg.literal()?.to_array().ok());
@@ -105,6 +105,7 @@ impl Function {
     }
 
     fn evaluate(&self, args: Vec<ColumnarValue>, rows: usize) -> Result<ColumnarValue> {
+        Interrupt::check()?;
         let is_constant = self.signature.volatility != Volatility::Volatile
             && args.iter().all(|arg| matches!(arg, ColumnarValue::Scalar(_)));
         let columns = args.into_iter().zip(&self.types).map(|(arg, expected)| {

@@ -37,7 +37,12 @@ impl Parameters {
     /// Those that the engine knows, with their values as text, unless they have them already.
     pub fn changes(&self, session: &Session) -> Vec<(&str, String)> {
         let all = self.0.iter().map(|(name, value)| (&**name, text_of(value)));
-        all.filter(|(name, new)| session.parameter(name).is_some_and(|old| old != *new)).collect()
+        all.filter(|(name, new)| {
+            session.parameter(name).is_some_and(|old| {
+                !old.eq_ignore_ascii_case(new) || name.ends_with("_TAG") && old != *new
+            })
+        })
+        .collect()
     }
 }
 

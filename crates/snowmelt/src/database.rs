@@ -9,20 +9,18 @@
 
 use std::any::Any;
 use std::collections::BTreeSet;
-use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
 
 use datafusion::execution::SessionState;
-use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use parking_lot::Mutex;
 use snowmelt_dataflow::{Memory, Pool};
-use snowmelt_functions::from_datafusion;
 use snowmelt_storage::{Commit, Snapshot, StagedWrite, Store, StoreOptions, TableId};
+pub use snowmelt_storage::{closed, joined};
 use snowmelt_types::{Error, ErrorKind, Result, Timestamp};
 use tokio::sync::{OwnedMutexGuard, watch};
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
+use xxhash_rust::xxh3::xxh3_64;
 
 use crate::catalog::{Catalog, DEFAULT_DATABASE, DEFAULT_ROLE, Id, SessionId};
 use crate::clock::Clock;
@@ -35,42 +33,10 @@ use crate::files::watch::Watcher;
 use crate::locks::Locks;
 use crate::maintenance::{Backlog, Pins};
 use crate::memory::Shares;
-use crate::running::Running;
+use crate::options::{Options, count_workers};
+use crate::running::Statements;
 use crate::schedule::Scheduler;
 use crate::tasks::runner::Runner;
-
-const MAX_WORKERS: usize = 256;
-
-#[derive(Clone, Debug)]
-pub struct Options {
-    pub directory: Option<PathBuf>,
-    pub workers: Option<usize>,
-    pub memory_limit: Option<usize>,
-    pub simulated_start: Option<Timestamp>,
-    pub background_scheduler: bool,
-    pub lock_timeout: Duration,
-    pub process_name: String,
-    pub procedures: Vec<Native>,
-    pub mapped_urls: Vec<(String, PathBuf)>,
-    pub allowed_directories: Option<Vec<PathBuf>>,
-}
-
-impl Default for Options {
-    fn default() -> Self {
-        Self {
-            directory: None,
-            workers: None,
-            memory_limit: None,
-            simulated_start: None,
-            background_scheduler: true,
-            lock_timeout: Duration::ZERO,
-            process_name: "a program that uses Snowmelt".into(),
-            procedures: Vec::new(),
-            mapped_urls: Vec::new(),
-            allowed_directories: None,
-        }
-    }
-}
 
 pub struct Database {
     pub store: Store,
@@ -81,7 +47,7 @@ pub struct Database {
     pub refresher: Refresher,
     pub checkpoints: Checkpoints,
     pub runner: Runner,
-    pub running: Running,
+    pub running: Statements,
     pub scheduler: Scheduler,
     pub backlog: Backlog,
     pub pins: Pins,
@@ -126,30 +92,17 @@ pub enum Note {
     KeepNewest { log: &'static str, subject: Id, count: u64 },
 }
 
-pub fn closed() -> Error {
-    Error::new(ErrorKind::Cancelled, "The database is closed.")
-}
-
-/// The result of a task, which may have panicked.
-pub async fn joined<T>(task: JoinHandle<Result<T>>) -> Result<T> {
-    task.await.unwrap_or_else(|error| match error.try_into_panic() {
-        Ok(panic) => Err(Error::from_panic(&*panic)),
-        Err(_) => Err(closed()),
-    })
+/// Whether the machines failed, and not the SQL. That suspends nothing, so that work goes on by itself
+/// once the cause is gone.
+pub fn is_outage(kind: ErrorKind) -> bool {
+    matches!(kind, ErrorKind::Storage | ErrorKind::Unavailable)
 }
 
 impl Database {
     pub async fn open(options: Options) -> Result<Arc<Self>> {
-        let cores = std::thread::available_parallelism().map_or(1, usize::from);
-        let workers = options.workers.unwrap_or(cores.min(MAX_WORKERS));
-        if !(1..=MAX_WORKERS).contains(&workers) {
-            return Err(Error::invalid(format!("The number of workers is 1 to {MAX_WORKERS}.")));
-        }
-        let (mut runtime, shares) = (RuntimeEnvBuilder::new(), Shares::of(options.memory_limit));
-        if let Some(bytes) = shares.pool {
-            runtime = runtime.with_memory_limit(bytes, 1.0);
-        }
-        let runtime = runtime.build_arc().map_err(from_datafusion)?;
+        let (workers, cluster) = (count_workers(options.workers)?, options.cluster.transpose()?);
+        let shares = Shares::of(options.memory_limit);
+        let runtime = shares.runtime()?;
         let memory = Memory::new(&runtime.memory_pool);
 
         let clock = Arc::new(Clock::new(options.simulated_start));
@@ -166,15 +119,18 @@ impl Database {
         last_commit.map_or(Ok(()), |last| clock.resume_from(last))?;
         let catalog = Catalog::load(store.records()?)?;
 
+        // Temporary databases save nothing on workers, and so can share a place there.
+        let path = store.path()?.canonicalize().ok().filter(|_| is_durable);
+        let identity = path.map_or(0, |path| xxh3_64(path.as_os_str().as_encoded_bytes()));
         let at = last_commit.unwrap_or(Timestamp::MIN);
         let database = Arc::new(Self {
-            pool: Pool::new(workers),
+            pool: cluster.map_or_else(|| Pool::new(workers), |it| Pool::on(it, identity)),
             datafusion: snowmelt_sql::bind::session_state(workers, runtime),
             locks: Arc::default(),
             refresher: Refresher::default(),
             checkpoints: Checkpoints::new(&store.path()?, is_durable, memory),
             runner: Runner::new(clock.now()),
-            running: Running::default(),
+            running: Statements::default(),
             scheduler: Scheduler::default(),
             backlog: Backlog::default(),
             pins: Pins::default(),

@@ -28,10 +28,14 @@
 //! # }
 //! ```
 //!
+//! What this reference shows keeps working in later releases, but for the version of [`arrow`]. Hidden
+//! items serve Snowmelt's own server, and may change.
+//!
 //! Snowmelt is not affiliated with Snowflake.
 #![warn(missing_docs)]
 
 mod api;
+mod backup;
 mod catalog;
 mod changes;
 mod clock;
@@ -43,6 +47,7 @@ mod information;
 mod locks;
 mod maintenance;
 mod memory;
+mod options;
 mod output;
 mod pipeline;
 mod read;
@@ -51,13 +56,20 @@ mod schedule;
 mod tasks;
 
 pub use api::changes::{Consumption, Subscription};
+pub use api::check::{CheckOutcome, CheckReport, Finding};
 pub use api::engine::{Engine, EngineBuilder};
 pub use api::error::{Error, Result};
-pub use api::report::{Progress, RefreshAction, RefreshReport, TableRefresh};
+pub use api::report::{LoadProgress, RefreshAction, RefreshReport, TableRefresh};
 pub use api::rows::{Answer, Column, Rows, to_text};
 pub use api::session::Session;
 pub use api::statement::{Parameter, Script, Statement, StatementKind};
 pub use api::status::SessionStatus;
+#[doc(hidden)]
 pub use api::upload::Upload;
+pub use api::worker::{Worker, WorkerBuilder};
 pub use arrow;
 pub use snowmelt_types::{ErrorKind, Position};
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../README.md")]
+struct Readme;

@@ -1,7 +1,10 @@
 //! How the memory limit is shared out.
 
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
+use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
+use snowmelt_functions::from_datafusion;
+use snowmelt_types::Result;
 use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
 
 /// Without a limit of the user's, the cache gains little from more.
@@ -23,12 +26,21 @@ static AVAILABLE: LazyLock<Option<usize>> = LazyLock::new(|| {
 pub struct Shares {
     pub cache: usize,
     /// For queries and operator state together.
-    pub pool: Option<usize>,
+    pool: Option<usize>,
 }
 
 impl Shares {
     pub fn of(limit: Option<usize>) -> Self {
         limit.map_or_else(|| Self::by_default(*AVAILABLE), Self::within)
+    }
+
+    /// It has the pool.
+    pub fn runtime(&self) -> Result<Arc<RuntimeEnv>> {
+        let mut runtime = RuntimeEnvBuilder::new();
+        if let Some(bytes) = self.pool {
+            runtime = runtime.with_memory_limit(bytes, 1.0);
+        }
+        runtime.build_arc().map_err(from_datafusion)
     }
 
     fn within(limit: usize) -> Self {

@@ -9,9 +9,9 @@ use tokio_util::sync::CancellationToken;
 use crate::catalog::SessionId;
 
 #[derive(Default)]
-pub struct Running(Mutex<HashMap<SessionId, Weak<CancellationToken>>>);
+pub struct Statements(Mutex<HashMap<SessionId, Weak<CancellationToken>>>);
 
-impl Running {
+impl Statements {
     /// A statement runs for as long as it holds what this gives.
     pub fn enter(&self, session: SessionId) -> Arc<CancellationToken> {
         let mut sessions = self.0.lock();

@@ -122,6 +122,7 @@ impl Commit {
             self.notes.iter().try_for_each(|note| edit.note(note, at))?;
             edit.put_counters(&counters)
         })?;
+        shared.mark.set(at);
         self.writes.iter().for_each(StagedWrite::mark_committed);
         shared.publish(tables, Some(at));
         Ok(())

@@ -1,13 +1,13 @@
 //! The one way to the disk. Every call blocks.
 //!
 //! An open store changes the disk only through `put_file`, `remove_file` and `transact`, and
-//! each of them passes through `write`, which is where faults are injected. A checkpoint only moves
+//! each of them passes through `write`, which is where unit tests inject faults. A checkpoint only moves
 //! what is durable already.
 
 use std::fmt::Display;
-use std::fs;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::{fs, io};
 
 use bytes::Bytes;
 use futures::executor::block_on;
@@ -34,7 +34,7 @@ pub(crate) fn damaged(what: impl Display, cause: impl Display) -> Error {
         .with_hint("Restore the directory from a backup.")
 }
 
-pub(crate) fn closed() -> Error {
+pub fn closed() -> Error {
     Error::new(ErrorKind::Cancelled, "The database is closed.")
 }
 
@@ -136,6 +136,7 @@ impl Disk {
                 let result = work(&transaction)?;
                 transaction.commit().map(|()| result)
             });
+            let done = done.map_err(|cause| sqlite_failed("write", cause));
             if database::logged_bytes(&connection).is_ok_and(|bytes| bytes >= CHECKPOINT_BYTES)
                 && !self.awaits_checkpoint.swap(true, Ordering::Relaxed)
             {
@@ -143,7 +144,7 @@ impl Disk {
             }
             // A commit that waits goes before the janitor's next transaction.
             MutexGuard::unlock_fair(connection);
-            done.map_err(|cause| sqlite_failed("write", cause))
+            done
         })
     }
 
@@ -189,12 +190,32 @@ fn file_failed(verb: &str, part: u64, cause: object_store::Error) -> Error {
     failed(format!("{verb} {FILES}/{}", file_name(part)), cause)
 }
 
+/// To be called at once, while the thread still has the system's error.
+pub(crate) fn sqlite_cause(error: &rusqlite::Error) -> String {
+    use rusqlite::ffi::{
+        SQLITE_IOERR_DIR_FSYNC, SQLITE_IOERR_FSYNC, SQLITE_IOERR_READ, SQLITE_IOERR_SHMSIZE,
+        SQLITE_IOERR_TRUNCATE, SQLITE_IOERR_WRITE,
+    };
+    match error.sqlite_error().map(|error| error.extended_code.get()) {
+        // SQLite itself calls each of these only an I/O error.
+        Some(
+            SQLITE_IOERR_READ
+            | SQLITE_IOERR_WRITE
+            | SQLITE_IOERR_FSYNC
+            | SQLITE_IOERR_DIR_FSYNC
+            | SQLITE_IOERR_TRUNCATE
+            | SQLITE_IOERR_SHMSIZE,
+        ) => io::Error::last_os_error().to_string(),
+        _ => error.to_string(),
+    }
+}
+
 fn sqlite_failed(verb: &str, cause: rusqlite::Error) -> Error {
     match (cause.sqlite_error_code(), cause) {
         (_, rusqlite::Error::ToSqlConversionFailure(cause)) => damaged(DATABASE_FILE, cause),
         (Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase), cause) => {
             damaged(DATABASE_FILE, cause)
         }
-        (_, cause) => failed(format!("{verb} {DATABASE_FILE}"), cause),
+        (_, cause) => failed(format!("{verb} {DATABASE_FILE}"), sqlite_cause(&cause)),
     }
 }

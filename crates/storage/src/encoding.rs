@@ -40,7 +40,7 @@ impl Extent {
         Self { start, end, checksum: xxh3_64(&bytes[start as usize..end as usize]) }
     }
 
-    fn verify(&self, bytes: &[u8]) -> Result<()> {
+    pub fn verify(&self, bytes: &[u8]) -> Result<()> {
         if xxh3_64(bytes) == self.checksum { Ok(()) } else { Err(fault("its checksum is wrong")) }
     }
 }

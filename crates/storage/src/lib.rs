@@ -19,6 +19,7 @@
 //!
 //! This crate is internal; programs use `snowmelt`.
 
+mod audit;
 mod bounds;
 mod cache;
 mod commit;
@@ -30,6 +31,7 @@ mod encoding;
 mod history;
 mod ids;
 mod janitor;
+mod mark;
 mod net;
 mod part;
 mod read;
@@ -45,11 +47,13 @@ mod writer;
 use serde::{Deserialize, Serialize};
 use snowmelt_types::ColumnType;
 
+pub use audit::Inventory;
 pub use bounds::ColumnRange;
 pub use commit::{Commit, LogEntry};
+pub use disk::closed;
 pub use read::{Projection, RowFilter};
 pub use snapshot::{ChangeBatch, ScanRequest, Snapshot, Table};
-pub use store::{Store, StoreOptions};
+pub use store::{Store, StoreOptions, joined};
 pub use writer::{StagedWrite, TableWriter};
 
 /// Identifies a table for ever, whatever it is called.

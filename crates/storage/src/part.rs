@@ -40,7 +40,7 @@ pub(crate) struct Description {
     pub columns: Vec<StoredColumn>,
     /// Each column's least and greatest key. Empty for an inline part.
     pub bounds: Vec<Option<(i128, i128)>>,
-    extents: Vec<Extent>,
+    pub extents: Vec<Extent>,
 }
 
 impl Description {
@@ -210,7 +210,8 @@ impl Parts {
         order.as_primitive::<UInt32Type>().values().clone()
     }
 
-    fn decode(&self, part: &Part, slots: &[usize]) -> Result<Vec<ArrayRef>> {
+    /// Reads from the disk, whatever the cache holds.
+    pub fn decode(&self, part: &Part, slots: &[usize]) -> Result<Vec<ArrayRef>> {
         let Description { rows, extents, .. } = &part.description;
         if part.is_inline() {
             let payload = part.status.lock().payload.clone();

@@ -19,6 +19,7 @@ use crate::directory::Directory;
 use crate::disk::{Disk, closed};
 use crate::history::History;
 use crate::janitor::{self, Chore};
+use crate::mark::Mark;
 use crate::part::Parts;
 use crate::trie::Trie;
 use crate::{Commit, LogEntry, Snapshot, StoredColumn, TableId, TableWriter, database};
@@ -75,6 +76,7 @@ pub struct Store {
 
 pub(crate) struct Shared {
     pub parts: Parts,
+    pub mark: Mark,
     pub tuning: Tuning,
     pub next_table_id: AtomicU64,
     pub next_row_id: AtomicU64,
@@ -236,7 +238,7 @@ impl Store {
     }
 
     /// Runs `work` on a blocking thread, which keeps the turn even if the future is dropped.
-    async fn in_turn<T: Send + 'static>(
+    pub(crate) async fn in_turn<T: Send + 'static>(
         &self,
         work: impl FnOnce(&Shared, &mut Timestamp) -> Result<T> + Send + 'static,
     ) -> Result<T> {
@@ -249,10 +251,11 @@ impl Store {
 impl Shared {
     fn open(options: StoreOptions, tuning: Tuning) -> Result<Self> {
         let directory = Directory::lock(options.directory.as_deref(), &options.holder)?;
-        let (chores, to_do) = mpsc::channel();
+        let ((chores, to_do), mark) = (mpsc::channel(), Mark::new(&directory.path));
         let disk = Arc::new(Disk::open(directory, chores.clone())?);
         let cache = Arc::new(Cache::new(options.cache_bytes));
         let loaded = disk.query(|connection| database::load(connection, &chores))?;
+        mark.check(loaded.counters.last_commit)?;
         disk.remove_orphans(|part| loaded.parts.contains_key(&part))?;
         let next_id = loaded.parts.keys().max().map_or(1, |last| last + 1).into();
         let last_commit = loaded.counters.last_commit;
@@ -260,6 +263,7 @@ impl Shared {
         let janitor = janitor::start(disk.clone(), cache.clone(), to_do)?;
         Ok(Self {
             parts: Parts { disk, cache, chores, next_id },
+            mark,
             tuning,
             next_table_id: loaded.counters.next_table_id.into(),
             next_row_id: loaded.counters.next_row_id.into(),
@@ -340,7 +344,8 @@ impl Drop for Shared {
     }
 }
 
-pub(crate) async fn joined<T>(job: JoinHandle<Result<T>>) -> Result<T> {
+/// The result of a task, which may have panicked.
+pub async fn joined<T>(job: JoinHandle<Result<T>>) -> Result<T> {
     job.await.unwrap_or_else(|error| match error.try_into_panic() {
         Ok(panic) => Err(Error::from_panic(&*panic)),
         Err(_) => Err(closed()),

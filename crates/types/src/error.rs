@@ -28,6 +28,8 @@ pub enum ErrorKind {
     Locked,
     /// The database could not be read or written, or memory ran out.
     Storage,
+    /// A worker process was lost, cannot be reached, or refused the connection.
+    Unavailable,
     /// A fault in Snowmelt.
     Internal,
 }
@@ -45,6 +47,7 @@ impl ErrorKind {
             Self::Cancelled => ("000604", "57014"),
             Self::Locked => ("000625", "57014"),
             Self::Storage => ("000603", "58030"),
+            Self::Unavailable => ("000603", "08006"),
             Self::Internal => ("000603", "XX000"),
         }
     }
@@ -62,6 +65,7 @@ pub struct Position {
 
 impl Position {
     /// The given line and column.
+    #[doc(hidden)]
     pub const fn new(line: u64, column: u64) -> Self {
         Self { line, column }
     }

@@ -1,10 +1,12 @@
-//! The vocabulary that Snowmelt's crates share: errors, column types, names, row ids and time.
+//! The vocabulary that Snowmelt's crates share: errors, column types, names, row ids, time and
+//! interrupts.
 //!
 //! This crate is internal; programs use `snowmelt`. Whatever here derives `Serialize`, and each
 //! type's Arrow form, is part of the stored format: it may grow, but must not change.
 
 mod column;
 mod error;
+mod interrupt;
 mod name;
 mod option;
 pub mod row_id;
@@ -12,6 +14,7 @@ mod time;
 
 pub use column::{Column, ColumnType};
 pub use error::{Error, ErrorKind, Position, Result};
+pub use interrupt::{Interrupt, RaiseOnDrop};
 pub use name::{Namespace, ObjectName, QualifiedName, quote_identifier};
 pub use option::{ColumnMatch, OptionValue};
 pub use time::Timestamp;

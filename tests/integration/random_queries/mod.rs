@@ -13,24 +13,30 @@ mod trial;
 
 use futures::{StreamExt, stream};
 
-use self::trial::{Outcome, trial};
+use self::trial::{Outcome, Site, trial};
+use crate::support::setting;
 
 type Row = Vec<Option<String>>;
 
 const QUERIES_IN_A_DATABASE: u64 = 20;
 
-fn setting(name: &str, default: u64) -> u64 {
-    std::env::var(name).map_or(default, |value| value.parse().unwrap())
+#[tokio::test(flavor = "multi_thread")]
+async fn random_queries_are_maintained() {
+    run(Site::Threads, setting("FIRST_SEED", 0), setting("QUERIES", 80)).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn random_queries_are_maintained() {
-    let (first, count) = (setting("FIRST_SEED", 0), setting("QUERIES", 80));
+async fn random_queries_survive_the_loss_of_a_worker_process() {
+    run(Site::Cluster, setting("FIRST_SEED", 80), setting("QUERIES", 40)).await;
+}
+
+async fn run(site: Site, first: u64, count: u64) {
     let (end, most_failures) = (first + count, setting("FAILURES", 5) as usize);
     let trials =
         (first / QUERIES_IN_A_DATABASE..end.div_ceil(QUERIES_IN_A_DATABASE)).map(|number| {
             let start = number * QUERIES_IN_A_DATABASE;
-            tokio::spawn(trial(number, start.max(first)..end.min(start + QUERIES_IN_A_DATABASE)))
+            let seeds = start.max(first)..end.min(start + QUERIES_IN_A_DATABASE);
+            tokio::spawn(trial(site, number, seeds))
         });
     let cores = std::thread::available_parallelism().unwrap().get();
     let mut outcomes = stream::iter(trials).buffer_unordered(cores);

@@ -20,6 +20,8 @@ pub struct Subject {
     pub name: String,
     /// Whether it has state that fits the workers, in memory or in a checkpoint.
     pub has_state: bool,
+    /// Its state was lost, and its checkpoint may be too far behind to be worth using.
+    pub may_rebuild: bool,
     /// Whether a refresh that kept its state has changed its rows.
     pub has_followed: bool,
     /// What its stream has said so far, by row id.
@@ -29,7 +31,8 @@ pub struct Subject {
 impl Subject {
     pub fn new(query: Query) -> Self {
         let name = format!("Q{}", query.seed);
-        Self { query, name, has_state: false, has_followed: false, replica: HashMap::new() }
+        let replica = HashMap::new();
+        Self { query, name, has_state: false, may_rebuild: false, has_followed: false, replica }
     }
 
     /// It starts empty, so that its stream shows every row.
@@ -55,11 +58,12 @@ impl Subject {
     pub fn check_path(&mut self, refresh: &TableRefresh) -> Verdict {
         match refresh.action {
             RefreshAction::NoData => return Ok(()),
-            RefreshAction::Incremental if refresh.rebuilt != self.has_state => {}
+            RefreshAction::Incremental if self.may_rebuild || refresh.rebuilt != self.has_state => {
+            }
             _ => return Err(format!("The refresh took the wrong path: {refresh:?}")),
         }
-        self.has_followed |= self.has_state && refresh.rows_inserted + refresh.rows_deleted > 0;
-        self.has_state = true;
+        self.has_followed |= !refresh.rebuilt && refresh.rows_inserted + refresh.rows_deleted > 0;
+        (self.has_state, self.may_rebuild) = (true, false);
         Ok(())
     }
 

@@ -3,20 +3,29 @@
 //! A restart falls between a refresh and its check. In half of the databases it changes the number of
 //! workers, so what one pool left is compared with what another computes, and then carried on by that
 //! one. In the others each table must go on from its checkpoint, at two restarts.
+//!
+//! On a cluster, a worker process is also killed during a refresh.
 
 use std::ops::Range;
 
-use snowmelt::Session;
+use snowmelt::{ErrorKind, Session};
 
 use super::data::{Round, history};
 use super::generate::{Oracle, Query};
 use super::sqlite::Sqlite;
 use super::subject::{Subject, Verdict, fetch, patiently};
+use crate::cluster::kill_during_a_refresh;
 use crate::support::Database;
 
 const ROUNDS: usize = 7;
 /// Half past, so that no whole hour in the data is at the edge of a filter on the clock.
 const START: &str = "2030-01-07 00:30:00.000";
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Site {
+    Threads,
+    Cluster,
+}
 
 pub struct Failure {
     pub query_length: usize,
@@ -48,9 +57,14 @@ struct Trial {
     failures: Vec<Failure>,
 }
 
-pub async fn trial(number: u64, seeds: Range<u64>) -> Outcome {
+pub async fn trial(site: Site, number: u64, seeds: Range<u64>) -> Outcome {
     let (workers, later_workers) = [(1, 3), (3, 3), (3, 1), (1, 1)][number as usize % 4];
-    let database = Database::with_workers(workers).await;
+    let database = match site {
+        Site::Threads => Database::with_workers(workers).await,
+        Site::Cluster => Database::on_cluster(workers.min(2)).await,
+    };
+    let later_workers = if site == Site::Cluster { workers } else { later_workers };
+    let restart = 2 + number as usize % 3;
     let mut trial = Trial {
         session: database.engine.session(),
         database,
@@ -65,8 +79,11 @@ pub async fn trial(number: u64, seeds: Range<u64>) -> Outcome {
         if at == 0 {
             trial.create().await;
         }
+        if site == Site::Cluster && at == restart + 2 {
+            trial.lose_a_worker(number as usize % 2).await;
+        }
         trial.refresh().await;
-        if at == 2 + number as usize % 3 || (at == 5 && later_workers == workers) {
+        if at == restart || (at == 5 && later_workers == workers) {
             trial.reopen(later_workers).await;
             trial.subjects.iter_mut().for_each(|it| it.has_state &= later_workers == workers);
         }
@@ -87,6 +104,15 @@ impl Trial {
         self.database.restart(workers).await;
         self.session = self.database.engine.session();
         self.steps.push(Step::Open { workers });
+    }
+
+    /// The queries' own refreshes are in flight beside the one that is sure to be.
+    async fn lose_a_worker(&mut self, index: usize) {
+        let names = Vec::from_iter(self.subjects.iter().map(|subject| subject.name.clone()));
+        let error = kill_during_a_refresh(&mut self.database, index, &names).await;
+        assert!(error.kind() == ErrorKind::Unavailable, "{error}");
+        self.database.cluster.as_mut().unwrap().revive(index);
+        self.subjects.iter_mut().for_each(|subject| subject.may_rebuild = true);
     }
 
     async fn execute(&mut self, sql: String) {

@@ -15,6 +15,7 @@ mod query;
 mod report;
 mod times;
 mod trial;
+mod workers;
 
 use std::process::ExitCode;
 
@@ -39,11 +40,17 @@ struct Arguments {
     /// Run the trial that standard input describes
     #[arg(long, hide = true)]
     trial: bool,
+    /// Be a worker process with this directory
+    #[arg(long, hide = true)]
+    worker: Option<std::path::PathBuf>,
 }
 
 #[tokio::main]
 async fn main() -> Result<ExitCode> {
-    let Arguments { benchmarks, options, trial } = Arguments::parse();
+    let Arguments { benchmarks, options, trial, worker } = Arguments::parse();
+    if let Some(directory) = worker {
+        return workers::serve(directory, options.workers).await.map(|()| ExitCode::SUCCESS);
+    }
     if trial {
         return trial::serve().await.map(|never| match never {});
     }

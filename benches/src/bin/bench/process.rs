@@ -1,5 +1,6 @@
 //! What a process uses, from Linux's `/proc`. Elsewhere, the figures are missing.
 
+use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 use std::{fs, thread};
@@ -17,16 +18,27 @@ pub fn take_peak_memory(process: u32) -> Option<u64> {
 
 static UNRECLAIMABLE_PEAK: AtomicU64 = AtomicU64::new(0);
 
-/// Linux keeps no peak of the memory that has no disk behind it, so a thread samples that from now on.
-pub fn sample_unreclaimable_memory() {
-    const INTERVAL: Duration = Duration::from_millis(5);
+/// The resident memory that has no disk behind it.
+pub fn unreclaimable_memory() -> Option<u64> {
     let kilobytes =
         |name| field("/proc/self/status", name)?.strip_suffix(" kB")?.parse::<u64>().ok();
+    Some(["RssAnon", "RssShmem"].map(kilobytes).into_iter().sum::<Option<u64>>()? * 1024)
+}
+
+/// The bytes of all the files below a directory.
+pub fn disk_use(path: &Path) -> u64 {
+    match path.read_dir() {
+        Ok(entries) => entries.flatten().map(|entry| disk_use(&entry.path())).sum(),
+        Err(_) => path.metadata().map_or(0, |metadata| metadata.len()),
+    }
+}
+
+/// Linux keeps no peak of unreclaimable memory, so a thread samples it from now on.
+pub fn sample_unreclaimable_memory() {
+    const INTERVAL: Duration = Duration::from_millis(5);
     thread::spawn(move || {
-        while let Some(held) =
-            ["RssAnon", "RssShmem"].map(kilobytes).into_iter().sum::<Option<u64>>()
-        {
-            UNRECLAIMABLE_PEAK.fetch_max(held * 1024, Relaxed);
+        while let Some(held) = unreclaimable_memory() {
+            UNRECLAIMABLE_PEAK.fetch_max(held, Relaxed);
             thread::sleep(INTERVAL);
         }
     });

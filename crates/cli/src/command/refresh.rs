@@ -2,21 +2,16 @@
 
 use std::io;
 use std::path::Path;
-use std::time::{Duration, Instant};
 
 use snowmelt::arrow::array::StringArray;
-use snowmelt::{Engine, ErrorKind};
 use snowmelt_server::{Client, RefreshedTable};
 
 use super::serve;
 use crate::arguments::RefreshArguments;
-use crate::database;
-use crate::failure::{Failure, Stop, tell};
+use crate::failure::{Failure, Stop};
 use crate::interrupts::Interrupts;
 use crate::output::{Heading, Kind, Printer};
-
-/// While waiting, it looks this often whether a server has taken the directory.
-const LOCK_ROUND: Duration = Duration::from_secs(1);
+use crate::{database, environment};
 
 /// The tables that were refreshed, and why any other was not.
 type Outcome = (Vec<RefreshedTable>, Option<Failure>);
@@ -25,8 +20,10 @@ pub async fn refresh(arguments: RefreshArguments, interrupts: &Interrupts) -> Re
     let Some(directory) = &arguments.db else {
         return report(&arguments, interrupts.allow(ask_server(&arguments)).await.flatten());
     };
-    require_database(directory)?;
-    let engine = interrupts.allow(open(directory, &arguments)).await??;
+    let builder = database::builder("refresh", Some(directory), &arguments.common.engine)?;
+    let instead = |url: &str| instead(url, directory, &arguments.names);
+    let opened = database::open_in_turn(builder, directory, arguments.lock_timeout, instead);
+    let engine = interrupts.allow(opened).await??;
     let refreshed = interrupts.allow(engine.session().refresh(&arguments.names)).await;
     let outcome = refreshed.map(|refreshed| match refreshed {
         Ok(report) => (RefreshedTable::all(&report), None),
@@ -40,8 +37,11 @@ pub async fn refresh(arguments: RefreshArguments, interrupts: &Interrupts) -> Re
 async fn ask_server(arguments: &RefreshArguments) -> Result<Outcome, Stop> {
     let missing = || Stop::fatal("Give the server's password in SNOWMELT_PASSWORD.");
     let (url, names) = (arguments.url.as_deref().unwrap_or_default(), arguments.names.clone());
-    let client =
-        Client::new(url, serve::password()?.ok_or_else(missing)?, arguments.ca_cert.as_deref())?;
+    let client = Client::new(
+        url,
+        environment::password()?.ok_or_else(missing)?,
+        arguments.ca_cert.as_deref(),
+    )?;
     // Not one of the runtime's threads, for which Ctrl-C would have to wait.
     let (sender, answer) = tokio::sync::oneshot::channel();
     std::thread::spawn(move || sender.send(client.refresh(names)).is_ok());
@@ -49,41 +49,6 @@ async fn ask_server(arguments: &RefreshArguments) -> Result<Outcome, Stop> {
         Ok(refreshed) => (refreshed.tables, refreshed.error.map(Failure::from)),
         Err(failure) => (Vec::new(), Some(failure.into())),
     })
-}
-
-/// Opening would create a database, and turn a mistyped path into a missing table.
-fn require_database(directory: &Path) -> Result<(), Stop> {
-    let shown = directory.display();
-    match directory.join("format").try_exists() {
-        Ok(true) => Ok(()),
-        Ok(false) => Err(Stop::fatal(format!("There is no database in '{shown}'."))),
-        Err(cause) => Err(Stop::fatal(format!("Cannot open the database in '{shown}': {cause}"))),
-    }
-}
-
-async fn open(directory: &Path, arguments: &RefreshArguments) -> Result<Engine, Stop> {
-    let RefreshArguments { common, lock_timeout, .. } = arguments;
-    let builder =
-        database::builder("refresh", Some(directory), &common.engine).background_scheduler(false);
-    // The first try does not wait, so that the log can say why the step takes long.
-    let (start, mut round) = (Instant::now(), Duration::ZERO);
-    loop {
-        let error = match builder.clone().lock_timeout(round).open().await {
-            Err(error) if error.kind() == ErrorKind::Locked => error,
-            opened => return Ok(opened?),
-        };
-        if let Some(url) = database::server_url(&error) {
-            let hint = Some(instead(url, directory, &arguments.names));
-            return Err(Stop::Fatal(Failure { hint, ..error.into() }.to_string()));
-        }
-        let left = lock_timeout.saturating_sub(start.elapsed());
-        if left.is_zero() {
-            return Err(error.into());
-        } else if round.is_zero() {
-            tell(format!("{} Waiting up to {lock_timeout:?}.", error.message()));
-        }
-        round = left.min(LOCK_ROUND);
-    }
 }
 
 /// The command that does the same through the server.

@@ -11,7 +11,7 @@ pub async fn run(arguments: RunArguments, interrupts: &Interrupts) -> Result<(),
     let RunArguments { sources, db, common, keep_going, .. } = arguments;
     sources.iter().try_for_each(Source::check)?;
     let builder =
-        database::builder("run", db.as_deref(), &common.engine).background_scheduler(false);
+        database::builder("run", db.as_deref(), &common.engine)?.background_scheduler(false);
     let engine = interrupts.allow(builder.open()).await??;
     let outcome =
         Runner::new(&engine, common.format, interrupts).run_scripts(&sources, keep_going).await;

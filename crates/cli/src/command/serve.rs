@@ -1,25 +1,14 @@
 //! `snowmelt serve`: the server, and the scheduler, until a signal stops them.
 
-use std::env::{self, VarError};
-
 use snowmelt_server::{Limits, Listener, Server, Settings, Tls};
 
 use crate::arguments::ServeArguments;
-use crate::database;
 use crate::failure::{Stop, tell};
 use crate::interrupts::Interrupts;
+use crate::{database, environment};
 
-const PASSWORD: &str = "SNOWMELT_PASSWORD";
 /// The server's own files, within the database's directory.
 pub const DIRECTORY: &str = "server";
-
-pub fn password() -> Result<Option<String>, Stop> {
-    match env::var(PASSWORD) {
-        Ok(password) => Ok(Some(password)),
-        Err(VarError::NotPresent) => Ok(None),
-        Err(VarError::NotUnicode(_)) => Err(Stop::fatal(format!("{PASSWORD} is not UTF-8."))),
-    }
-}
 
 fn settings(arguments: &ServeArguments) -> Result<Settings, Stop> {
     let files = arguments.tls_cert.clone().zip(arguments.tls_key.clone());
@@ -27,7 +16,7 @@ fn settings(arguments: &ServeArguments) -> Result<Settings, Stop> {
     Ok(Settings {
         address: arguments.listen,
         directory: arguments.db.join(DIRECTORY),
-        password: password()?,
+        password: environment::password()?,
         tls: files.or(arguments.tls.then_some(Tls::Generated)),
         allows_plain_http: arguments.allow_plain_http,
         host_names: arguments.host_name.clone(),
@@ -45,7 +34,7 @@ pub async fn serve(arguments: ServeArguments, interrupts: &Interrupts) -> Result
     let listener = Listener::bind(settings(&arguments)?).await?;
     let url = listener.url();
     let builder =
-        database::builder(&database::serving(&url), Some(&arguments.db), &arguments.engine);
+        database::builder(&database::serving(&url), Some(&arguments.db), &arguments.engine)?;
     let engine = interrupts.allow(builder.confine_files(arguments.allow_dir).open()).await??;
     let server = match Server::new(listener, engine.clone()) {
         Ok(server) => server,

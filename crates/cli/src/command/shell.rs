@@ -30,7 +30,7 @@ const HELP: &str = "End a statement with ; to run it. Ctrl-C cancels, Ctrl-D or 
 
 pub async fn shell(arguments: ShellArguments, interrupts: &Interrupts) -> Result<(), Stop> {
     let ShellArguments { db, common } = arguments;
-    let builder = database::builder("shell", db.as_deref(), &common.engine);
+    let builder = database::builder("shell", db.as_deref(), &common.engine)?;
     let engine = interrupts.allow(builder.open()).await??;
     let mut runner = Runner::new(&engine, common.format, interrupts);
     let outcome = if io::stdin().is_terminal() {

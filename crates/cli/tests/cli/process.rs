@@ -36,6 +36,7 @@ impl Scratch {
         let child = Command::new(env!("CARGO_BIN_EXE_snowmelt"))
             .env_remove("SNOWMELT_PASSWORD")
             .envs(password.map(|password| ("SNOWMELT_PASSWORD", password)))
+            .env("SNOWMELT_CLUSTER_SECRET", "only for the tests")
             .args(arguments)
             .current_dir(&self.0)
             .stdin(Stdio::piped())
@@ -80,6 +81,13 @@ impl Running {
 
     pub fn kill(mut self) {
         self.0.kill().and_then(|()| self.0.wait()).unwrap();
+    }
+
+    /// Gives what it had printed, and whether it had yet to succeed.
+    pub fn kill_and_read(mut self) -> (String, bool) {
+        self.0.kill().unwrap();
+        let output = self.0.wait_with_output().unwrap();
+        (String::from_utf8(output.stdout).unwrap(), !output.status.success())
     }
 
     pub fn finish(self) -> Finished {

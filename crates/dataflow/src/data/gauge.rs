@@ -61,7 +61,7 @@ impl Charge {
         charge
     }
 
-    fn resize(&mut self, bytes: usize) {
+    pub fn resize(&mut self, bytes: usize) {
         let Levels { now, peak, room } = &*self.gauge.0;
         let memory = room.iter().filter(|_| self.is_on_heap).map(|room| &room.memory);
         let difference = bytes.abs_diff(self.bytes);

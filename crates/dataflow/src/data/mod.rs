@@ -23,6 +23,7 @@ mod run;
 mod slab;
 mod spill;
 mod ties;
+mod travel;
 
 pub use cancel::cancel;
 pub use chunk::{Chunk, Hit, Picker};

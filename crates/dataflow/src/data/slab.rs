@@ -1,10 +1,9 @@
-//! Arrow's buffers, made serialisable so that chunks can travel between processes.
+//! Arrow's buffers, as types of our own, which can be [serialised](super::travel).
 
 use std::ops::Deref;
 
 use arrow::buffer::{NullBuffer, ScalarBuffer};
 use arrow::datatypes::ArrowNativeType;
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 /// An immutable, shared slice.
 #[derive(Clone, Debug)]
@@ -36,31 +35,12 @@ impl<T: ArrowNativeType> FromIterator<T> for Slab<T> {
     }
 }
 
-impl<T: ArrowNativeType + Serialize> Serialize for Slab<T> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        (**self).serialize(serializer)
-    }
-}
-
-impl<'de, T: ArrowNativeType + Deserialize<'de>> Deserialize<'de> for Slab<T> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Vec::deserialize(deserializer).map(Self::from)
-    }
-}
-
 /// Which of a column's values are not NULL.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(from = "Vec<bool>", into = "Vec<bool>")]
+#[derive(Clone, Debug)]
 pub struct Validity(pub NullBuffer);
 
 impl From<Vec<bool>> for Validity {
     fn from(valid: Vec<bool>) -> Self {
         Self(valid.into())
-    }
-}
-
-impl From<Validity> for Vec<bool> {
-    fn from(validity: Validity) -> Self {
-        validity.0.iter().collect()
     }
 }

@@ -17,6 +17,7 @@ const FORMAT: u32 = 1;
 pub struct Manifest {
     pub plan: u128,
     pub clock: Option<i64>,
+    pub in_cluster: Option<u64>,
     /// What the dataflow's owner says of the state.
     pub label: String,
     /// For each worker, the runs of each arrangement.

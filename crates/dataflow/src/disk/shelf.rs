@@ -76,7 +76,8 @@ impl Shelf {
         let arrangement = |runs: &Vec<_>| runs.iter().map(run).collect();
         let workers = manifest.workers.iter().map(|share| share.iter().map(arrangement).collect());
         let (plan, clock, workers) = (manifest.plan, manifest.clock, workers.collect());
-        Some((SavedState { plan, workers, clock, gauge }, manifest.label.clone()))
+        let in_cluster = manifest.in_cluster;
+        Some((SavedState { plan, workers, in_cluster, clock, gauge }, manifest.label.clone()))
     }
 
     /// Replaces the checkpoint, and writes only the chunks that are in no file yet. A failure leaves
@@ -93,7 +94,8 @@ impl Shelf {
             let arrangement = |runs: &Vec<_>| runs.iter().map(|run| draft.list(run)).collect();
             workers.push(share.iter().map(arrangement).collect::<Result<_>>()?);
         }
-        let manifest = Manifest { plan: state.plan, clock: state.clock, label, workers };
+        let SavedState { plan, clock, in_cluster, .. } = *state;
+        let manifest = Manifest { plan, clock, in_cluster, label, workers };
         let mut checkpoint = self.checkpoint.lock();
         manifest
             .write(&self.room.directory)

@@ -10,14 +10,14 @@ use datafusion::logical_expr::Expr;
 use datafusion::logical_expr::utils::split_conjunction;
 use datafusion::physical_expr::PhysicalExpr;
 use snowmelt_functions::from_datafusion;
-use snowmelt_types::{ErrorKind, Result};
+use snowmelt_types::Result;
 use timely::dataflow::channels::pact::Pipeline;
 use timely::dataflow::operators::Operator;
 
 use super::RowStream;
 use super::work::isolate_errors;
 use crate::data::Rows;
-use crate::health::Health;
+use crate::health::{Health, is_fault};
 use crate::plan::scalar;
 
 /// Expressions, ready to run over batches.
@@ -108,7 +108,7 @@ fn filter_in_any_order(mut rows: Rows, conditions: &[Program]) -> Result<Rows> {
         for condition in mem::take(&mut untried) {
             match condition.run(&rows) {
                 Ok(mask) => rows = rows.filter(mask[0].as_boolean())?,
-                Err(error) if error.kind() == ErrorKind::Internal => return Err(error),
+                Err(error) if is_fault(&error) => return Err(error),
                 Err(error) => {
                     first_error.get_or_insert(error);
                     untried.push(condition);

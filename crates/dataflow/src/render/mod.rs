@@ -22,8 +22,10 @@ mod work;
 
 use std::cell::Cell;
 use std::rc::Rc;
+use std::sync::Arc;
 
-use snowmelt_types::{Error, Result};
+use serde::{Deserialize, Serialize};
+use snowmelt_types::{Error, Interrupt, Result};
 use timely::container::CapacityContainerBuilder;
 use timely::dataflow::operators::{Concat, Concatenate, Inspect, Probe};
 use timely::dataflow::{InputHandle, ProbeHandle, Scope, Stream};
@@ -54,12 +56,20 @@ struct Context {
 }
 
 /// Where rows enter a dataflow.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub enum Inlet {
     /// The plan's input of this number.
     Input(usize),
     /// Straight into the output, to be netted with it.
     Output,
+}
+
+/// What all of a process's workers build their shares from.
+#[derive(Clone)]
+pub struct Blueprint {
+    pub plan: Arc<Plan>,
+    pub gauge: Gauge,
+    pub interrupt: Interrupt,
 }
 
 /// One worker's runs, for each arrangement in the plan's order.
@@ -77,12 +87,13 @@ pub struct Share {
 }
 
 impl Share {
-    pub fn render(scope: Scope<'_, Time>, plan: &Plan, saved: SavedShare, gauge: Gauge) -> Self {
+    pub fn render(scope: Scope<'_, Time>, blueprint: &Blueprint, saved: SavedShare) -> Self {
+        let Blueprint { plan, gauge, interrupt } = blueprint;
         let mut inputs: Vec<_> =
             (0..=plan.input_count()).map(|_| Input::new_with_builder()).collect();
         let mut streams: Vec<_> = inputs.iter_mut().map(|input| input.to_stream(scope)).collect();
         let direct = streams.pop().expect("there is an inlet for the output");
-        let context = Context { health: Health::default(), gauge };
+        let context = Context { health: Health::new(interrupt.clone()), gauge: gauge.clone() };
         let mut renderer = Renderer {
             scope,
             plan,

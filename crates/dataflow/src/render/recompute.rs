@@ -13,7 +13,7 @@ use datafusion::logical_expr::EmitTo;
 use datafusion::physical_expr::PhysicalSortExpr;
 use datafusion::physical_expr::aggregate::{AggregateExprBuilder, AggregateFunctionExpr};
 use snowmelt_functions::from_datafusion;
-use snowmelt_types::Result;
+use snowmelt_types::{Interrupt, Result};
 
 use super::differential::{Arrangement, on_change};
 use super::work::{by_key, fallible};
@@ -52,6 +52,7 @@ impl Aggregator {
     pub fn run(&self, values: &[ArrayRef], groups: &[Range<usize>]) -> Result<ArrayRef> {
         // The frames of a window overlap, so together they can be far more than the rows.
         const MOST_ROWS: usize = 1 << 20;
+        Interrupt::check()?;
         if groups.len() > 1 && groups.iter().map(Range::len).sum::<usize>() > MOST_ROWS {
             let (first, second) = groups.split_at(groups.len() / 2);
             return Ok(concat(&[&*self.run(values, first)?, &*self.run(values, second)?])?);

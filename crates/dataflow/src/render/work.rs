@@ -6,10 +6,10 @@ use std::rc::Rc;
 
 use arrow::array::ArrayRef;
 use arrow::datatypes::DataType;
-use snowmelt_types::{ErrorKind, Result};
+use snowmelt_types::Result;
 
 use crate::data::{Bookmark, Lane, Layout, Picker, Rows, Run};
-use crate::health::Health;
+use crate::health::{Health, is_fault};
 
 pub type Work = Box<dyn Iterator<Item = Result<Rows>>>;
 
@@ -90,7 +90,7 @@ pub fn isolate_errors(
     }
     match compute(rows.clone()) {
         Ok(result) => results.extend((result.len > 0).then_some(result)),
-        Err(error) if error.kind() == ErrorKind::Internal => return Err(error),
+        Err(error) if is_fault(&error) => return Err(error),
         Err(error) if rows.len() == 1 => health.report(error, weight(rows.start)),
         Err(_) => {
             let middle = rows.start.midpoint(rows.end);

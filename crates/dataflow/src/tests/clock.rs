@@ -44,7 +44,8 @@ async fn conditions_on_the_clock_follow_it() {
             view.refresh(&database).await.unwrap();
             assert_eq!(view.lines(), expected(&database, &sql).await, "{half_days}: {sql}");
             let saved = view.dataflow.save().await.unwrap();
-            view.dataflow = Dataflow::restore(&pool, plan.clone(), saved).await.unwrap();
+            view.dataflow =
+                Dataflow::restore(&pool, plan.clone(), Default::default(), saved).await.unwrap();
         }
     }
 }

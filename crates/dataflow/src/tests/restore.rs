@@ -37,10 +37,11 @@ async fn a_restored_dataflow_computes_nothing_and_goes_on_alike() {
         assert!(computed.swap(0, Relaxed) > 0);
 
         let saved = original.dataflow.save().await.unwrap();
-        let reread = serde_json::from_str(&serde_json::to_string(&saved).unwrap()).unwrap();
+        let reread = bincode::deserialize(&bincode::serialize(&saved).unwrap()).unwrap();
         let mut restored = Vec::new();
         for (pool, saved) in [(&pool, saved), (&other_pool, reread)] {
-            let dataflow = Dataflow::restore(pool, Arc::new(plan(&query).unwrap()), saved);
+            let dataflow =
+                Dataflow::restore(pool, Arc::new(plan(&query).unwrap()), Default::default(), saved);
             let (rows, fed) = (original.rows.clone(), original.fed);
             let mut view = View {
                 dataflow: dataflow.await.unwrap(),
@@ -81,7 +82,9 @@ async fn state_of_another_plan_or_pool_size_is_refused() {
     view.refresh(&database).await.unwrap();
     let saved = view.dataflow.save().await.unwrap();
     for (pool, middle, fits) in [(&pool, 1, true), (&pool, 2, false), (&Pool::new(3), 1, false)] {
-        let restored = Dataflow::restore(pool, database.plan(&sql(middle)), saved.clone()).await;
+        let restored =
+            Dataflow::restore(pool, database.plan(&sql(middle)), Default::default(), saved.clone())
+                .await;
         assert_eq!(restored.err().map(|error| error.kind()), (!fits).then_some(ErrorKind::Invalid));
     }
 }

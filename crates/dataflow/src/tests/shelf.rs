@@ -128,7 +128,9 @@ async fn a_load_spills_and_its_checkpoint_names_the_same_files() {
     let mut database = Database::default();
     database.change_randomly(&mut StdRng::seed_from_u64(5), 900, 1.0);
     let mut view = View::start(&pool, database.plan(JOIN)).await;
-    view.dataflow = Dataflow::start(&pool, database.plan(JOIN), Some(&shelf)).await.unwrap();
+    view.dataflow = Dataflow::start(&pool, database.plan(JOIN), Default::default(), Some(&shelf))
+        .await
+        .unwrap();
     view.refresh(&database).await.unwrap();
     assert_eq!(view.lines(), expected(&database, JOIN).await);
     assert!(heap.reserved() <= POOL_BYTES / 2);

@@ -45,7 +45,7 @@ fn shelf_within(directory: &Path, bytes: usize) -> Shelf {
 
 impl View {
     pub async fn start(pool: &Pool, plan: Arc<Plan>) -> Self {
-        let dataflow = Dataflow::start(pool, plan, None).await.unwrap();
+        let dataflow = Dataflow::start(pool, plan, Default::default(), None).await.unwrap();
         Self { dataflow, rows: BTreeMap::new(), fed: 0, shelf: None, memory_bytes: usize::MAX }
     }
 
@@ -61,7 +61,7 @@ impl View {
         let shelf = shelf_within(directory, self.memory_bytes);
         let (saved, _) = self.shelf.insert(shelf).read().unwrap();
         let plan = Arc::clone(self.dataflow.plan());
-        self.dataflow = Dataflow::restore(pool, plan, saved).await.unwrap();
+        self.dataflow = Dataflow::restore(pool, plan, Default::default(), saved).await.unwrap();
     }
 
     /// Feeds the log as it is, with the changes that cancel.

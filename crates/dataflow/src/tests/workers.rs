@@ -53,7 +53,7 @@ async fn a_panic_that_escapes_restarts_the_pool() {
         assert_works(&mut small, &mut database).await;
         // The worker's own loop panics on an input that the first dataflow does not have.
         let batches = vec![(Inlet::Input(99), Rows::default())];
-        pool.crew().unwrap().send(workers - 1, 1, Command::Feed { batches, permit: None });
+        pool.crew().await.unwrap().send(workers - 1, 1, Command::Feed { batches, permit: None });
 
         // Enough to wait for room at the workers.
         (0..400).for_each(|_| _ = database.insert(V, "1"));
@@ -68,7 +68,8 @@ async fn a_panic_that_escapes_restarts_the_pool() {
 #[tokio::test]
 async fn a_stopped_pool_fails_its_dataflows() {
     let (pool, database) = (Pool::new(2), Database::default());
-    let mut dataflow = Dataflow::start(&pool, database.plan(SMALL), None).await.unwrap();
+    let mut dataflow =
+        Dataflow::start(&pool, database.plan(SMALL), Default::default(), None).await.unwrap();
     pool.stop();
     assert!(!dataflow.is_alive());
     assert!(dataflow.save().await.is_err() && dataflow.finish().await.is_err());

@@ -8,7 +8,7 @@ use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, LargeBinaryArray};
 use arrow::buffer::{NullBuffer, OffsetBuffer};
 use datafusion::common::{Result as DataFusionResult, ScalarValue};
 use datafusion::logical_expr::{Accumulator, EmitTo, GroupsAccumulator};
-use snowmelt_types::Result;
+use snowmelt_types::{Interrupt, Result};
 
 use crate::to_datafusion;
 
@@ -147,6 +147,8 @@ impl<F: Fold> Accumulator for Groups<F> {
     }
 
     fn evaluate(&mut self) -> DataFusionResult<ScalarValue> {
+        // A window calls this for each row's frame, and never yields in between.
+        Interrupt::check().map_err(to_datafusion)?;
         ScalarValue::try_from_array(&self.fold.finish(&self.states).map_err(to_datafusion)?, 0)
     }
 

@@ -1,6 +1,6 @@
 //! How alike two texts are, in spelling or in sound.
 
-use snowmelt_types::{ColumnType, Error, Result};
+use snowmelt_types::{ColumnType, Error, Interrupt, Result};
 
 use super::Entry;
 use super::call::Call;
@@ -23,7 +23,7 @@ fn check_work(text: &str, other: &str) -> Result<()> {
             "Texts of {one} and {other} bytes are too long to compare"
         )));
     }
-    Ok(())
+    Interrupt::check()
 }
 
 fn edit_distance(mut call: Call) -> Result<Typed> {

@@ -6,7 +6,7 @@
 mod password;
 mod throttle;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Instant;
@@ -22,13 +22,14 @@ use serde_json::{Value, json};
 use sha2::{Digest as _, Sha256};
 
 pub use self::password::Password;
-use self::throttle::Throttle;
+use self::throttle::{FIRST_PAUSE, Throttle};
 use crate::failure::{Failure, Result};
 use crate::metrics::Count;
 use crate::net::{Peer, body};
 use crate::server::Shared;
 use crate::settings::{LOGIN_BYTES, MAX_SESSIONS, TOKEN_LIFE};
 
+const REFUSED_REMEMBERED: usize = 64;
 const TOKEN_PREFIX: &str = "snowmelt-token-";
 
 pub type Digest = [u8; 32];
@@ -45,6 +46,8 @@ pub fn secret() -> String {
 pub struct Access {
     password: Password,
     throttle: Throttle,
+    /// The last wrong passwords.
+    refused: Mutex<VecDeque<Digest>>,
     /// Each with the time at which it expires.
     tokens: Mutex<HashMap<Digest, Instant>>,
     pub refusals: Count,
@@ -52,8 +55,8 @@ pub struct Access {
 
 impl Access {
     pub fn new(password: Password) -> Self {
-        let (throttle, tokens, refusals) = Default::default();
-        Self { password, throttle, tokens, refusals }
+        let (throttle, refused, tokens, refusals) = Default::default();
+        Self { password, throttle, refused, tokens, refusals }
     }
 
     /// Accepts the password or a token.
@@ -70,8 +73,15 @@ impl Access {
     }
 
     async fn check_password(&self, from: IpAddr, password: &str) -> Result<()> {
-        if self.throttle.attempt(from, self.password.matches(password)).await? {
+        // To repeat a guess teaches nothing, so a client with an old password slows only itself.
+        if self.refused.lock().contains(&digest(password)) {
+            tokio::time::sleep(FIRST_PAUSE).await;
+        } else if self.throttle.attempt(from, self.password.matches(password)).await? {
             return Ok(());
+        } else {
+            let mut refused = self.refused.lock();
+            refused.push_front(digest(password));
+            refused.truncate(REFUSED_REMEMBERED);
         }
         self.refusals.add();
         tracing::warn!(%from, "refused a wrong password");

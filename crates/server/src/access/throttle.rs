@@ -13,7 +13,7 @@ use tokio::time::{Instant, sleep_until, timeout};
 
 use crate::failure::{Failure, Result};
 
-const FIRST_PAUSE: Duration = Duration::from_millis(250);
+pub const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(4);
 const LONGEST_QUEUE: Duration = Duration::from_secs(10);
 const MEMORY: Duration = Duration::from_secs(60);

@@ -63,6 +63,7 @@ pub async fn submit(
     let base_url = peer.base_url(request.headers())?;
     let query: Query = body::json(request, shared.settings.limits.request_bytes).await?;
     let is_async = query.async_exec == Some(true);
+    let request_id = request_id.filter(|id| !id.is_empty());
     let job = start_once(&shared, &login, request_id.as_deref(), query.into_work()?, is_async)?;
     let patience = if is_async { Duration::ZERO } else { PATIENCE };
     match job.wait(patience).await.map(|ended| ended.query_id.clone()) {

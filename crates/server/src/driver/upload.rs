@@ -52,7 +52,7 @@ fn file_name(upload: &Upload) -> &str {
 
 /// The request that brings a file does not name it, so one URL is for one name.
 fn check_one_file(upload: &Upload) -> Result<()> {
-    match file_name(upload).contains(['*', '?']) {
+    match upload.path().contains(['*', '?', '[']) {
         true => Err(Failure::unsupported("a wildcard in PUT from this driver")),
         false => Ok(()),
     }

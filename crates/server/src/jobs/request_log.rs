@@ -82,7 +82,7 @@ impl RequestLog {
     /// Gives an id to `job`, unless it is taken. If it was not, `start` is called once that is
     /// durable. This blocks.
     pub fn claim(&self, request_id: &str, job: &Arc<Job>, start: impl FnOnce()) -> Result<Claim> {
-        let whole = digest(request_id);
+        let whole = digest(request_id.to_ascii_lowercase());
         let key: Key = std::array::from_fn(|index| whole[index]);
         let mut files = self.0.lock();
         if let Some(claim) = files.find(&key) {

@@ -123,39 +123,52 @@ impl<'a> Run<'a> {
         self.gather(rows).await
     }
 
+    /// Each result stays reserved until the last is in, so that none pushes out another.
     async fn several(&mut self, session: &mut Session, all: Vec<Statement>) -> Result<Outcome> {
-        let mut children = Vec::new();
+        let mut results = Vec::new();
         for (statement, number) in all.into_iter().zip(1..) {
-            let child = self.child(session, statement).await.map_err(|failure| Failure {
-                message: format!("Statement {number} failed: {}", failure.message),
-                ..failure
-            });
-            children.push(child?);
+            let before = self.reserved;
+            let (child, ended) =
+                self.child(session, statement).await.map_err(|failure| Failure {
+                    message: format!("Statement {number} failed: {}", failure.message),
+                    ..failure
+                })?;
+            results.push((child, ended, self.reserved - before));
+        }
+        let (mut kept, mut children) = (self.jobs.kept.lock(), Vec::new());
+        for (child, ended, bytes) in results {
+            let job = Job::with_id(child.id.clone(), self.job.style, Default::default());
+            job.promise();
+            kept.begin(&job);
+            kept.end(&job, ended, bytes);
+            self.reserved -= bytes;
+            children.push(child);
         }
         Ok(Outcome::Several(children))
     }
 
-    async fn child(&mut self, session: &mut Session, statement: Statement) -> Result<Child> {
+    async fn child(
+        &mut self,
+        session: &mut Session,
+        statement: Statement,
+    ) -> Result<(Child, Ended)> {
         let rows = self.begin(session, statement).await?;
         if rows.upload().is_some() {
             return Err(Failure::unsupported("PUT as one of several statements"));
         }
         let (kind, outcome) = (rows.kind(), Ok(self.gather(rows).await?));
         let id = self.query_id.take().ok_or_else(|| Failure::internal("A statement has no id."))?;
-        let child = Job::with_id(id.clone(), self.job.style, Default::default());
-        child.promise();
-        let ended = Ended { query_id: None, outcome, session: self.session.clone() };
-        let mut kept = self.jobs.kept.lock();
-        kept.begin(&child);
-        kept.end(&child, ended, std::mem::take(&mut self.reserved));
-        Ok(Child { id, kind })
+        Ok((Child { id, kind }, Ended { query_id: None, outcome, session: self.session.clone() }))
     }
 
     async fn begin(&mut self, session: &mut Session, statement: Statement) -> Result<Rows> {
         let (stopped, mut reason) = (self.stopped(), None);
+        let previous = session.status().last_query_id;
         let rows = session.query_until(statement, async { reason = Some(stopped.await) }).await;
         let after = SessionAfter::of(session);
-        self.query_id.clone_from(&after.status.last_query_id);
+        // One whose values are refused never starts, and gets no id.
+        self.query_id =
+            after.status.last_query_id.clone().filter(|id| Some(id) != previous.as_ref());
         self.session = Some(after);
         rows.map_err(|error| reason.unwrap_or_else(|| error.into()))
     }
@@ -166,11 +179,18 @@ impl<'a> Run<'a> {
         }
         // Any other statement has had its effect, and so must not be said to have failed.
         let (is_query, stopped) = (rows.kind() == StatementKind::Query, self.stopped());
+        let is_call = rows.kind() == StatementKind::Call;
         let answer = rows.into_answer_with(|batch| {
             let batch = compact(batch)?;
             let (bytes, mut kept) = (batch.get_array_memory_size(), self.jobs.kept.lock());
             if is_query {
                 kept.reserve(bytes)?
+            } else if is_call {
+                // Its rows can be those of any query.
+                kept.reserve(bytes).map_err(|failure| Failure {
+                    message: format!("The statement has run. {}", failure.message),
+                    ..failure
+                })?
             } else {
                 kept.reserve_anyway(bytes)
             }

@@ -25,6 +25,7 @@ use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 
 use super::Peer;
+use super::impatient::Impatient;
 use crate::failure::Failure;
 use crate::server::Shared;
 use crate::settings::SILENCE;
@@ -116,7 +117,7 @@ impl Port {
     /// Also says whether the stream is encrypted.
     async fn open(&self, stream: TcpStream) -> io::Result<(Box<dyn Io>, bool)> {
         stream.set_nodelay(true)?;
-        let mut stream = BufReader::new(stream);
+        let mut stream = BufReader::new(Impatient::new(stream, SILENCE));
         let start = stream.fill_buf().await?;
         let (is_tls, is_tunnel) =
             (start.first() == Some(&TLS_HANDSHAKE), start.starts_with(b"CONNECT "));
@@ -136,7 +137,7 @@ impl Port {
     }
 }
 
-async fn open_tunnel(stream: &mut BufReader<TcpStream>) -> io::Result<()> {
+async fn open_tunnel(stream: &mut BufReader<impl Io>) -> io::Result<()> {
     let (mut head, mut lines) = (String::new(), (&mut *stream).take(HEAD_BYTES as u64));
     while !head.ends_with("\r\n\r\n") {
         if lines.read_line(&mut head).await? == 0 {

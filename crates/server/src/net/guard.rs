@@ -58,12 +58,15 @@ fn check_transport(shared: &Shared, request: &Request) -> Result<()> {
     }
 }
 
-/// Only browsers send these headers, and a page cannot leave them out.
+/// Only browsers send these headers.
 fn check_site(shared: &Shared, request: &Request) -> Result<()> {
     let headers = request.headers();
     let (origin, site) = (headers.get(header::ORIGIN), headers.get("sec-fetch-site"));
     let follows_link = request.method() == Method::GET && request.uri().path() == "/";
-    if origin.is_none() && site.is_none() || follows_link {
+    // Over plain HTTP, a page's GET of its own origin has neither.
+    let is_browser =
+        headers.get(header::USER_AGENT).is_some_and(|it| it.as_bytes().starts_with(b"Mozilla/"));
+    if origin.is_none() && site.is_none() && !is_browser || follows_link {
         return Ok(());
     }
     let host = host(headers)?;

@@ -3,6 +3,7 @@
 pub mod body;
 pub mod connection;
 pub mod guard;
+mod impatient;
 pub mod tls;
 
 use std::net::IpAddr;

@@ -119,7 +119,8 @@ impl Cells<'_> {
                 return Some((micros(text)?, 0));
             };
             let offset = zone.parse::<i32>().ok()?.checked_sub(OFFSET_BIAS)?;
-            (offset.abs() < OFFSET_BIAS).then_some((micros(instant)?, offset as i16))
+            (offset.unsigned_abs() < OFFSET_BIAS.unsigned_abs())
+                .then_some((micros(instant)?, offset as i16))
         })?;
         let (instants, offsets): (Vec<_>, Vec<_>) =
             parts.iter().map(|it| it.unwrap_or((0, 0))).unzip();

@@ -3,13 +3,15 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use snowmelt_dataflow::{Cluster, Secret};
 use tokio_util::sync::DropGuard;
 
 use super::error::{Error, Result};
-use super::session::Session;
-use crate::database::{Database, Options};
+use super::session::{Session, guarded};
+use crate::database::Database;
 use crate::dynamic::checkpoints;
-use crate::{maintenance, schedule, tasks};
+use crate::options::Options;
+use crate::{backup, maintenance, schedule, tasks};
 
 /// An open database. Clones share it.
 ///
@@ -41,6 +43,12 @@ impl Engine {
     /// the background whenever it is worth its cost.
     pub async fn compact(&self) -> Result<()> {
         maintenance::compact_all(&self.database).await.map_err(Error::new)
+    }
+
+    /// Copies the database, as of one commit, to a directory that is new or empty. Work goes on
+    /// meanwhile. The copy is a database like any other.
+    pub async fn backup(&self, directory: impl Into<PathBuf>) -> Result<()> {
+        guarded(&self.database, backup::copy(&self.database, directory.into())).await
     }
 
     /// Cancels the work under way, and releases the directory. Later calls on any session fail.
@@ -89,6 +97,18 @@ impl EngineBuilder {
         self
     }
 
+    /// Has these [`Worker`](crate::Worker)s maintain dynamic tables, in place of threads of this
+    /// process. Each address is `host:port`, by which the workers must also reach each other.
+    ///
+    /// Opening does not wait for them. While one is lost, a refresh that needs it fails with
+    /// [`Unavailable`](crate::ErrorKind::Unavailable), and all else goes on.
+    pub fn cluster(mut self, addresses: impl IntoIterator<Item: ToString>, secret: &str) -> Self {
+        let addresses =
+            addresses.into_iter().map(|address| address.to_string().trim().into()).collect();
+        self.0.cluster = Some(Secret::new(secret).and_then(|it| Cluster::new(addresses, it)));
+        self
+    }
+
     /// Bounds, in bytes, the memory of queries, of the cache of columns and of the state of dynamic
     /// tables. State beyond its share is spilled to the database's directory, and a statement that
     /// cannot spill fails. The default is three quarters of the machine's or the container's memory,
@@ -133,8 +153,8 @@ impl EngineBuilder {
 
     /// Lets SQL reach no local files but those within these directories, which must exist, and
     /// within those of [`map_url`](Self::map_url). A link that leads elsewhere is not followed.
-    pub fn confine_files(mut self, directories: impl IntoIterator<Item = PathBuf>) -> Self {
-        self.0.allowed_directories = Some(directories.into_iter().collect());
+    pub fn confine_files(mut self, directories: impl IntoIterator<Item: Into<PathBuf>>) -> Self {
+        self.0.allowed_directories = Some(directories.into_iter().map(Into::into).collect());
         self
     }
 
@@ -146,8 +166,15 @@ impl EngineBuilder {
         database.spawn(checkpoints::run(database.clone()));
         if database.schedules_in_background {
             database.spawn(schedule::in_background(database.clone()));
+            database.spawn(warn_of_missing_workers(database.clone()));
         }
         let _stop_when_unused = Some(Arc::new(database.closing.clone().drop_guard()));
         Ok(Engine { database, _stop_when_unused })
+    }
+}
+
+async fn warn_of_missing_workers(database: Arc<Database>) {
+    if let Some(Err(error)) = database.closing.run_until_cancelled(database.pool.connect()).await {
+        tracing::warn!(error = error.message(), "dynamic tables cannot refresh yet");
     }
 }

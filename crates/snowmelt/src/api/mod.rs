@@ -1,6 +1,7 @@
 //! All that is public. It only wraps the other modules, and shows none of their types.
 
 pub mod changes;
+pub mod check;
 pub mod engine;
 pub mod error;
 mod procedure;
@@ -10,3 +11,4 @@ pub mod session;
 pub mod statement;
 pub mod status;
 pub mod upload;
+pub mod worker;

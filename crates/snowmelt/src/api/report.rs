@@ -21,7 +21,7 @@ pub struct TableRefresh {
     pub name: String,
     /// How the table was brought up to date.
     pub action: RefreshAction,
-    /// Whether operator state was built from whole sources, as it is on first use in a process.
+    /// Whether operator state was built from whole sources, as it is when no checkpoint fits.
     pub rebuilt: bool,
     /// The rows read from its sources. An update is two.
     pub rows_read: u64,
@@ -74,7 +74,7 @@ impl fmt::Display for RefreshAction {
 /// How far a COPY INTO has come.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
-pub struct Progress {
+pub struct LoadProgress {
     /// The rows read so far.
     pub rows: u64,
     /// How much of the files has been read, as they are on disk.

@@ -79,6 +79,7 @@ impl Rows {
 
     /// The PUT that is yet to get its files, in a session that
     /// [leaves them to the caller](crate::Session::leave_uploads_to_caller).
+    #[doc(hidden)]
     pub fn upload(&self) -> Option<&Upload> {
         self.upload.as_ref()
     }
@@ -90,6 +91,7 @@ impl Rows {
 
     /// The same, but `keep` sees each batch. It can fail, as for a limit on memory, or give another
     /// with the same columns.
+    #[doc(hidden)]
     pub async fn into_answer_with<E: From<Error>>(
         mut self,
         mut keep: impl FnMut(RecordBatch) -> Result<RecordBatch, E>,

@@ -9,7 +9,7 @@ use snowmelt_sql::parse_name;
 
 use super::engine::Engine;
 use super::error::{Error, Result};
-use super::report::{Progress, RefreshReport, TableRefresh};
+use super::report::{LoadProgress, RefreshReport, TableRefresh};
 use super::rows::{Answer, Rows};
 use super::statement::{Script, Statement};
 use super::upload::Upload;
@@ -168,7 +168,7 @@ impl Session {
     }
 
     /// Has `report` called after each batch of a COPY INTO.
-    pub fn on_progress(&mut self, report: impl Fn(Progress) + Send + Sync + 'static) {
+    pub fn on_load_progress(&mut self, report: impl Fn(LoadProgress) + Send + Sync + 'static) {
         self.context.on_progress = Some(Arc::new(report));
     }
 }

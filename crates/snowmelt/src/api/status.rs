@@ -43,6 +43,7 @@ impl Session {
 
     /// Makes a schema current, though unlike with USE it need not exist yet. Each name is written
     /// as in SQL. The database defaults to the current one, and the schema to PUBLIC.
+    #[doc(hidden)]
     pub fn set_schema(&mut self, database: Option<&str>, schema: Option<&str>) -> Result<()> {
         let part = |text: &str| {
             let name = parse_name(text).ok().filter(|name| name.schema.is_none());
@@ -55,12 +56,14 @@ impl Session {
 
     /// For a caller whose files are on another machine. PUT then reads nothing, and gives an
     /// [`Upload`](crate::Rows::upload). GET, and PUT within a block, are refused.
+    #[doc(hidden)]
     pub fn leave_uploads_to_caller(&mut self) {
         self.context.is_remote = true;
     }
 
     /// Lets RESULT_SCAN and `AT(STATEMENT => ...)` reach answers that the caller has kept, from any
     /// session and by any id.
+    #[doc(hidden)]
     pub fn find_answers_with(
         &mut self,
         find: impl Fn(&str) -> Option<Answer> + Send + Sync + 'static,

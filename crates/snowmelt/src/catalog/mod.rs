@@ -107,7 +107,7 @@ impl Catalog {
     }
 
     /// The object, its schema and its database, as far as it has them.
-    fn lineage<'a>(&'a self, object: &'a Object) -> impl Iterator<Item = &'a Object> {
+    pub fn lineage<'a>(&'a self, object: &'a Object) -> impl Iterator<Item = &'a Object> {
         std::iter::successors(Some(object), |below| self.get(below.parent).map(Arc::as_ref))
     }
 

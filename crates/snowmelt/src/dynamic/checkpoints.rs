@@ -12,11 +12,11 @@ use std::time::{Duration, Instant};
 use foldhash::HashMap;
 use parking_lot::Mutex;
 use snowmelt_dataflow::{Memory, Shelf};
-use snowmelt_types::{Error, Result};
+use snowmelt_types::{Error, ErrorKind, Result};
 use tokio::sync::Notify;
 use tokio::task::spawn_blocking;
 
-use super::incremental::Snapshot;
+use super::incremental::Capture;
 use crate::catalog::Id;
 use crate::database::{Database, joined};
 
@@ -126,13 +126,15 @@ pub async fn close(database: &Arc<Database>) {
     drop(std::fs::write(checkpoints.root.join(CLOSED), ""));
 }
 
-async fn save(database: &Arc<Database>, id: Id, Snapshot { state, label }: Snapshot) {
+async fn save(database: &Arc<Database>, id: Id, Capture { state, label }: Capture) {
     let began = Instant::now();
     let state = state.await;
     let write = move |shelf: Arc<Shelf>| {
         // A merge may have found the last checkpoint damaged.
-        let state = state.inspect_err(|_| shelf.discard())?;
-        shelf.write(&state, serde_json::to_string(&label).map_err(Error::internal)?)
+        if state.as_ref().is_err_and(|error| error.kind() != ErrorKind::Unavailable) {
+            shelf.discard();
+        }
+        shelf.write(&state?, serde_json::to_string(&label).map_err(Error::internal)?)
     };
     let saved = with_shelf(database, id, write).await;
     if let Err(error) = &saved {
@@ -149,6 +151,10 @@ async fn collect(database: &Arc<Database>) {
     let database = database.clone();
     let collected = spawn_blocking(move || {
         let checkpoints = &database.checkpoints;
+        let tables = database.state().catalog;
+        let tables =
+            tables.all().filter(|object| object.dynamic().is_some()).map(|object| object.id);
+        database.pool.keep_only(tables.filter(|id| may_have_state(&database, *id)).collect());
         let may_have_strays = checkpoints.may_have_strays.swap(false, SeqCst);
         for entry in checkpoints.root.read_dir().into_iter().flatten().flatten() {
             let Some(id) = entry.file_name().to_str().and_then(|name| name.parse().ok()) else {

@@ -24,8 +24,9 @@ use snowmelt_sql::parse_expression;
 use snowmelt_storage::{StagedWrite, TableWriter};
 use snowmelt_types::{Error, Result, row_id};
 
-use super::binding::{Resolver, Sources, is_clock};
+use super::binding::is_clock;
 use super::provenance::is_unsettled;
+use super::sources::{Resolver, Sources};
 use crate::catalog::{DynamicTable, Layout};
 use crate::read::with_schema;
 

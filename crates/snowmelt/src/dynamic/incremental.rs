@@ -6,19 +6,22 @@
 
 use std::sync::Arc;
 
+use futures::TryStreamExt;
 use futures::future::BoxFuture;
 use futures::stream::select_all;
-use futures::{FutureExt, TryStreamExt};
 use serde::{Deserialize, Serialize};
-use snowmelt_dataflow::{Changes, Dataflow, Outcome, SavedState};
+use snowmelt_dataflow::{Changes, Dataflow, Outcome, SavedState, Shelf};
 use snowmelt_storage::{Projection, StagedWrite};
 use snowmelt_types::{Error, ErrorKind, Result, Timestamp};
 
-use super::binding::{Binding, Maintenance, Sizes, definition};
+use super::binding::{Binding, definition};
 use super::checkpoints::with_shelf;
 use super::frozen::Detached;
+use super::planning::{Maintenance, Sizes};
+use super::recipe;
 use super::refresh::{Job, Work};
 use crate::catalog::{Basis, Versions};
+use crate::read;
 
 /// A dataflow between refreshes.
 pub struct Running {
@@ -36,7 +39,7 @@ pub struct Running {
 }
 
 /// A dataflow's state as of a committed refresh.
-pub struct Snapshot {
+pub struct Capture {
     pub state: BoxFuture<'static, Result<SavedState>>,
     pub label: Label,
 }
@@ -66,10 +69,14 @@ pub async fn refresh(
             && job.can_follow(&running.fed)
     });
     if usable.is_none() && work.reinit_reason.is_none() {
-        usable = Running::restore(job, maintenance, work).await.unwrap_or_else(|error| {
-            tracing::info!(table = job.object.id, %error, "could not use a checkpoint");
-            None
-        });
+        match Running::restore(job, maintenance, work).await {
+            Ok(restored) => usable = restored,
+            // The checkpoint is needed when the worker is back.
+            Err(error) if error.kind() == ErrorKind::Unavailable => return Err(error),
+            Err(error) => {
+                tracing::info!(table = job.object.id, %error, "could not use a checkpoint")
+            }
+        }
     }
     if let Some(running) = usable.as_mut().filter(|it| it.maintenance.is_outgrown(&job.sources)) {
         if running.maintenance.plan.fingerprint() == maintenance.plan.fingerprint() {
@@ -84,6 +91,7 @@ pub async fn refresh(
             None => Running::rebuild(job, maintenance, work).await?,
         };
         let outcome = match running.finish(job.sources.state.at).await {
+            Err(error) if error.kind() == ErrorKind::Unavailable => return Err(error),
             // The fault may lie in its files, or in a merge that failed long ago.
             Err(error)
                 if running.is_restored || (error.kind() == ErrorKind::Storage && !work.rebuilt) =>
@@ -122,7 +130,7 @@ impl Running {
     }
 
     /// None while rows fail. Refreshes may go on meanwhile.
-    pub fn snapshot(&self, is_last: bool) -> Option<Snapshot> {
+    pub fn snapshot(&self, is_last: bool) -> Option<Capture> {
         let label = Label {
             published: self.published?,
             basis: self.basis.clone(),
@@ -134,7 +142,7 @@ impl Running {
         if is_last {
             self.dataflow.shorten();
         }
-        Some(Snapshot { state: self.dataflow.save().boxed(), label })
+        Some(Capture { state: self.dataflow.save(), label })
     }
 
     /// From the table's checkpoint, if it has one that can be brought to the table's last refresh.
@@ -162,9 +170,11 @@ impl Running {
                 Maintenance::for_sizes(&query, &label.sizes)?
             }
         };
+        let (plan, recipe) = (maintenance.plan.clone(), recipe::write(job, &maintenance)?);
+        let dataflow = Dataflow::restore(&job.database.pool, plan, recipe, state).await?;
+        job.database.refresher.watch(job.object.id, dataflow.gauge());
         let running = Self {
-            dataflow: Dataflow::restore(&job.database.pool, maintenance.plan.clone(), state)
-                .await?,
+            dataflow,
             maintenance,
             basis: label.basis,
             fed: label.versions,
@@ -190,23 +200,9 @@ impl Running {
             shelf.discard();
             Ok(shelf)
         });
-        let (shelf, plan) = (shelf.await?, maintenance.plan.clone());
-        let mut dataflow = Dataflow::start(&job.database.pool, plan, Some(&shelf)).await?;
+        let mut dataflow = start(job, maintenance, &*shelf.await?).await?;
         job.database.refresher.watch(job.object.id, dataflow.gauge());
-        for feed in &maintenance.feeds {
-            let mut batches = job.tables[&feed.table].scan_once(feed.projection.clone());
-            while let Some(rows) = batches.try_next().await? {
-                work.rows_read += rows.num_rows() as u64;
-                dataflow.feed(feed.input, &rows, 1).await?;
-            }
-        }
-        if let Some((_, stored)) = &job.last {
-            let columns = job.binding.layout.stored();
-            let mut batches = stored.scan_once(Projection { columns, row_id: true });
-            while let Some(rows) = batches.try_next().await? {
-                dataflow.already_published(&rows).await?;
-            }
-        }
+        work.rows_read += load(job, maintenance, &mut dataflow).await?;
         Ok(Self {
             dataflow,
             maintenance: maintenance.clone(),
@@ -239,6 +235,36 @@ impl Running {
         self.dataflow.set_clock(data_timestamp).await?;
         self.dataflow.finish().await
     }
+}
+
+pub async fn start(job: &Job, maintenance: &Maintenance, shelf: &Shelf) -> Result<Dataflow> {
+    let (plan, recipe) = (maintenance.plan.clone(), recipe::write(job, maintenance)?);
+    Dataflow::start(&job.database.pool, plan, recipe, Some(shelf)).await
+}
+
+/// Feeds a new dataflow its whole sources, and the stored rows to differ from. Gives the rows read
+/// from the sources.
+pub async fn load(job: &Job, maintenance: &Maintenance, dataflow: &mut Dataflow) -> Result<u64> {
+    let mut rows_read = 0;
+    for feed in &maintenance.feeds {
+        let (table, projection) = (&job.tables[&feed.table], feed.projection.clone());
+        let mut batches = match job.sources.earlier.get(&feed.table) {
+            Some(version) => read::scan(table, *version, projection)?,
+            None => table.scan_once(projection),
+        };
+        while let Some(rows) = batches.try_next().await? {
+            rows_read += rows.num_rows() as u64;
+            dataflow.feed(feed.input, &rows, 1).await?;
+        }
+    }
+    if let Some((_, stored)) = &job.last {
+        let columns = job.binding.layout.stored();
+        let mut batches = stored.scan_once(Projection { columns, row_id: true });
+        while let Some(rows) = batches.try_next().await? {
+            dataflow.already_published(&rows).await?;
+        }
+    }
+    Ok(rows_read)
 }
 
 /// Whether it is sound to replay the refreshes that a checkpoint missed, and cheaper than a rebuild.

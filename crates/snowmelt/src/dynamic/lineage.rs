@@ -6,7 +6,7 @@ use std::sync::Arc;
 use snowmelt_scheduler::{self as scheduler, Graph, Node};
 use snowmelt_sql::parse_query;
 
-use super::binding::{Lookup, Resolver, Sources, has_same_functions};
+use super::sources::{Lookup, Resolver, Sources, has_same_functions};
 use crate::catalog::{Catalog, DynamicTable, Id, Lag, Object};
 use crate::database::State;
 

@@ -7,13 +7,15 @@
 //!
 //! | Module | Its job |
 //! |---|---|
-//! | `binding` | What a definition means now: its inputs, columns and plan |
+//! | `sources`, `binding`, `planning` | What a definition means now: its inputs, its columns and its plan |
 //! | `lineage` | Which tables read which |
 //! | `refresher` | Each table's queue, and what it keeps in memory |
 //! | `schedule` | Starts the runs that are due |
 //! | `run` | Orders one run, and records how each refresh ended |
 //! | `refresh`, `incremental`, `full`, `frozen` | Work out one table's change |
 //! | `checkpoints` | Saves operator state, and deletes its files |
+//! | `recipe` | What a worker process makes a plan from |
+//! | `verify` | Whether a table equals its query |
 //! | `provenance` | Which columns can bound a frozen region |
 //! | `history`, `graph_history`, `functions` | The logs, and their table functions |
 
@@ -26,11 +28,15 @@ pub mod graph_history;
 pub mod history;
 mod incremental;
 pub mod lineage;
+pub mod planning;
 mod provenance;
+pub mod recipe;
 mod refresh;
 mod refresher;
 pub mod run;
 pub mod schedule;
+pub mod sources;
+pub mod verify;
 
 pub use self::refresh::Action;
 pub use self::refresher::Refresher;

@@ -7,9 +7,10 @@ use serde::{Deserialize, Serialize};
 use snowmelt_storage::{StagedWrite, Table, TableId, TableWriter};
 use snowmelt_types::{Error, Result, Timestamp};
 
-use super::binding::{Binding, Sources, definition};
+use super::binding::{Binding, definition};
 use super::frozen::Region;
 use super::incremental::Running;
+use super::sources::Sources;
 use super::{full, incremental};
 use crate::catalog::{Basis, ConfiguredMode, Id, Object, Refreshed, Versions};
 use crate::database::Database;

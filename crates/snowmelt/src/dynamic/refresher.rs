@@ -14,7 +14,7 @@ use tokio::sync::oneshot;
 
 use super::binding::Binding;
 use super::history::Entry;
-use super::incremental::{Running, Snapshot};
+use super::incremental::{Capture, Running};
 use super::lineage::Lineage;
 use crate::catalog::{Catalog, Id};
 use crate::database::{Database, State};
@@ -46,7 +46,7 @@ struct Slot {
     checkpoint_due: Option<Instant>,
     checkpoint_took: Duration,
     /// Taken as a refresh ended, since a busy table is never found at rest.
-    snapshot: Option<Snapshot>,
+    snapshot: Option<Capture>,
 }
 
 impl Slot {
@@ -103,7 +103,7 @@ impl Refresher {
         self.slots.lock().iter().filter(|(_, slot)| is_unsaved(slot)).map(|(id, _)| *id).collect()
     }
 
-    pub fn snapshot_if_due(&self, id: Id) -> Option<Snapshot> {
+    pub fn snapshot_if_due(&self, id: Id) -> Option<Capture> {
         let mut slots = self.slots.lock();
         let slot = slots.get_mut(&id)?;
         if slot.is_checkpoint_due() && slot.tickets == 0 {
@@ -112,7 +112,7 @@ impl Refresher {
         slot.snapshot.take()
     }
 
-    pub fn last_snapshot(&self, id: Id) -> Option<Snapshot> {
+    pub fn last_snapshot(&self, id: Id) -> Option<Capture> {
         let mut slots = self.slots.lock();
         let slot = slots.get_mut(&id)?;
         slot.take_snapshot(true);

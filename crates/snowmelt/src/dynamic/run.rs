@@ -17,13 +17,14 @@ use snowmelt_types::{Error, ErrorKind, QualifiedName, Result, Timestamp};
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
-use super::binding::{Binding, Sources, definition};
+use super::binding::{Binding, definition};
 use super::history::{self, Ending, Entry, Trigger};
 use super::lineage::Lineage;
 use super::refresh::{Action, Job, Work, redefined};
 use super::refresher::{Kept, Ticket};
+use super::sources::Sources;
 use crate::catalog::{Id, Object, Suspension};
-use crate::database::{Database, State, joined};
+use crate::database::{Database, State, is_outage, joined};
 
 const FAILURES_BEFORE_SUSPENSION: u32 = 5;
 
@@ -158,12 +159,12 @@ impl Run {
         entry.last_dependency = last.map(|last| last.name.to_string());
         if let Some(failed) = failed {
             entry.ending = Ending::UpstreamFailed(failed.culprit.1.to_string());
-            self.record_failure(id, entry).await;
+            self.record_failure(id, entry, None).await;
             return Err(failed);
         }
 
         let refreshed = done.iter().map(|(id, done)| (*id, done.state.clone())).collect();
-        let sources = Sources { state: self.state.clone(), refreshed };
+        let sources = Sources { refreshed, ..Sources::new(self.state.clone()) };
         let attempt = AssertUnwindSafe(self.attempt(&ticket, sources, &mut entry)).catch_unwind();
         match attempt.await.unwrap_or_else(|panic| Err(Error::from_panic(&*panic))) {
             Ok((work, state)) => {
@@ -181,7 +182,7 @@ impl Run {
                     _ => Ending::Failed((&error).into()),
                 };
                 let culprit = (id, entry.name.clone());
-                self.record_failure(id, entry).await;
+                self.record_failure(id, entry, Some(error.kind())).await;
                 Err(Failed { culprit, error })
             }
         }
@@ -310,11 +311,12 @@ impl Run {
         edit.commit().await
     }
 
-    async fn record_failure(&self, id: Id, mut entry: Entry) {
+    /// `cause` is `None` if it failed for a table upstream.
+    async fn record_failure(&self, id: Id, mut entry: Entry, cause: Option<ErrorKind>) {
         let mut edit = self.database.edit().await;
         entry.end = self.database.clock.now().max(entry.start);
         let counts = self.trigger == Trigger::Scheduled
-            && matches!(entry.ending, Ending::Failed(_) | Ending::Cancelled(_))
+            && cause.is_some()
             && !self.database.closing.is_cancelled()
             && self.current(id, &edit.before).is_ok();
         let mut suspends = false;
@@ -326,6 +328,8 @@ impl Run {
         }
         if counts {
             tracing::warn!(table = %entry.name, error = entry.ending.message(), "a refresh failed");
+        }
+        if counts && !cause.is_some_and(is_outage) {
             let progress = edit.catalog.progress_mut(id);
             progress.failures += 1;
             suspends = progress.failures >= FAILURES_BEFORE_SUSPENSION;

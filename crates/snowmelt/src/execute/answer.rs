@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt, stream};
-use snowmelt_types::{Error, ErrorKind, Result};
+use snowmelt_types::{Error, ErrorKind, Interrupt, Result};
 use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 
@@ -42,10 +42,13 @@ impl Deadline {
     async fn timed_out(&self) -> Error {
         let Some((at, timeout)) = self.timeout else { return std::future::pending().await };
         sleep_until(at).await;
-        let seconds = timeout.as_secs();
-        let problem =
-            format!("The statement reached its timeout of {seconds} second(s), and was cancelled.");
-        Error::new(ErrorKind::Cancelled, problem).with_code("000630", "57014")
+        timeout_error(timeout)
+    }
+
+    /// For planning, which computes constants and does not yield.
+    pub fn interrupt(&self) -> Interrupt {
+        let at = |(at, timeout): (Instant, _)| Interrupt::at(at.into_std(), timeout_error(timeout));
+        self.timeout.map(at).unwrap_or_default()
     }
 
     pub async fn or(&self, stop: impl Future<Output = ()>) -> Error {
@@ -62,6 +65,13 @@ impl Deadline {
             done = work => done,
         }
     }
+}
+
+fn timeout_error(timeout: Duration) -> Error {
+    let seconds = timeout.as_secs();
+    let problem =
+        format!("The statement reached its timeout of {seconds} second(s), and was cancelled.");
+    Error::new(ErrorKind::Cancelled, problem).with_code("000630", "57014")
 }
 
 /// Holds each batch back until the sequence values that it may show can never be given again.

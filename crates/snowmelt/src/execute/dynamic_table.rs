@@ -17,11 +17,12 @@ use crate::catalog::{
     Suspension, wrong_kind,
 };
 use crate::database::{Edit, State};
-use crate::dynamic::binding::{Binding, Sources, definition};
+use crate::dynamic::binding::{Binding, definition};
 use crate::dynamic::frozen::Region;
 use crate::dynamic::history::Trigger;
 use crate::dynamic::lineage::{Lineage, NO_CONSUMER};
 use crate::dynamic::run::{self, Creation};
+use crate::dynamic::sources::Sources;
 use crate::output::Output;
 
 impl Context {

@@ -4,7 +4,9 @@ use snowmelt_sql::statement::{Explain, ObjectKind};
 use snowmelt_types::{ErrorKind, Result};
 
 use super::Context;
-use crate::dynamic::binding::{Binding, Maintenance, Sources, definition};
+use crate::dynamic::binding::{Binding, definition};
+use crate::dynamic::planning::Maintenance;
+use crate::dynamic::sources::Sources;
 use crate::output::{Listing, Output};
 
 impl Context {

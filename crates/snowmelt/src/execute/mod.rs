@@ -81,12 +81,12 @@ use crate::database::{Database, Edit};
 use crate::output::Output;
 use crate::tasks::run::Run;
 use crate::tasks::step::Step;
-use crate::{Progress, SessionStatus, StatementKind, read, schedule};
+use crate::{LoadProgress, SessionStatus, StatementKind, read, schedule};
 
 /// A session.
 pub struct Context {
     pub base_directory: PathBuf,
-    pub on_progress: Option<Arc<dyn Fn(Progress) + Send + Sync>>,
+    pub on_progress: Option<Arc<dyn Fn(LoadProgress) + Send + Sync>>,
     /// Whether the caller's files are on another machine.
     pub is_remote: bool,
     pub results: Results,
@@ -179,7 +179,8 @@ impl Context {
             Ok(parsed) => {
                 let (is_dml, stopped) = (is_dml(&parsed.statement), deadline.or(stop));
                 let work = Box::pin(self.run_outermost(source, parsed, later_rows));
-                let output = shield.unless(work, stopped.map(Err)).await;
+                let output =
+                    shield.unless(deadline.interrupt().around(work), stopped.map(Err)).await;
                 // Any other statement has had its effect by now, and must not be said to have failed.
                 let deadline =
                     if self.kind == StatementKind::Query { deadline } else { Default::default() };

@@ -13,7 +13,9 @@ use snowmelt_sql::{ast, parse_name};
 use snowmelt_types::{ColumnType, Error, Result};
 
 use super::Context;
+use crate::backup;
 use crate::catalog::Id;
+use crate::files::failed;
 use crate::output::{self, Output};
 use crate::read::with_schema;
 use crate::tasks::graph::{self, Graph};
@@ -26,6 +28,7 @@ pub enum Effect {
     Enable,
     Cancel,
     CancelQueries,
+    Backup,
 }
 
 impl Effect {
@@ -35,6 +38,7 @@ impl Effect {
             "SYSTEM$TASK_DEPENDENTS_ENABLE" => Some(Self::Enable),
             "SYSTEM$USER_TASK_CANCEL_ONGOING_EXECUTIONS" => Some(Self::Cancel),
             "SYSTEM$CANCEL_ALL_QUERIES" => Some(Self::CancelQueries),
+            "SYSTEM$BACKUP" => Some(Self::Backup),
             _ => None,
         }
     }
@@ -130,6 +134,15 @@ impl Context {
                 0 => "No active running queries.".into(),
                 count => format!("{count} cancelled."),
             }));
+        }
+        if let Effect::Backup = effect {
+            let path = argument.filter(|path| !path.is_empty());
+            let path = path.ok_or_else(|| Error::invalid("SYSTEM$BACKUP takes a directory."))?;
+            let target = std::path::absolute(self.base_directory.join(path));
+            let target = target.map_err(|cause| failed("find", path, cause))?;
+            self.database.roots.bounds.check(&target, path)?;
+            backup::copy(&self.database, target).await?;
+            return Ok(Some(format!("Copied the database to '{path}'.")));
         }
         let name = argument.ok_or_else(|| Error::invalid("The name of a task cannot be NULL."))?;
         let name = self.namespace.qualify(&parse_name(name).map_err(|error| error.at(None))?)?;

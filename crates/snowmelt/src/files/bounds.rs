@@ -17,7 +17,7 @@ pub struct Bounds {
 }
 
 /// An absolute path without links. Its last parts need not exist.
-fn real(path: &Path) -> PathBuf {
+pub fn real(path: &Path) -> PathBuf {
     let found = path
         .ancestors()
         .find_map(|above| Some(above.canonicalize().ok()?.join(path.strip_prefix(above).ok()?)));

@@ -4,7 +4,6 @@ use std::fs::File;
 use std::io::{self, BufRead, Read, Seek};
 use std::path::{Path, PathBuf};
 
-use futures::TryStreamExt;
 use md5::{Digest, Md5};
 use object_store::local::LocalFileSystem;
 use object_store::path::Path as Key;
@@ -15,7 +14,7 @@ use snowmelt_types::{Error, ErrorKind, Result, Timestamp};
 use tempfile::NamedTempFile;
 use xxhash_rust::xxh3::Xxh3;
 
-use super::bounds::Bounds;
+use super::bounds::{Bounds, real};
 use super::{absent, blocking, failed};
 
 #[derive(Clone, Debug, Default)]
@@ -164,12 +163,17 @@ impl Place {
             })
         };
         let listed = async {
-            let top = store.list_with_delimiter(Some(&parent)).await?;
-            let mut found = top.objects;
-            let is_open = |key: &Key| !self.is_reserved(&self.directory.join(key.as_ref()));
-            for directory in top.common_prefixes.iter().filter(|key| is_wanted(key) && is_open(key))
-            {
-                found.extend(store.list(Some(directory)).try_collect::<Vec<_>>().await?);
+            let (mut found, mut unlisted) = (Vec::new(), vec![parent]);
+            let is_open = |key: &Key| {
+                let path = self.directory.join(key.as_ref());
+                !self.is_reserved(&path) && !leads_back(&path, &self.directory)
+            };
+            while let Some(directory) = unlisted.pop() {
+                let level = store.list_with_delimiter(Some(&directory)).await?;
+                found.extend(level.objects);
+                unlisted.extend(
+                    level.common_prefixes.into_iter().filter(|key| is_wanted(key) && is_open(key)),
+                );
             }
             Ok::<_, object_store::Error>(found)
         };
@@ -207,6 +211,12 @@ impl Place {
         }
         Draft::new(self.directory.join(path))
     }
+}
+
+/// Whether a path is a link to a directory that the way from `root` has already passed through.
+fn leads_back(path: &Path, root: &Path) -> bool {
+    let mut passed = path.ancestors().skip(1).take_while(|above| above.starts_with(root));
+    path.is_symlink() && passed.any(|above| real(above).starts_with(real(path)))
 }
 
 impl StagedFile {
@@ -325,12 +335,10 @@ impl Draft {
             let size = temporary.seek(io::SeekFrom::End(0))?;
             temporary.as_file().sync_all()?;
             temporary.persist(&target)?;
-            // Its directory may be new too. Not every system can sync one.
-            for directory in target.ancestors().skip(1).take(4) {
-                let _ = File::open(directory).and_then(|directory| directory.sync_all());
-            }
             Ok(size)
         };
-        publish().map_err(|cause: io::Error| failed("write", target.display(), cause))
+        let size =
+            publish().map_err(|cause: io::Error| failed("write", target.display(), cause))?;
+        super::sync_name(&target).map(|()| size)
     }
 }

@@ -1,5 +1,6 @@
 //! Reading: what names stand for while a query is bound, and running the plan that comes of it.
 
+mod counted;
 mod key_filter;
 mod scan;
 mod source;
@@ -88,6 +89,7 @@ async fn planned(session: &SessionState, plan: &LogicalPlan) -> Result<Arc<dyn E
 }
 
 fn start(database: &Database, plan: Arc<dyn ExecutionPlan>) -> Result<Batches> {
+    let plan = counted::count_window_inputs(plan).map_err(from_datafusion)?;
     let batches = stoppable::execute(plan, database.datafusion.task_ctx());
     Ok(batches.map_err(from_datafusion)?.map_err(from_datafusion).boxed())
 }

@@ -1,18 +1,20 @@
-//! Lets a join be cancelled. DataFusion yields only at a plan's leaves, and a join can run for
-//! hours between two reads of them.
+//! Lets any query be cancelled. DataFusion yields only at a plan's leaves, and a join, a window or a
+//! costly function can run for hours between two reads of them.
 //!
-//! One that puts out rows is made to yield between batches. One whose filter rejects them all never
-//! returns to its caller, so the filter itself fails once nobody wants the result. And joins run on
-//! threads of their own, since they would keep the caller's runtime from its timers.
+//! So plans run on threads of their own, which leaves the caller's runtime free to cancel them, and
+//! within an [`Interrupt`]. A join that puts out rows is made to yield between batches. One whose filter
+//! rejects them all never returns to its caller, so the filter itself checks the interrupt.
 
+use std::any::Any;
 use std::hash::{Hash, Hasher};
 use std::sync::{Arc, LazyLock};
 use std::{fmt, io, thread};
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Schema};
+use datafusion::common::runtime::{JoinSetTracer, set_join_set_tracer};
 use datafusion::common::tree_node::{Transformed, TreeNode};
-use datafusion::common::{Result, exec_datafusion_err, exec_err};
+use datafusion::common::{Result, exec_datafusion_err};
 use datafusion::execution::TaskContext;
 use datafusion::logical_expr::ColumnarValue;
 use datafusion::physical_expr::PhysicalExpr;
@@ -21,24 +23,47 @@ use datafusion::physical_plan::joins::{CrossJoinExec, HashJoinExec, NestedLoopJo
 use datafusion::physical_plan::stream::RecordBatchReceiverStream;
 use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use futures::StreamExt;
+use futures::future::BoxFuture;
 use futures::stream::BoxStream;
+use snowmelt_functions::to_datafusion;
 use snowmelt_sql::bind::map_join_filter;
+use snowmelt_types::{Interrupt, RaiseOnDrop};
 use tokio::runtime::{self, Runtime};
-use tokio_util::sync::CancellationToken;
 
 /// Shared by every engine of the process. It has more threads than one query can occupy.
-static JOIN_THREADS: LazyLock<io::Result<Runtime>> = LazyLock::new(|| {
+static QUERY_THREADS: LazyLock<io::Result<Runtime>> = LazyLock::new(|| {
+    // If the program has a tracer of its own, a query's further tasks stop only where they yield.
+    drop(set_join_set_tracer(&InheritInterrupts));
     let threads = 2 * thread::available_parallelism().map_or(1, usize::from) + 2;
     let mut builder = runtime::Builder::new_multi_thread();
-    builder.worker_threads(threads).thread_name("snowmelt-join").enable_time().build()
+    builder.worker_threads(threads).thread_name("snowmelt-query").enable_time().build()
 });
+
+struct InheritInterrupts;
+
+type Erased = Box<dyn Any + Send>;
+
+impl JoinSetTracer for InheritInterrupts {
+    fn trace_future(&self, task: BoxFuture<'static, Erased>) -> BoxFuture<'static, Erased> {
+        match Interrupt::current() {
+            Some(interrupt) => Box::pin(interrupt.around(task)),
+            None => task,
+        }
+    }
+
+    fn trace_block(
+        &self,
+        work: Box<dyn FnOnce() -> Erased + Send>,
+    ) -> Box<dyn FnOnce() -> Erased + Send> {
+        work
+    }
+}
 
 /// Runs a plan until it ends, or the stream is dropped.
 pub fn execute(
     plan: Arc<dyn ExecutionPlan>,
     context: Arc<TaskContext>,
 ) -> Result<BoxStream<'static, Result<RecordBatch>>> {
-    let (dropped, mut has_join) = (CancellationToken::new(), false);
     let plan = plan.transform_up(|node| {
         if !(node.is::<HashJoinExec>()
             || node.is::<NestedLoopJoinExec>()
@@ -46,16 +71,11 @@ pub fn execute(
         {
             return Ok(Transformed::no(node));
         }
-        has_join = true;
-        let join = map_join_filter(node, |filter| {
-            Ok(Arc::new(Stoppable { filter: filter.clone(), dropped: dropped.clone() }))
-        })?;
+        let join =
+            map_join_filter(node, |filter| Ok(Arc::new(Stoppable { filter: filter.clone() })))?;
         Ok(Transformed::yes(Arc::new(CooperativeExec::new(join.data)) as _))
     })?;
-    if !has_join {
-        return Ok(execute_stream(plan.data, context)?.boxed());
-    }
-    let threads = JOIN_THREADS.as_ref();
+    let threads = QUERY_THREADS.as_ref();
     let threads = threads.map_err(|cause| exec_datafusion_err!("Cannot start threads: {cause}"))?;
     let mut relay = RecordBatchReceiverStream::builder(plan.data.schema(), 1);
     let sender = relay.tx();
@@ -69,8 +89,8 @@ pub fn execute(
         }
         Ok(())
     };
-    relay.spawn_on(forward, threads.handle());
-    let guard = dropped.drop_guard();
+    let guard = RaiseOnDrop::default();
+    relay.spawn_on(guard.0.clone().around(forward), threads.handle());
     let hold_guard = move |_: &Result<RecordBatch>| {
         let _guard = &guard;
     };
@@ -80,7 +100,6 @@ pub fn execute(
 #[derive(Debug)]
 struct Stoppable {
     filter: Arc<dyn PhysicalExpr>,
-    dropped: CancellationToken,
 }
 
 impl PartialEq for Stoppable {
@@ -113,9 +132,7 @@ impl PhysicalExpr for Stoppable {
     }
 
     fn evaluate(&self, pairs: &RecordBatch) -> Result<ColumnarValue> {
-        if self.dropped.is_cancelled() {
-            return exec_err!("The query was cancelled.");
-        }
+        Interrupt::check().map_err(to_datafusion)?;
         self.filter.evaluate(pairs)
     }
 
@@ -127,7 +144,7 @@ impl PhysicalExpr for Stoppable {
         self: Arc<Self>,
         mut children: Vec<Arc<dyn PhysicalExpr>>,
     ) -> Result<Arc<dyn PhysicalExpr>> {
-        Ok(Arc::new(Self { filter: children.remove(0), dropped: self.dropped.clone() }))
+        Ok(Arc::new(Self { filter: children.remove(0) }))
     }
 
     fn fmt_sql(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -17,7 +17,7 @@ use super::history::{self, Entry, Status};
 use super::options::TIMEOUT;
 use super::run::Run;
 use crate::catalog::{Task, TaskSuspension};
-use crate::database::{Edit, closed};
+use crate::database::{Edit, closed, is_outage};
 use crate::dynamic::history::Failure;
 use crate::execute::Context;
 
@@ -90,6 +90,7 @@ impl Step {
         let busy = database.runner.alarms.busy();
         run.steps.lock().remove(&self.task.id);
         self.hold.lock().take();
+        let is_to_blame = outcome.as_ref().is_err_and(|error| !is_outage(error.kind()));
         match outcome {
             Ok(true) => entry.status = Status::Succeeded,
             Ok(false) => {
@@ -104,7 +105,7 @@ impl Step {
         entry.return_value = self.return_value.lock().take();
         entry.completed = Some(database.clock.now());
         let mut edit = database.edit().await;
-        if entry.status == Status::Failed && count_failure(&run, &mut edit) {
+        if entry.status == Status::Failed && is_to_blame && count_failure(&run, &mut edit) {
             entry.status = Status::FailedAndAutoSuspended;
         }
         if let Err(error) = history::append(&mut edit, self.key, &entry) {

@@ -82,9 +82,10 @@ impl Ledger {
     pub fn descend(&self, cost: usize) -> Result<Level<'_>> {
         let nesting = self.nesting.get() + cost;
         if nesting > MAX_NESTING {
-            return Err(too_complex(
-                "views, subqueries or expressions that are nested this deeply",
-            ));
+            return Err(too_complex(&format!(
+                "views, subqueries or expressions that are nested this deeply; the limit is \
+                 {MAX_NESTING} levels, of which a query takes {QUERY_NESTING}"
+            )));
         }
         self.nesting.set(nesting);
         Ok(Level { ledger: self, cost })
@@ -122,7 +123,10 @@ impl Ledger {
             highest = highest.max(depth + beneath.unwrap_or(&0));
             nodes += 1;
             if highest > MAX_EXPRESSION_HEIGHT || nodes > MAX_EXPRESSION_NODES {
-                return Err(too_complex("an expression this deep or this large"));
+                return Err(too_complex(&format!(
+                    "an expression this deep or this large; the limits are {MAX_EXPRESSION_HEIGHT} \
+                     levels and {MAX_EXPRESSION_NODES} terms"
+                )));
             }
             expr.apply_children(|child| {
                 pending.push((child, depth + 1));
@@ -170,7 +174,10 @@ fn measure(plan: &LogicalPlan, depth: usize, nodes: &mut usize) -> Result<()> {
         };
         *nodes += 1;
         if depth > MAX_PLAN_HEIGHT || *nodes > MAX_PLAN_NODES {
-            return Err(too_complex("a query with this many steps"));
+            return Err(too_complex(&format!(
+                "a query with this many steps; the limits are {MAX_PLAN_HEIGHT} in a row and \
+                 {MAX_PLAN_NODES} in all"
+            )));
         }
         subqueries.iter().try_for_each(|subquery| measure(subquery, depth, nodes))?;
         pending.extend(plan.inputs().into_iter().map(|input| (input, depth)));

@@ -73,6 +73,9 @@ impl Planner<'_> {
             }
         };
         let bound = ((percent / 100.0 - 0.5) * 2_f64.powi(64)) as i64;
+        // A dataflow coerces nothing, and HASH is no INT.
+        let drawn_type = draw.column_type.unwrap_or(ColumnType::Int);
+        let bound = functions::cast_value(&bound.into(), drawn_type)?;
         let is_drawn = (percent < 100.0).then(|| draw.expr.lt(lit(bound)));
         Ok(Rows { plan: plan::filter(rows.plan, is_drawn)?, ..rows })
     }

@@ -5,14 +5,22 @@
 use std::str::Chars;
 
 use datafusion::sql::sqlparser::dialect::SnowflakeDialect;
-use snowmelt_types::{Position, Result};
+use snowmelt_types::{Error, Position, Result};
 
 use super::errors::syntax_error;
 use super::location::hide_locations;
 use crate::Source;
 use crate::tokenizer::{Location, Span, Token, TokenWithSpan, Tokenizer, Whitespace};
 
+/// Its tokens and its tree take some hundred times as much memory.
+const MAX_STATEMENT_BYTES: usize = 16 << 20;
+
 pub fn tokenize(source: &Source) -> Result<Vec<TokenWithSpan>> {
+    if source.text.len() > MAX_STATEMENT_BYTES {
+        let problem = format!("A statement has at most {} MiB.", MAX_STATEMENT_BYTES >> 20);
+        let hint = "Look for a quote that is not closed. Load bulk data with COPY INTO.";
+        return Err(Error::invalid(problem).with_hint(hint).at(source.start));
+    }
     let in_script = |location: Location| match location.line {
         1 => Location::new(source.start.line, source.start.column + location.column - 1),
         line => Location::new(source.start.line + line - 1, location.column),

@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use rusqlite::{Connection, Params, Result, params};
+use rusqlite::types::ValueRef::{self, Blob, Integer, Null, Text};
+use rusqlite::{Connection, Params, Result, params, params_from_iter};
 use snowmelt_types::Timestamp;
 
-use super::{Counters, StoredSlice, StoredStep, malformed, subject_condition};
+use super::{Counters, StoredSlice, StoredStep, checksum, malformed, subject_condition};
 use crate::TableId;
 use crate::commit::Note;
 use crate::disk::Disk;
@@ -37,9 +38,10 @@ impl Edit<'_> {
 
     pub fn put_counters(&self, counters: &Counters) -> Result<()> {
         let Counters { last_commit, next_table_id, next_row_id } = *counters;
-        self.execute(
-            "UPDATE store SET last_commit = ?, next_table_id = ?, next_row_id = ?",
-            params![last_commit.map(|at| at.0), next_table_id as i64, next_row_id as i64],
+        let last_commit = last_commit.map_or(Null, |at| Integer(at.0));
+        self.put(
+            "UPDATE store SET last_commit = ?, next_table_id = ?, next_row_id = ?, checksum = ?",
+            &[last_commit, Integer(next_table_id as i64), Integer(next_row_id as i64)],
         )
     }
 
@@ -70,9 +72,10 @@ impl Edit<'_> {
         }
         let steps = serde_json::to_string(&steps).map_err(malformed)?;
         let Version { at, epoch, rows, .. } = *version;
-        self.execute(
-            "INSERT OR REPLACE INTO versions VALUES (?, ?, ?, ?, ?, ?)",
-            params![table.0 as i64, number as i64, at.0, epoch as i64, rows as i64, steps],
+        let numbers = [table.0 as i64, number as i64, at.0, epoch as i64, rows as i64].map(Integer);
+        self.put(
+            "INSERT OR REPLACE INTO versions VALUES (?, ?, ?, ?, ?, ?, ?)",
+            &[&numbers[..], &[Text(steps.as_bytes())]].concat(),
         )
     }
 
@@ -85,8 +88,8 @@ impl Edit<'_> {
         old: Option<&Base>,
     ) -> Result<()> {
         let (table, epoch) = (table.0 as i64, epoch as i64);
-        let values = [table, epoch, base.version as i64];
-        self.execute("INSERT OR REPLACE INTO bases VALUES (?, ?, ?)", values)?;
+        let values = &[table, epoch, base.version as i64].map(Integer);
+        self.put("INSERT OR REPLACE INTO bases VALUES (?, ?, ?, ?)", values)?;
         for (position, slice) in base.segments.iter().enumerate() {
             if old.and_then(|old| old.segments.get(position)) == Some(slice) {
                 continue;
@@ -94,9 +97,10 @@ impl Edit<'_> {
             let (part, start, end) = self.name(slice)?;
             let mask = slice.mask().map(|mask| mask.sliced());
             let mask = mask.as_ref().map(|mask| &mask[..slice.range.len().div_ceil(8)]);
-            self.execute(
-                "INSERT OR REPLACE INTO segments VALUES (?, ?, ?, ?, ?, ?, ?)",
-                params![table, epoch, position as i64, part as i64, start as i64, end as i64, mask],
+            let numbers = [table, epoch, position as i64, part as i64, start as i64, end as i64];
+            self.put(
+                "INSERT OR REPLACE INTO segments VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+                &[&numbers.map(Integer)[..], &[mask.map_or(Null, Blob)]].concat(),
             )?;
         }
         self.execute(
@@ -107,9 +111,10 @@ impl Edit<'_> {
 
     pub fn note(&self, note: &Note, committed: Timestamp) -> Result<()> {
         match note {
-            Note::PutRecord { key, value } => self.execute(
-                "INSERT INTO records VALUES (?1, ?2) ON CONFLICT DO UPDATE SET value = ?2",
-                [key, value],
+            Note::PutRecord { key, value } => self.put(
+                "INSERT INTO records VALUES (?1, ?2, ?3)
+                 ON CONFLICT DO UPDATE SET value = ?2, checksum = ?3",
+                &[Text(key.as_bytes()), Text(value.as_bytes())],
             ),
             Note::RemoveRecord { key } => self.execute("DELETE FROM records WHERE key = ?", [key]),
             Note::AppendLog { log, subject, at, body } => self.execute(
@@ -159,13 +164,20 @@ impl Edit<'_> {
         };
         if !committed && self.new_parts.last().is_none_or(|last| last.id != part.id) {
             let description = serde_json::to_string(&part.description).map_err(malformed)?;
+            let checksum = checksum::of(&[Integer(part.id as i64), Text(description.as_bytes())]);
             self.execute(
-                "INSERT INTO parts VALUES (?, ?, ?)",
-                params![part.id as i64, description, payload.as_deref()],
+                "INSERT INTO parts VALUES (?, ?, ?, ?)",
+                params![part.id as i64, description, checksum, payload.as_deref()],
             )?;
             self.new_parts.push(part.clone());
         }
         Ok((part.id, range.start, range.end))
+    }
+
+    /// The last parameter is the checksum of the others.
+    fn put(&self, sql: &str, values: &[ValueRef]) -> Result<()> {
+        let checksum = Integer(checksum::of(values));
+        self.execute(sql, params_from_iter(values.iter().chain([&checksum])))
     }
 
     fn execute(&self, sql: &str, values: impl Params) -> Result<()> {

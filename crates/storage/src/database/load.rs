@@ -23,6 +23,7 @@ pub(crate) struct Loaded {
 }
 
 pub(crate) fn load(connection: &Connection, chores: &Chores) -> Result<Loaded> {
+    super::checksum::verify_all(connection)?;
     let select = "SELECT last_commit, next_table_id, next_row_id FROM store";
     let counters = connection.query_row(select, [], |row| {
         Ok(Counters {

@@ -2,6 +2,7 @@
 //!
 //! SQLite's integers are signed, so ours are stored with the same bits.
 
+mod checksum;
 mod edit;
 mod load;
 
@@ -9,6 +10,7 @@ use std::ops::Range;
 use std::path::Path;
 
 use bytes::Bytes;
+use rusqlite::types::ValueRef::{Integer, Null};
 use rusqlite::{Connection, OpenFlags, Result, params};
 use serde::{Deserialize, Serialize};
 use snowmelt_types::Timestamp;
@@ -63,7 +65,11 @@ pub(crate) fn create(connection: &Connection) -> Result<()> {
     connection.pragma_update(None, "page_size", PAGE_BYTES)?;
     connection.pragma_update(None, "auto_vacuum", "INCREMENTAL")?;
     connection.pragma_update(None, "journal_mode", "WAL")?;
-    connection.execute_batch(concat!("BEGIN;", include_str!("schema.sql"), "COMMIT;"))
+    let transaction = connection.unchecked_transaction()?;
+    transaction.execute_batch(include_str!("schema.sql"))?;
+    let checksum = checksum::of(&[Null, Integer(1), Integer(1)]);
+    transaction.execute("INSERT INTO store VALUES (NULL, 1, 1, 0, ?)", [checksum])?;
+    transaction.commit()
 }
 
 /// How much of the write-ahead log has yet to be copied into the database.
@@ -84,6 +90,21 @@ pub(crate) fn free_bytes(connection: &Connection) -> Result<i64> {
 /// Gives up to this much free space back to the file system.
 pub(crate) fn shrink(connection: &Connection, bytes: i64) -> Result<()> {
     connection.pragma(None, "incremental_vacuum", bytes / PAGE_BYTES, |_| Ok(()))
+}
+
+/// What is wrong with the file's own structure.
+pub(crate) fn faults(connection: &Connection) -> Result<Vec<String>> {
+    let mut check = connection.prepare("PRAGMA integrity_check(10)")?;
+    let lines = check.query_map([], |row| row.get::<_, String>(0))?;
+    lines.filter(|line| !line.as_ref().is_ok_and(|line| line == "ok")).collect()
+}
+
+/// Writes what the connection sees to a new file, which it does not sync.
+pub(crate) fn copy(connection: &Connection, to: &Path) -> Result<()> {
+    let name = std::path::absolute(to).unwrap_or_else(|_| to.to_owned());
+    let name = name.to_str().ok_or_else(|| rusqlite::Error::InvalidPath(to.to_owned()))?;
+    connection.execute("VACUUM INTO ?", [name])?;
+    connect(to, true)?.pragma_update(None, "journal_mode", "WAL")
 }
 
 pub(crate) fn payload(connection: &Connection, part: u64) -> Result<Bytes> {

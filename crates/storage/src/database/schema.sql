@@ -2,13 +2,14 @@ CREATE TABLE store (
     last_commit   INTEGER,
     next_table_id INTEGER NOT NULL,
     next_row_id   INTEGER NOT NULL,
-    sweeps        INTEGER NOT NULL
+    sweeps        INTEGER NOT NULL,
+    checksum      INTEGER NOT NULL
 ) STRICT;
-INSERT INTO store VALUES (NULL, 1, 1, 0);
 
 CREATE TABLE parts (
     id          INTEGER PRIMARY KEY,
     description TEXT NOT NULL,
+    checksum    INTEGER NOT NULL,
     payload     BLOB
 ) STRICT;
 
@@ -24,6 +25,7 @@ CREATE TABLE versions (
     epoch     INTEGER NOT NULL,
     row_count INTEGER NOT NULL,
     steps     TEXT NOT NULL,
+    checksum  INTEGER NOT NULL,
     PRIMARY KEY (table_id, number)
 ) STRICT, WITHOUT ROWID;
 
@@ -31,6 +33,7 @@ CREATE TABLE bases (
     table_id INTEGER NOT NULL,
     epoch    INTEGER NOT NULL,
     version  INTEGER NOT NULL,
+    checksum INTEGER NOT NULL,
     PRIMARY KEY (table_id, epoch)
 ) STRICT, WITHOUT ROWID;
 
@@ -42,12 +45,14 @@ CREATE TABLE segments (
     start_row INTEGER NOT NULL,
     end_row   INTEGER NOT NULL,
     mask      BLOB,
+    checksum  INTEGER NOT NULL,
     PRIMARY KEY (table_id, epoch, position)
 ) STRICT;
 
 CREATE TABLE records (
-    key   TEXT PRIMARY KEY,
-    value TEXT NOT NULL
+    key      TEXT PRIMARY KEY,
+    value    TEXT NOT NULL,
+    checksum INTEGER NOT NULL
 ) STRICT;
 
 CREATE TABLE logs (

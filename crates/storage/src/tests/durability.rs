@@ -100,11 +100,14 @@ async fn a_damaged_inline_part_is_reported() {
 
 #[tokio::test]
 async fn a_damaged_commit_log_is_refused_and_costs_no_file() {
-    let damages: [fn(&Path); 5] = [
+    let damages: [fn(&Path); 8] = [
         |directory| fs::remove_file(directory.join("commits.sqlite")).unwrap(),
         |directory| fs::write(directory.join("commits.sqlite"), [7; 5000]).unwrap(),
         |directory| alter(directory, "DELETE FROM parts WHERE payload IS NULL"),
         |directory| alter(directory, "UPDATE versions SET steps = '[' WHERE number = 1"),
+        |directory| alter(directory, "UPDATE versions SET at = at + 1 WHERE number = 1"),
+        |directory| alter(directory, "UPDATE store SET next_row_id = 1"),
+        |directory| alter(directory, "INSERT INTO records VALUES ('a', 'b', 0)"),
         |directory| alter(directory, "UPDATE versions SET number = 2 WHERE number = 1"),
     ];
     for damage in damages {

@@ -1,7 +1,9 @@
 //! The benchmarks, a file each.
 
+mod cluster;
 mod csv;
 mod dbsp;
+mod endurance;
 mod growth;
 mod idle;
 mod lag;
@@ -10,8 +12,8 @@ mod layout;
 mod load;
 mod merge;
 mod nexmark;
-mod serve;
 mod restart;
+mod serve;
 mod spill;
 mod sustained;
 mod tasks;
@@ -58,6 +60,10 @@ pub enum Benchmark {
     Restart,
     /// Memory and refreshes, with state four times the memory limit
     Spill,
+    /// Memory, disk use and the time to open, over 100,000 commits and refreshes
+    Endurance,
+    /// Two worker processes of one thread, against one process of two
+    Cluster,
 }
 
 impl Benchmark {
@@ -94,6 +100,8 @@ impl Benchmark {
             Self::Serve => serve::run(options).await,
             Self::Restart => restart::run(options).await,
             Self::Spill => spill::run(options).await,
+            Self::Endurance => endurance::run(options).await,
+            Self::Cluster => cluster::run(options).await,
             Self::Tasks => tasks::run(options).await,
         }
     }

@@ -29,6 +29,7 @@ use crate::process::sample_unreclaimable_memory;
 use crate::query::Query;
 use crate::report::megabytes;
 use crate::times::Times;
+use crate::workers::SECRET;
 use crate::{Options, Result};
 
 #[derive(Serialize, Deserialize)]
@@ -45,6 +46,8 @@ pub struct Trial {
     sql: String,
     workload: Workload,
     workers: usize,
+    /// The addresses of worker processes.
+    cluster: Vec<String>,
     memory_limit: Option<usize>,
     samples_memory: bool,
     is_checked: bool,
@@ -63,6 +66,8 @@ pub struct Phase {
     /// How many refreshes built their state again from the whole sources.
     pub rebuilds: usize,
     pub rows_read: u64,
+    /// On a cluster, the coordinator's processor time during the refreshes.
+    pub processor: Duration,
     pub peak_state_bytes: u64,
     /// That of the last refresh alone.
     pub last_state_bytes: u64,
@@ -106,6 +111,7 @@ impl Trial {
             sql,
             workload,
             workers,
+            cluster: Vec::new(),
             memory_limit,
             samples_memory,
             is_checked,
@@ -115,6 +121,10 @@ impl Trial {
 
     pub fn with_workers(self, workers: usize) -> Self {
         Self { workers, ..self }
+    }
+
+    pub fn on_cluster(self, cluster: Vec<String>) -> Self {
+        Self { cluster, ..self }
     }
 
     pub fn with_peer(self, has_peer: bool) -> Self {
@@ -157,7 +167,10 @@ impl Trial {
         if self.samples_memory {
             sample_unreclaimable_memory();
         }
-        let builder = engine(directory, self.workers).background_scheduler(false);
+        let mut builder = engine(directory, self.workers).background_scheduler(false);
+        if !self.cluster.is_empty() {
+            builder = builder.cluster(&self.cluster, SECRET);
+        }
         let mut table = table::Maintained::open(builder, self).await?;
         match &self.workload {
             Workload::Churning(workload) => workload.perform(&mut table).await?,

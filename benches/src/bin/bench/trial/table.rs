@@ -9,7 +9,7 @@ use snowmelt::{Engine, EngineBuilder, RefreshAction, Session};
 use super::{Outcome, Phase, Trial};
 use crate::Result;
 use crate::answer::{Checksum, check, text_rows};
-use crate::process::{take_peak_memory, take_peak_unreclaimable_memory};
+use crate::process::{cpu_time, take_peak_memory, take_peak_unreclaimable_memory};
 use crate::times::{Times, timed};
 
 const RECOMPUTES: usize = 5;
@@ -48,7 +48,10 @@ impl<'a> Maintained<'a> {
 
     /// Follows a change that took `change_time`.
     pub async fn refresh(&mut self, change_time: Duration) -> Result<()> {
+        let processor_time = || (!self.trial.cluster.is_empty()).then(cpu_time).flatten();
+        let before = processor_time();
         let (mut report, time) = timed(self.session.refresh(&["maintained"])).await?;
+        self.phase.processor += processor_time().zip(before).map_or(Duration::ZERO, |(a, b)| a - b);
         let done = report.tables.pop().ok_or("nothing was refreshed")?;
         if done.action == RefreshAction::Full {
             return Err("a refresh was FULL".into());

@@ -100,6 +100,7 @@ fn another_sites_page_is_refused_even_with_the_password() {
     send(&[("sec-fetch-site", "same-site")]).refuses(403, "another site");
     let rebound = send(&[("origin", "http://other.test"), ("host", "other.test")]);
     rebound.refuses(403, "--host-name");
+    send(&[("user-agent", "Mozilla/5.0"), ("host", "other.test")]).refuses(403, "--host-name");
     assert_eq!(rebound.headers["x-content-type-options"], "nosniff");
     assert!(!rebound.headers.contains_key("access-control-allow-origin"));
 }
@@ -150,4 +151,16 @@ fn tls_takes_the_users_certificate() {
         .run(&[&["serve", "--db", "other"][..], &swapped].concat())
         .exits(1)
         .says("no PEM certificate");
+}
+
+#[test]
+fn clients_with_an_old_password_crowd_out_nobody() {
+    let scratch = Scratch::new();
+    let server = Server::start(&scratch, &[]);
+    let stale = || server.send_as("old", "GET", "/metrics", b"").refuses(401, "Incorrect");
+    stale();
+    std::thread::scope(|threads| {
+        (0..20).for_each(|_| drop(threads.spawn(stale)));
+        server.rows("SELECT 1");
+    });
 }

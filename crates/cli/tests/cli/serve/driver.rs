@@ -161,3 +161,21 @@ fn put_takes_the_drivers_file_and_never_the_servers() {
         assert_eq!(driver.query(refused)["code"], "000002", "{refused}");
     }
 }
+
+#[test]
+fn no_statement_takes_the_place_of_another() {
+    let scratch = Scratch::new();
+    let server = Server::start(&scratch, &[]);
+    let driver = Driver::new(&server);
+    let [one, other] =
+        [1, 2].map(|n| driver.request("", json!({ "sqlText": format!("SELECT {n}") })));
+    assert_ne!(one["data"]["queryId"], other["data"]["queryId"]);
+    for (kind, value) in [("FIXED", json!([])), ("TIMESTAMP_TZ", json!("0 -2147482208"))] {
+        let bindings = json!({ "1": { "type": kind, "value": value } });
+        let failed = driver.request("", json!({ "sqlText": "SELECT ?", "bindings": bindings }));
+        assert!(
+            failed["success"] == false && failed["data"]["queryId"] != other["data"]["queryId"],
+            "{failed}"
+        );
+    }
+}

@@ -18,6 +18,9 @@ fn no_path_leads_out_of_the_allowed_directories() {
     symlink("../open-not", scratch.path("open/folder")).unwrap();
     symlink("../open-not/secret.csv", scratch.path("open/file.csv")).unwrap();
     symlink("../open-not", scratch.path("bucket/folder")).unwrap();
+    scratch.write("open-not/a\tb", "");
+    scratch.write("open/deep/empty.csv", "");
+    symlink("../../open-not", scratch.path("open/deep/folder")).unwrap();
     let earlier = "CREATE TABLE t (n INT); CREATE STAGE old URL = 'file://open-not/'";
     scratch.run(&["run", "--db", "db", "-c", earlier]).exits(0);
     let server = Server::start(&scratch, &["--allow-dir", "open", "--map-url", "s3://b=bucket"]);
@@ -51,7 +54,7 @@ fn no_path_leads_out_of_the_allowed_directories() {
         assert!(reply.text().contains(OUTSIDE), "{statement}: {}", reply.text());
     }
     server.run("COPY INTO t FROM @s/../open-not/").refuses(422, "not a path within a stage");
-    assert_eq!(scratch.path("open-not").read_dir().unwrap().count(), 1);
+    assert_eq!(scratch.path("open-not").read_dir().unwrap().count(), 2);
 
     server.rows("COPY INTO t FROM @s; COPY INTO t FROM @b; COPY INTO @s/new/out FROM t");
     assert_eq!(server.rows("SELECT $1 FROM @s/new/ ORDER BY 1"), json!([["1"], ["2"]]));

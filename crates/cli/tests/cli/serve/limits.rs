@@ -61,6 +61,11 @@ fn results_share_a_limit_and_the_oldest_make_room() {
         server.submit(&format!("?requestId={rows}"), json!({ "statement": statement }))
     };
     query(2000).refuses(422, "--max-results");
+    let select = |rows| {
+        format!("SELECT REPEAT('x', 1000) || SEQ4() FROM TABLE(GENERATOR(ROWCOUNT => {rows}))")
+    };
+    server.run(&format!("{0}; {0}", select(600))).refuses(422, "Statement 2 failed");
+    server.run(&format!("EXECUTE IMMEDIATE $${}$$", select(2000))).refuses(422, "has run");
     let [first, second] = [600, 601].map(|rows| query(rows).json(200)["statementStatusUrl"].take());
     server.get(first.as_str().unwrap()).refuses(404, "no longer kept");
     server.get(second.as_str().unwrap()).json(200);

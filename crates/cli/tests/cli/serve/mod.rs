@@ -132,6 +132,8 @@ impl Server {
 
 impl Drop for Server {
     fn drop(&mut self) {
-        self.process.take().map(Running::kill);
+        if let Some(process) = self.process.take() {
+            process.kill();
+        }
     }
 }

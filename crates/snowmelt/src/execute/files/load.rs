@@ -15,7 +15,7 @@ use snowmelt_sql::statement::{Load, LoadOptions, OnError, Validation};
 use snowmelt_types::{ColumnMatch, Error, Result, Timestamp};
 
 use super::{Source, overlaid};
-use crate::Progress;
+use crate::LoadProgress;
 use crate::catalog::{Catalog, DAY, FileError, Id, Intake, IntakeChange, IntakeStatus};
 use crate::execute::Context;
 use crate::execute::dml::{Inserter, listed};
@@ -201,7 +201,7 @@ impl Context {
         files: Vec<Pending>,
     ) -> Result<Vec<Outcome>> {
         let bytes_total = files.iter().map(|pending| pending.file.size).sum();
-        let mut progress = Progress { rows: 0, bytes_read: 0, bytes_total };
+        let mut progress = LoadProgress { rows: 0, bytes_read: 0, bytes_total };
         let new_inserter = || Inserter::of(&self.database, &loader.target, &loader.columns);
         let (mut inserter, mut outcomes) = (new_inserter()?, Vec::new());
         for pending in files {

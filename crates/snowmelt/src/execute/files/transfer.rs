@@ -13,7 +13,7 @@ use snowmelt_types::{Error, ErrorKind, Result};
 use crate::execute::Context;
 use crate::files::place::{Draft, Place, StagedFile, whole_match};
 use crate::files::roots::split_url;
-use crate::files::{blocking, failed};
+use crate::files::{blocking, failed, sync_name};
 use crate::output::{Listing, Output};
 
 /// How a file starts that PUT does not compress again.
@@ -89,6 +89,9 @@ fn upload(path: &Path, place: &Place, put: &Put) -> Result<Upload> {
         };
         written.map_err(|cause| draft.unwritable(cause))?;
         upload.target_size = Some(draft.publish()?);
+    } else {
+        // The PUT that brought it may have failed at this last step.
+        sync_name(&place.directory.join(&target))?;
     }
     Ok(upload)
 }
@@ -111,7 +114,7 @@ impl PendingPut {
         io::copy(&mut contents, &mut draft.file()?).map_err(|cause| draft.unwritable(cause))?;
         match self.put.overwrites || !self.place.directory.join(&target).exists() {
             true => draft.publish().map(drop),
-            false if draft.equals_target()? => Ok(()),
+            false if draft.equals_target()? => sync_name(&self.place.directory.join(&target)),
             false => {
                 let problem = format!("Another file is staged as '{}{target}'.", self.place.name);
                 Err(Error::new(ErrorKind::AlreadyExists, problem)

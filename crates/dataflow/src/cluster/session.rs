@@ -1,0 +1,181 @@
+//! A host's side of a session: it turns the coordinator's orders into commands for its threads.
+
+use std::net::{Shutdown, TcpStream};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Arc, mpsc};
+use std::{io, mem, thread};
+
+use foldhash::HashMap;
+use snowmelt_types::{Error, RaiseOnDrop, Result};
+use tokio::sync::oneshot;
+
+use super::host::Planner;
+use super::shelves::Shelves;
+use super::wire::{self, Formation, Order, Report, Ticket};
+use super::{Recipe, unavailable};
+use crate::health::Errors;
+use crate::render::{Blueprint, SavedShare};
+use crate::threads::Threads;
+use crate::worker::{Command, Output, reply};
+use crate::{Gauge, Plan, SavedState, Shelf};
+
+struct Session<'a> {
+    formation: &'a Formation,
+    threads: &'a Threads,
+    shelves: &'a Shelves,
+    planner: &'a Planner,
+    reports: mpsc::Sender<Report>,
+    saves: mpsc::Sender<Save>,
+    dataflows: HashMap<u64, Hosted>,
+}
+
+struct Hosted {
+    plan: Arc<Plan>,
+    shelf: Arc<Shelf>,
+    gauge: Gauge,
+    interrupt: RaiseOnDrop,
+    /// For each thread, until it is installed.
+    saved: Vec<SavedShare>,
+}
+
+/// A checkpoint to write, once each thread has listed its share.
+struct Save {
+    shares: Vec<oneshot::Receiver<Result<SavedShare>>>,
+    shelf: Arc<Shelf>,
+    label: String,
+    ticket: Ticket,
+}
+
+/// Tells the coordinator when it is dropped that some rows have been handled.
+struct Receipt(mpsc::Sender<Report>, Ticket);
+
+impl Drop for Receipt {
+    fn drop(&mut self) {
+        done(&self.0, self.1, Ok(()));
+    }
+}
+
+fn done(reports: &mpsc::Sender<Report>, ticket: Ticket, answer: Result<()>) {
+    drop(reports.send(Report::Done { ticket, answer: answer.map(|()| Errors::default()) }));
+}
+
+/// Runs until the link or a thread fails.
+pub fn run(
+    link: &TcpStream,
+    formation: &Formation,
+    threads: &Threads,
+    shelves: &Shelves,
+    planner: &Planner,
+) -> io::Error {
+    let ((reports, to_report), (saves, to_save)) = (mpsc::channel(), mpsc::channel::<Save>());
+    thread::scope(|scope| {
+        scope.spawn(move || {
+            drop(wire::speak(link, &to_report, || threads.are_running()));
+            drop(link.shutdown(Shutdown::Both));
+        });
+        let saved = reports.clone();
+        scope
+            .spawn(move || to_save.iter().for_each(|save| done(&saved, save.ticket, save.write())));
+        let dataflows = HashMap::default();
+        let mut session =
+            Session { formation, threads, shelves, planner, reports, saves, dataflows };
+        let cause =
+            catch_unwind(AssertUnwindSafe(|| wire::listen(link, |order| session.obey(order))));
+        drop(link.shutdown(Shutdown::Both));
+        threads.dismiss();
+        cause.unwrap_or_else(|panic| io::Error::other(Error::from_panic(&*panic)))
+    })
+}
+
+impl Session<'_> {
+    fn obey(&mut self, order: Order) {
+        let (threads, reports) = (self.threads, self.reports.clone());
+        match order {
+            Order::Prepare { dataflow, ticket, recipe, plan, checkpoint } => {
+                let hosted = self.prepare(&recipe, plan, checkpoint);
+                done(&reports, ticket, hosted.map(|it| drop(self.dataflows.insert(dataflow, it))));
+            }
+            Order::Install { dataflow } => {
+                let Some(hosted) = self.dataflows.get_mut(&dataflow) else { return };
+                let (plan, gauge) = (Arc::clone(&hosted.plan), hosted.gauge.clone());
+                let blueprint = Blueprint { plan, gauge, interrupt: hosted.interrupt.0.clone() };
+                threads.install(dataflow, &blueprint, mem::take(&mut hosted.saved));
+            }
+            Order::Feed { dataflow, thread, batches, ticket } => {
+                let permit = ticket.map(|ticket| Box::new(Receipt(reports, ticket)) as _);
+                threads.send(thread, dataflow, Command::Feed { batches, permit });
+            }
+            Order::Advance { dataflow, thread, ticket } => {
+                let Some(Hosted { gauge, .. }) = self.dataflows.get(&dataflow) else { return };
+                let gauge = gauge.clone();
+                let reply = move |answer: Result<Output>| {
+                    let (level, peak) = (gauge.level(), gauge.take_peak());
+                    drop(reports.send(Report::State { dataflow, level, peak }));
+                    let answer = answer.map(|(run, errors)| {
+                        run.into_chunks()
+                            .for_each(|chunk| drop(reports.send(Report::Output { ticket, chunk })));
+                        errors
+                    });
+                    drop(reports.send(Report::Done { ticket, answer }));
+                };
+                threads.send(thread, dataflow, Command::Advance(Box::new(reply)));
+            }
+            Order::Shorten { dataflow, thread } => threads.send(thread, dataflow, Command::Shorten),
+            Order::Save { dataflow, ticket, checkpoint } => {
+                let Some(Hosted { shelf, .. }) = self.dataflows.get(&dataflow) else { return };
+                let (shelf, label, mut shares) =
+                    (shelf.clone(), self.label(checkpoint), Vec::new());
+                threads.send_to_all(dataflow, || {
+                    let (reply, share) = reply();
+                    shares.push(share);
+                    Command::Save(reply)
+                });
+                drop(self.saves.send(Save { shares, shelf, label, ticket }));
+            }
+            Order::Drop { dataflow, thread } => {
+                self.dataflows.remove(&dataflow);
+                threads.send(thread, dataflow, Command::Drop);
+            }
+            Order::KeepOnly { tables } => self.shelves.keep_only(self.formation.database, &tables),
+        }
+    }
+
+    /// A share of the state is good only in the place that it was saved from.
+    fn label(&self, checkpoint: u64) -> String {
+        let Formation { addresses, process, threads, .. } = self.formation;
+        format!("{checkpoint:016x}, process {process} of {}, {threads} threads", addresses.len())
+    }
+
+    fn prepare(&self, recipe: &Recipe, expected: u128, checkpoint: Option<u64>) -> Result<Hosted> {
+        let plan = catch_unwind(AssertUnwindSafe(|| (self.planner)(&recipe.bytes)));
+        let plan = plan.unwrap_or_else(|panic| Err(Error::from_panic(&*panic)))?;
+        if plan.fingerprint() != expected {
+            return Err(unavailable(
+                "It plans the query otherwise. Run the same build in every process.".into(),
+            ));
+        }
+        let (plan, shelf) =
+            (Arc::new(plan), self.shelves.of(self.formation.database, recipe.table));
+        let interrupt = RaiseOnDrop::default();
+        let Some(checkpoint) = checkpoint else {
+            return Ok(Hosted { plan, gauge: shelf.gauge(), shelf, saved: Vec::new(), interrupt });
+        };
+        match shelf.read().filter(|(_, label)| *label == self.label(checkpoint)) {
+            Some((state, _)) if state.workers.len() == self.threads.count => {
+                Ok(Hosted { plan, shelf, gauge: state.gauge, saved: state.workers, interrupt })
+            }
+            _ => Err(Error::invalid("It does not have its share of the checkpoint.")),
+        }
+    }
+}
+
+impl Save {
+    fn write(self) -> Result<()> {
+        let share = |share: oneshot::Receiver<_>| share.blocking_recv().map_err(Error::internal)?;
+        let workers = self.shares.into_iter().map(share).collect::<Result<Vec<_>>>()?;
+        if workers.is_empty() {
+            return Err(Error::internal("the workers stopped"));
+        }
+        self.shelf.write(&SavedState { workers, ..SavedState::default() }, self.label)
+    }
+}
