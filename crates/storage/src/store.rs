@@ -97,7 +97,9 @@ struct State {
 impl Store {
     /// Opens the database, or creates it.
     pub async fn open(options: StoreOptions) -> Result<Self> {
-        Self::open_tuned(options, Tuning::STANDARD).await
+        // A write holds some four parts in memory, which a small limit has no room for.
+        let part_bytes = (options.cache_bytes / 16).clamp(4 << 20, Tuning::STANDARD.part_bytes);
+        Self::open_tuned(options, Tuning { part_bytes, ..Tuning::STANDARD }).await
     }
 
     pub(crate) async fn open_tuned(options: StoreOptions, tuning: Tuning) -> Result<Self> {

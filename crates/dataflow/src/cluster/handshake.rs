@@ -1,10 +1,10 @@
 //! How each connection to a host begins. Both sides give their release, and prove that they know the
 //! secret by signing a number that the other chose. The secret itself is never sent.
 //!
-//! These messages are JSON, so that every release can read another's.
+//! Each message is its length and then JSON, so that every release can read another's.
 
 use std::fmt;
-use std::io::{self, BufWriter, Write};
+use std::io::{self, Read, Write};
 use std::net::{TcpStream, ToSocketAddrs};
 use std::time::Duration;
 
@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use snowmelt_types::{Error, Result};
 
 use super::unavailable;
-use super::wire::{SILENCE, read_frame, write_frame};
+use super::wire::{SILENCE, explained};
 
 /// Raise it with any change to what processes send each other.
 const PROTOCOL: u32 = 1;
@@ -147,13 +147,16 @@ fn connect(address: &str) -> io::Result<TcpStream> {
     connected
 }
 
-fn say(stream: &TcpStream, message: &impl Serialize) -> io::Result<()> {
-    let mut stream = BufWriter::new(stream);
-    write_frame(&mut stream, &serde_json::to_vec(message)?)?;
-    stream.flush()
+fn say(mut stream: &TcpStream, message: &impl Serialize) -> io::Result<()> {
+    let json = serde_json::to_vec(message)?;
+    stream.write_all(&[&(json.len() as u64).to_le_bytes(), &*json].concat())
 }
 
 fn hear<T: DeserializeOwned>(mut stream: &TcpStream) -> io::Result<T> {
-    serde_json::from_slice(&read_frame(&mut stream, MOST_BYTES)?)
-        .map_err(|_| io::Error::other("it speaks another protocol"))
+    let (foreign, mut length) = (|| io::Error::other("it speaks another protocol"), [0; 8]);
+    stream.read_exact(&mut length).map_err(explained)?;
+    let length = Some(u64::from_le_bytes(length)).filter(|length| *length <= MOST_BYTES);
+    let mut json = vec![0; length.ok_or_else(foreign)? as usize];
+    stream.read_exact(&mut json).map_err(explained)?;
+    serde_json::from_slice(&json).map_err(|_| foreign())
 }

@@ -136,7 +136,7 @@ impl Shared {
         let broken = |cause: io::Error| unavailable(cause.to_string());
         let formation: Formation = wire::receive(&mut &*link).map_err(broken)?;
         let refuse = |error: Error| {
-            drop(wire::send(&mut &*link, &Result::<()>::Err(error.clone())));
+            drop(wire::send(&link, &Result::<()>::Err(error.clone())));
             error
         };
         let busy = || {
@@ -152,7 +152,7 @@ impl Shared {
             coordinator => coordinator.link = Some(Arc::clone(&link)),
         }
         let mesh = Mesh::join(&formation, &self.secret, &calls).map_err(refuse)?;
-        wire::send(&mut &*link, &Result::<()>::Ok(())).map_err(broken)?;
+        wire::send(&link, &Result::<()>::Ok(())).map_err(broken)?;
         let Formation { addresses, process, threads, .. } = &formation;
         tracing::info!(%from, process, of = addresses.len(), threads, "serving a coordinator");
         let cause = session::run(&link, &formation, &mesh.threads, &self.shelves, &self.planner);

@@ -78,7 +78,7 @@ impl Links {
         for (process, stream) in streams.iter().enumerate() {
             let formation =
                 Formation { session, database, addresses: addresses.clone(), process, threads };
-            wire::send(&mut &**stream, &formation).map_err(|e| lost(&addresses[process], e))?;
+            wire::send(stream, &formation).map_err(|e| lost(&addresses[process], e))?;
         }
         // The last host calls all the others, and so is the first to know what is wrong.
         for (stream, address) in streams.iter().zip(&addresses).rev() {

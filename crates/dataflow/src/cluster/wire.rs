@@ -1,4 +1,4 @@
-//! What a coordinator and a host say to each other: each message is its length, and then bincode.
+//! What a coordinator and a host say to each other: `Option`s in bincode, of which `None` is a heartbeat.
 
 use std::collections::BTreeSet;
 use std::io::{self, BufReader, BufWriter, Read, Write};
@@ -16,7 +16,7 @@ use crate::data::{Chunk, Rows};
 use crate::health::Errors;
 use crate::render::Inlet;
 
-/// Each side sends an empty message when it has had nothing to say for this long.
+/// Each side sends a heartbeat when it has had nothing to say for this long.
 const HEARTBEAT: Duration = Duration::from_millis(500);
 /// A process that says nothing for this long counts as lost.
 pub const SILENCE: Duration = Duration::from_secs(15);
@@ -98,45 +98,42 @@ pub enum Report {
     },
 }
 
-pub fn write_frame(stream: &mut impl Write, bytes: &[u8]) -> io::Result<()> {
-    stream.write_all(&(bytes.len() as u64).to_le_bytes())?;
-    stream.write_all(bytes)
-}
-
-pub fn read_frame(stream: &mut impl Read, most_bytes: u64) -> io::Result<Vec<u8>> {
-    let mut read = || {
-        let mut length = [0; 8];
-        stream.read_exact(&mut length)?;
-        let length = u64::from_le_bytes(length);
-        if length > most_bytes {
-            return Err(io::Error::other("it speaks another protocol"));
-        }
-        let mut bytes = vec![0; length as usize];
-        stream.read_exact(&mut bytes).map(|()| bytes)
-    };
-    read().map_err(|cause| match cause.kind() {
+/// Words a failure to read.
+pub fn explained(cause: io::Error) -> io::Error {
+    match cause.kind() {
         io::ErrorKind::UnexpectedEof => io::Error::other("it closed the connection"),
         io::ErrorKind::WouldBlock | io::ErrorKind::TimedOut => {
             io::Error::other("it does not answer")
         }
         _ => cause,
-    })
+    }
 }
 
-pub fn send(stream: &mut impl Write, message: &impl Serialize) -> io::Result<()> {
-    // Not `bincode::serialize`, which would encode every batch twice to learn the size.
-    let mut bytes = Vec::new();
-    bincode::serialize_into(&mut bytes, message).map_err(io::Error::other)?;
-    write_frame(stream, &bytes)?;
+fn io_error(error: bincode::ErrorKind) -> io::Error {
+    match error {
+        bincode::ErrorKind::Io(cause) => explained(cause),
+        other => io::Error::other(other),
+    }
+}
+
+/// Straight into the stream, since each copy of a batch shows in a refresh's time.
+fn write(stream: &mut impl Write, message: Option<&impl Serialize>) -> io::Result<()> {
+    bincode::serialize_into(stream, &message).map_err(|error| io_error(*error))
+}
+
+pub fn send(stream: &TcpStream, message: &impl Serialize) -> io::Result<()> {
+    let mut stream = BufWriter::new(stream);
+    write(&mut stream, Some(message))?;
     stream.flush()
 }
 
 /// Only for a process that has proved the secret.
 pub fn receive<T: DeserializeOwned>(stream: &mut impl Read) -> io::Result<T> {
     loop {
-        let bytes = read_frame(stream, 1 << 40)?;
-        if !bytes.is_empty() {
-            return bincode::deserialize(&bytes).map_err(io::Error::other);
+        if let Some(message) =
+            bincode::deserialize_from(&mut *stream).map_err(|it| io_error(*it))?
+        {
+            return Ok(message);
         }
     }
 }
@@ -160,14 +157,13 @@ pub fn speak<T: Serialize>(
 ) -> io::Result<()> {
     let mut stream = BufWriter::new(stream);
     while alive() {
-        match messages.recv_timeout(HEARTBEAT) {
-            Ok(message) => send(&mut stream, &message)?,
-            Err(RecvTimeoutError::Timeout) => {
-                write_frame(&mut stream, &[])?;
-                stream.flush()?;
-            }
+        let first = match messages.recv_timeout(HEARTBEAT) {
             Err(RecvTimeoutError::Disconnected) => break,
-        }
+            first => first.ok(),
+        };
+        write(&mut stream, first.as_ref())?;
+        messages.try_iter().try_for_each(|message| write(&mut stream, Some(&message)))?;
+        stream.flush()?;
     }
     Ok(())
 }

@@ -22,11 +22,11 @@ impl<T: ArrowNativeType> Serialize for Slab<T> {
 
 impl<'de, T: ArrowNativeType> Deserialize<'de> for Slab<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_bytes(Aligned).map(|bytes| Self(bytes.into()))
+        deserializer.deserialize_byte_buf(Aligned).map(|bytes| Self(bytes.into()))
     }
 }
 
-/// Copies bytes to where any type can be read from them.
+/// Gives bytes that lie where any type can be read from them.
 struct Aligned;
 
 impl de::Visitor<'_> for Aligned {
@@ -38,6 +38,13 @@ impl de::Visitor<'_> for Aligned {
 
     fn visit_bytes<E>(self, bytes: &[u8]) -> Result<Buffer, E> {
         Ok(Buffer::from(bytes))
+    }
+
+    fn visit_byte_buf<E: de::Error>(self, bytes: Vec<u8>) -> Result<Buffer, E> {
+        match bytes.as_ptr().cast::<i128>().is_aligned() {
+            true => Ok(Buffer::from_vec(bytes)),
+            false => self.visit_bytes(&bytes),
+        }
     }
 }
 
@@ -76,7 +83,9 @@ fn to_ipc(columns: &[ArrayRef], rows: usize) -> Result<Vec<u8>, ArrowError> {
     let schema = Arc::new(Schema::new(Vec::from_iter(columns.iter().map(field))));
     let options = RecordBatchOptions::new().with_row_count(Some(rows));
     let batch = RecordBatch::try_new_with_options(schema, columns.to_vec(), &options)?;
-    let mut writer = StreamWriter::try_new(Vec::new(), batch.schema_ref())?;
+    let bytes = columns.iter().map(|column| column.to_data().get_slice_memory_size());
+    let room = bytes.sum::<Result<usize, _>>()? + columns.len() * (rows / 8 + 512) + 512;
+    let mut writer = StreamWriter::try_new(Vec::with_capacity(room), batch.schema_ref())?;
     writer.write(&batch)?;
     writer.into_inner()
 }
