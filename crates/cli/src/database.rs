@@ -33,6 +33,7 @@ fn plain_builder(command: &str, directory: Option<&Path>, flags: &Resources) -> 
         builder = builder.workers(workers.into());
     }
     if let Some(bytes) = flags.memory_limit {
+        crate::allocator::give_memory_back_soon();
         builder = builder.memory_limit(bytes);
     }
     builder

@@ -4,6 +4,7 @@
 //! to standard output, and everything else to standard error. Scripts are read, and answers
 //! written, a piece at a time, so another program can hold a conversation through two pipes.
 
+mod allocator;
 mod arguments;
 mod command;
 mod database;
@@ -26,9 +27,6 @@ use tracing_subscriber::prelude::*;
 use crate::arguments::Command;
 use crate::failure::Stop;
 use crate::interrupts::Interrupts;
-
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
     let command = arguments::parse();

@@ -4,6 +4,8 @@
 //! A wrong answer or a failure exits with 1, once the rest has run. A missed target is only
 //! printed, as it depends on the machine.
 
+#[path = "../../../../crates/cli/src/allocator.rs"]
+mod allocator;
 mod answer;
 mod chart;
 mod commands;
@@ -24,10 +26,6 @@ use clap::Parser;
 use commands::Benchmark;
 use options::Options;
 use snowmelt_benches::Result;
-
-/// As in the `snowmelt` binary.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// Measures Snowmelt, by itself and against DuckDB and dbsp
 #[derive(Parser)]

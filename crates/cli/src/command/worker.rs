@@ -20,6 +20,7 @@ pub async fn worker(arguments: WorkerArguments, interrupts: &Interrupts) -> Resu
         builder = builder.threads(threads.into());
     }
     if let Some(bytes) = arguments.memory_limit {
+        crate::allocator::give_memory_back_soon();
         builder = builder.memory_limit(bytes);
     }
     let worker = builder.bind().await?;

@@ -164,6 +164,9 @@ impl Trial {
     }
 
     async fn perform(&self, directory: &Path) -> Result<Outcome> {
+        if self.memory_limit.is_some() {
+            crate::allocator::give_memory_back_soon();
+        }
         if self.samples_memory {
             sample_unreclaimable_memory();
         }
