@@ -5,7 +5,6 @@
 
 use std::collections::HashSet;
 use std::panic::catch_unwind;
-use std::path::Path;
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 use std::{fs, thread};
@@ -17,7 +16,7 @@ use snowmelt::arrow::array::StringArray;
 use snowmelt_functions::{parse_json, to_text};
 use snowmelt_sql::{Source, Splitter, parse};
 
-use crate::support::{files, setting};
+use crate::support::{setting, slt_files};
 
 const LONGEST: usize = 1 << 16;
 /// Far longer than any input of that size should take.
@@ -31,10 +30,7 @@ const ODDITIES: &[&str] = &[
 ];
 
 fn statements() -> Vec<String> {
-    let mut files = files(&Path::new(env!("CARGO_MANIFEST_DIR")).join("sql"));
-    files.retain(|file| file.extension().is_some_and(|extension| extension == "slt"));
-    files.sort();
-    let records = files.iter().flat_map(|file| {
+    let records = slt_files().into_iter().flat_map(|file| {
         let text = fs::read_to_string(file).unwrap();
         let sql = text.split("\n\n").map(|record| {
             let lines = record.lines().filter(|line| !line.starts_with('#')).skip(1);

@@ -7,7 +7,7 @@
 //! The files in `wrong_results` run twice: on one worker, and on three. `CLUSTER=1` has worker processes
 //! maintain the dynamic tables.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -16,7 +16,7 @@ use snowmelt::Session;
 use sqllogictest::{AsyncDB, DBOutput, DefaultColumnType, Record, Runner};
 use tokio::sync::Mutex;
 
-use crate::support::{Database, setting};
+use crate::support::{Database, setting, slt_files};
 
 struct Shared {
     database: Database,
@@ -88,16 +88,10 @@ async fn failures((file, workers): (PathBuf, usize)) -> Vec<String> {
     failures
 }
 
-fn files_under(directory: &Path) -> Vec<PathBuf> {
-    let paths = directory.read_dir().unwrap().map(|entry| entry.unwrap().path());
-    let paths = paths.flat_map(|path| if path.is_dir() { files_under(&path) } else { vec![path] });
-    paths.filter(|path| path.extension().is_some_and(|extension| extension == "slt")).collect()
-}
-
 #[tokio::test(flavor = "multi_thread")]
 async fn sql_files() {
     let wanted = std::env::var("SLT").unwrap_or_default();
-    let mut files = files_under(&Path::new(env!("CARGO_MANIFEST_DIR")).join("sql"));
+    let mut files = slt_files();
     files.retain(|file| file.to_string_lossy().contains(&wanted));
     assert!(!files.is_empty(), "no file matches");
     let runs = files.into_iter().flat_map(|file| {

@@ -83,6 +83,14 @@ pub fn files(directory: &Path) -> Vec<PathBuf> {
     paths.flat_map(|path| if path.is_dir() { files(&path) } else { vec![path] }).collect()
 }
 
+/// The sqllogictest files under `sql/`, in order.
+pub fn slt_files() -> Vec<PathBuf> {
+    let mut files = files(&Path::new(env!("CARGO_MANIFEST_DIR")).join("sql"));
+    files.retain(|file| file.extension().is_some_and(|extension| extension == "slt"));
+    files.sort();
+    files
+}
+
 pub async fn run(session: &mut Session, sql: &str) -> Answer {
     println!("{sql};");
     session.execute(sql).await.unwrap_or_else(|error| panic!("{error}\nin: {sql}"))

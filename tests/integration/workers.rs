@@ -1,12 +1,11 @@
-//! Worker processes on loopback. Each is this program, told to run only `serve_as_a_worker`.
+//! Worker processes on loopback.
 
-use std::env;
-use std::io::{self, BufRead, BufReader};
+use std::io::{BufRead, BufReader};
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 
-use snowmelt::{EngineBuilder, Worker};
+use snowmelt::EngineBuilder;
 use tempfile::TempDir;
 
 pub const SECRET: &str = "only for the tests";
@@ -31,18 +30,16 @@ impl Workers {
     }
 
     fn spawn(&self, index: usize, address: SocketAddr) -> (Child, SocketAddr) {
-        let mut child = Command::new(env::current_exe().unwrap())
-            .args(["--exact", "workers::serve_as_a_worker", "--ignored", "--nocapture"])
-            .env("WORKER_ADDRESS", address.to_string())
-            .env("WORKER_THREADS", self.threads.to_string())
-            .env("WORKER_DIRECTORY", self.directory_of(index))
+        let mut child = Command::new(env!("CARGO_BIN_EXE_test-worker"))
+            .args([SECRET, &address.to_string(), &self.threads.to_string()])
+            .arg(self.directory_of(index))
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(Stdio::null())
             .spawn()
             .unwrap();
         let mut lines = BufReader::new(child.stdout.as_mut().unwrap()).lines();
-        let address = lines.find_map(|line| line.unwrap().split_once("listening ")?.1.parse().ok());
+        let address = lines.next().and_then(|line| line.unwrap().parse().ok());
         (child, address.expect("the worker did not start"))
     }
 
@@ -72,18 +69,4 @@ impl Drop for Workers {
     fn drop(&mut self) {
         (0..self.processes.len()).for_each(|index| self.kill(index));
     }
-}
-
-#[tokio::test]
-#[ignore = "it is the main function of a worker process"]
-async fn serve_as_a_worker() {
-    let Ok(address) = env::var("WORKER_ADDRESS") else { return };
-    let worker = Worker::builder(SECRET)
-        .listen(address.parse().unwrap())
-        .threads(env::var("WORKER_THREADS").unwrap().parse().unwrap())
-        .directory(env::var_os("WORKER_DIRECTORY").unwrap());
-    let worker = worker.bind().await.unwrap();
-    println!("listening {}", worker.address());
-    let orphaned = tokio::task::spawn_blocking(|| io::stdin().lines().count());
-    worker.run_until(async { drop(orphaned.await) }).await.unwrap();
 }

@@ -19,6 +19,7 @@ use tokio::task::spawn_blocking;
 use super::incremental::Capture;
 use crate::catalog::Id;
 use crate::database::{Database, joined};
+use crate::files::blocking;
 
 /// How often to look for work, while there is any to come.
 const TICK: Duration = Duration::from_millis(500);
@@ -79,9 +80,11 @@ pub async fn with_shelf<T: Send + 'static>(
 ) -> Result<T> {
     let database = database.clone();
     // A close waits for it, even if the caller is cancelled.
-    joined(database.clone().spawn(async move {
-        joined(spawn_blocking(move || work(database.checkpoints.shelf(id)))).await
-    }))
+    joined(
+        database
+            .clone()
+            .spawn(async move { blocking(move || work(database.checkpoints.shelf(id))).await }),
+    )
     .await
 }
 
