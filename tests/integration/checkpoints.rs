@@ -246,7 +246,7 @@ async fn state_is_saved_in_the_background_and_collected() {
     let state = subject.database.state();
     until(|| !named(&state, "manifest").is_empty()).await;
     replace(crashed.path(), &state);
-    let stray = named(&state, "manifest")[0].with_file_name("0123456789abcdef.chunks");
+    let stray = state.join("chunks/0123456789abcdef.chunks");
     let crash = |state: &Path| {
         replace(state, crashed.path());
         fs::write(&stray, "half a checkpoint").unwrap();

@@ -1,21 +1,27 @@
-//! Random graphs of dynamic tables under random DML, DDL and waits. After each step every table
+//! Random graphs of dynamic tables under random DML, DDL, waits, failures and restarts. After each step every table
 //! equals its query at its data timestamp, by a model in plain Rust, and is within its lag.
 
 use std::collections::BTreeMap;
+use std::env;
+use std::process::Command;
 
 use rand::Rng;
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use snowmelt::Session;
+use snowmelt_types::Sizes;
 
 use crate::support::{Database, rows, run, seeds};
 
+const NAME: &str = "every_table_is_right_at_its_data_timestamp_and_within_its_lag";
 const BASES: usize = 2;
 const DYNAMIC: usize = 7;
 const LAGS: [Option<i64>; 6] = [None, None, Some(60), Some(100), Some(300), Some(900)];
 const LONGEST_LAG: i64 = 900;
 /// Each step has a millisecond to itself, and none is that of a scheduled refresh.
 const BETWEEN_STEPS: i64 = 7;
+/// A join fails on a value this large.
+const POISON: i64 = 1_000_000;
 
 /// Table `t{n}`, whose columns are K and V. The dynamic ones read only lower numbers.
 #[derive(Clone)]
@@ -29,8 +35,10 @@ enum Table {
 
 impl Table {
     fn random(number: usize, random: &mut StdRng) -> Self {
-        let (left, right) = (random.random_range(0..number), random.random_range(0..number));
-        match random.random_range(0..4) {
+        // Many read the same tables, so that they have indexes to share.
+        let sources = if random.random() { BASES } else { number };
+        let (left, right) = (random.random_range(0..sources), random.random_range(0..sources));
+        match random.random_range(0..6) {
             0 => Self::Filter(left, random.random_range(0..4)),
             1 => Self::Union(left, right),
             2 => Self::Sum(left),
@@ -54,7 +62,8 @@ impl Table {
             Self::Sum(input) => format!("SELECT k, SUM(v)::INT AS v FROM t{input} GROUP BY k"),
             Self::Join(l, r) => {
                 format!(
-                    "SELECT k, MAX(l.v - r.v) AS v FROM t{l} l JOIN t{r} r USING (k) GROUP BY k"
+                    "SELECT k, MAX(l.v - r.v + 7 % IFF(l.v + r.v > {POISON} / 2, 0, 1)) AS v
+                     FROM t{l} l JOIN t{r} r USING (k) GROUP BY k"
                 )
             }
         }
@@ -162,10 +171,30 @@ impl World {
         run(&mut self.session, &sql).await;
     }
 
+    /// The joins that meet the row fail for a while, and the other tables go on.
+    async fn fail_and_recover(&mut self) {
+        let before = self.tables.clone();
+        let Table::Base(rows) = &mut self.tables[0] else { unreachable!("bases come first") };
+        rows.push((1, POISON));
+        run(&mut self.session, &format!("INSERT INTO t0 (k, v) VALUES (1, {POISON})")).await;
+        self.end_step().await;
+        let seconds = self.random.random_range(100..LONGEST_LAG);
+        self.wait(seconds * 1000).await;
+        self.check_rows().await;
+
+        self.tables = before;
+        run(&mut self.session, &format!("DELETE FROM t0 WHERE v = {POISON}")).await;
+        self.end_step().await;
+        for number in BASES..BASES + DYNAMIC {
+            run(&mut self.session, &format!("ALTER DYNAMIC TABLE t{number} RESUME")).await;
+        }
+        self.wait(LONGEST_LAG * 1000).await;
+    }
+
     async fn step(&mut self) {
         let number = self.random.random_range(BASES..BASES + DYNAMIC);
         let alter = format!("ALTER DYNAMIC TABLE t{number}");
-        match self.random.random_range(0..20) {
+        match self.random.random_range(0..21) {
             0..8 => self.change_base().await,
             8..13 => {
                 let seconds = self.random.random_range(1..400);
@@ -189,6 +218,7 @@ impl World {
                 run(&mut self.session, &format!("{alter} SUSPEND; {wait}; {alter} RESUME; {wait}"))
                     .await;
             }
+            19 => self.fail_and_recover().await,
             _ => {
                 self.database.restart(self.random.random_range(1..4)).await;
                 self.session = self.database.engine.session();
@@ -209,8 +239,9 @@ impl World {
         self.lags[number].or_else(|| consumers.filter_map(|consumer| self.lag(consumer)).min())
     }
 
-    async fn check(&mut self) {
-        let now = self.now().await;
+    /// Gives each table's data timestamp.
+    async fn check_rows(&mut self) -> Vec<(usize, i64)> {
+        let mut times = Vec::new();
         let sql = r#"SHOW DYNAMIC TABLES;
             SELECT SUBSTR("name", 2), DATE_PART(epoch_millisecond, "data_timestamp") FROM TABLE(RESULT_SCAN(-1))"#;
         let listed = rows(&mut self.session, sql).await;
@@ -224,6 +255,14 @@ impl World {
             expected.sort();
             let found = rows(&mut self.session, &format!("SELECT k, v FROM t{number}")).await;
             assert_eq!(found, expected, "t{number} at {at}");
+            times.push((number, at));
+        }
+        times
+    }
+
+    async fn check(&mut self) {
+        let now = self.now().await;
+        for (number, at) in self.check_rows().await {
             let lag = self.lag(number);
             assert!(
                 lag.is_none_or(|lag| now - at <= lag * 1000),
@@ -236,6 +275,20 @@ impl World {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn every_table_is_right_at_its_data_timestamp_and_within_its_lag() {
+    // Sizes hold for a whole process, so each setting gets its own.
+    let Ok(sharing) = env::var("SHARING") else {
+        for sharing in ["on", "off"] {
+            let mut test = Command::new(env::current_exe().unwrap());
+            let output = test.arg(NAME).env("SHARING", sharing).output().unwrap();
+            let said =
+                String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+            assert!(said.contains("ok. 1 passed"), "with sharing {sharing}:\n{said}");
+        }
+        return;
+    };
+    let shares_indexes = sharing == "on";
+    Sizes { shares_indexes, step_rows: 2, chunk_rows: 3, most_runs: 3, ..Sizes::PRODUCTION }
+        .adopt();
     for (_, random) in seeds(4) {
         let database = Database::new().await;
         let mut world = World {

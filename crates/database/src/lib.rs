@@ -4,15 +4,13 @@
 //! takes an [`Edit`], of which there is one at a time, changes its copy of the catalog, adds its
 //! staged rows, and commits. The new state is published only when it is durable.
 //!
-//! The exception is [`Edit::publish`], for bookkeeping that a crash may lose, such as the history of
-//! a refresh that changed no rows, or when a task was last due. It reaches the disk with the next commit.
-//!
 //! This crate is internal; programs use `snowmelt`.
 
 pub mod changes;
 pub mod clock;
 pub mod cluster_keys;
 pub mod compaction;
+mod edit;
 pub mod locks;
 pub mod output;
 pub mod read;
@@ -20,22 +18,23 @@ pub mod sequences;
 pub mod session_functions;
 pub mod threads;
 
-use std::any::Any;
-use std::collections::{BTreeSet, HashSet};
+use std::collections::HashSet;
 use std::ops::Range;
 use std::sync::{Arc, Weak};
 
 use datafusion::execution::SessionState;
 use parking_lot::Mutex;
-use snowmelt_catalog::{Catalog, Id, SessionId, load_catalog, save_catalog};
-use snowmelt_storage::{Commit, LogEntry, Snapshot, StagedWrite, Store, TableId, joined};
+use snowmelt_catalog::{Catalog, Id, SessionId, load_catalog};
+use snowmelt_storage::{Durability, LogEntry, Snapshot, Store, joined};
 use snowmelt_types::{ErrorKind, Result, Timestamp};
-use tokio::sync::{OwnedMutexGuard, watch};
+use tokio::sync::watch;
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
 use self::clock::Clock;
 use self::compaction::{Backlog, Pins};
+pub use self::edit::{Edit, LogChange, Staged};
+use self::edit::{Head, Tip};
 use self::locks::Locks;
 
 pub struct Database {
@@ -49,8 +48,8 @@ pub struct Database {
     /// Marked as changed after each commit.
     pub commits: watch::Sender<()>,
     observers: Mutex<Vec<Weak<dyn CommitObserver>>>,
-    state: Mutex<State>,
-    turn: Arc<tokio::sync::Mutex<Saved>>,
+    published: Mutex<Head>,
+    turn: Arc<tokio::sync::Mutex<Tip>>,
     /// Each background task holds a receiver.
     tasks: watch::Sender<()>,
 }
@@ -81,19 +80,6 @@ pub trait CommitObserver: Send + Sync {
     fn objects_changed(&self, catalog: &Catalog);
 }
 
-/// How the disk differs from the published state.
-struct Saved {
-    catalog: Catalog,
-    unsaved: Vec<LogChange>,
-}
-
-/// A change to one of the logs.
-#[derive(Clone)]
-pub enum LogChange {
-    Append { log: &'static str, subject: Id, at: Timestamp, body: String },
-    KeepNewest { log: &'static str, subject: Id, count: u64 },
-}
-
 /// Whether the machines failed, and not the SQL. That suspends nothing, so that work goes on by itself
 /// once the cause is gone.
 pub fn is_outage(kind: ErrorKind) -> bool {
@@ -106,6 +92,7 @@ impl Database {
         last_commit.map_or(Ok(()), |last| clock.resume_from(last))?;
         let catalog = load_catalog(store.records()?)?;
         let at = last_commit.unwrap_or(Timestamp::MIN);
+        let head = Head::stored(State { catalog, snapshot: store.snapshot(), at });
         Ok(Arc::new(Self {
             datafusion,
             locks: Arc::default(),
@@ -114,8 +101,8 @@ impl Database {
             closing: CancellationToken::new(),
             commits: watch::Sender::new(()),
             observers: Mutex::default(),
-            state: Mutex::new(State { catalog: catalog.clone(), snapshot: store.snapshot(), at }),
-            turn: Arc::new(Saved { catalog, unsaved: Vec::new() }.into()),
+            published: head.clone().into(),
+            turn: Arc::new(Tip { head, durability: Durability::reached() }.into()),
             tasks: watch::Sender::new(()),
             store,
             clock,
@@ -150,29 +137,33 @@ impl Database {
     }
 
     pub fn state(&self) -> State {
-        self.state.lock().clone()
+        self.published.lock().state.clone()
     }
 
     /// The state, with a time that follows every commit in it and precedes every other.
     pub async fn moment(self: &Arc<Self>) -> State {
-        self.edit().await.moment().await
+        loop {
+            let (state, durability) = {
+                let edit = self.edit_ahead().await;
+                (edit.moment(), edit.rests_on())
+            };
+            if durability.wait().await.is_ok() {
+                return state;
+            }
+        }
     }
 
-    /// Waits for the turn to change the database.
+    /// Waits for the turn to change the database, and until all earlier edits are published.
     pub async fn edit(self: &Arc<Self>) -> Edit {
-        let saved = self.turn.clone().lock_owned().await;
-        let before = self.state();
-        Edit {
-            catalog: before.catalog.clone(),
-            now: self.clock.now().max(before.at),
-            before,
-            storage: Commit::default(),
-            notes: Vec::new(),
-            written: BTreeSet::new(),
-            held: Vec::new(),
-            database: self.clone(),
-            saved,
-        }
+        let tip = self.turn.clone().lock_owned().await;
+        tip.durability.wait().await.ok();
+        Edit::new(self, tip)
+    }
+
+    /// As `edit`, on top of commits that may still be on their way to the disk, so that it can share their
+    /// sync. Nothing that it sees may be told to anyone until [`Edit::rests_on`] is durable.
+    pub async fn edit_ahead(self: &Arc<Self>) -> Edit {
+        Edit::new(self, self.turn.clone().lock_owned().await)
     }
 
     /// The entries of a log, of one subject or of all, by their times. Those that are only published
@@ -196,7 +187,7 @@ impl Database {
             }
             _ => None,
         };
-        let mut unsaved = Vec::from_iter(self.turn.lock().await.unsaved.iter().filter_map(wanted));
+        let mut unsaved = Vec::from_iter(self.published.lock().unsaved.iter().filter_map(wanted));
         let mut entries = self.store.log(name, of, range).await?;
         if !unsaved.is_empty() {
             // A commit may have stored them meanwhile.
@@ -217,7 +208,7 @@ impl Database {
 
     /// Makes sure that no sequence will give again what it has given.
     pub async fn save_sequences(self: &Arc<Self>) -> Result<()> {
-        let sequence_values = self.state.lock().catalog.sequence_values.clone();
+        let sequence_values = self.published.lock().state.catalog.sequence_values.clone();
         if sequence_values.has_unsaved() {
             let edit = self.edit().await;
             if sequence_values.has_unsaved() {
@@ -238,96 +229,10 @@ impl Database {
 
     /// Makes durable what has only been published, if that is more than this many changes to logs.
     pub async fn save_beyond(self: &Arc<Self>, notes: usize) -> Result<()> {
-        if self.turn.lock().await.unsaved.len() > notes {
+        if self.published.lock().unsaved.len() > notes {
             self.edit().await.commit().await?;
         }
         Ok(())
-    }
-}
-
-/// The turn to change the database. Dropping it changes nothing.
-pub struct Edit {
-    pub catalog: Catalog,
-    pub before: State,
-    /// For dates that are shown. It is no version.
-    pub now: Timestamp,
-    pub storage: Commit,
-    pub notes: Vec<LogChange>,
-    pub database: Arc<Database>,
-    written: BTreeSet<TableId>,
-    held: Vec<Arc<dyn Any + Send + Sync>>,
-    saved: OwnedMutexGuard<Saved>,
-}
-
-impl Edit {
-    /// As [`Database::moment`], just before this edit.
-    pub async fn moment(&mut self) -> State {
-        State { at: self.database.store.data_timestamp().await, ..self.before.clone() }
-    }
-
-    pub fn write(&mut self, write: StagedWrite) {
-        self.written.insert(write.table());
-        self.storage.write(write);
-    }
-
-    /// Keeps locks until the new state is published, even if the caller is cancelled.
-    pub fn hold(&mut self, locks: Arc<dyn Any + Send + Sync>) {
-        self.held.push(locks);
-    }
-
-    /// Shows the catalog and the notes, and leaves them for the next commit to store.
-    pub fn publish(mut self) -> State {
-        self.saved.unsaved.append(&mut self.notes);
-        self.show(self.before.at)
-    }
-
-    /// Gives the new state once it is durable. If the future is dropped, the commit goes on.
-    pub async fn commit(mut self) -> Result<State> {
-        self.catalog.viewer = None;
-        self.before.catalog.viewer = None;
-        let draws = self.catalog.record_sequences();
-        for observer in self.database.observers() {
-            observer.before_commit(&mut self)?;
-        }
-        let mut storage = std::mem::take(&mut self.storage);
-        save_catalog(&self.catalog, &self.saved.catalog, &mut storage)?;
-        for note in self.saved.unsaved.iter().chain(&self.notes).cloned() {
-            match note {
-                LogChange::Append { log, subject, at, body } => {
-                    storage.append_log(log, subject, at, body)
-                }
-                LogChange::KeepNewest { log, subject, count } => {
-                    storage.cap_log(log, subject, count)
-                }
-            }
-        }
-        let database = self.database.clone();
-        joined(database.spawn(async move {
-            let at = self.database.store.commit(storage).await?;
-            *self.saved = Saved { catalog: self.catalog.clone(), unsaved: Vec::new() };
-            self.database.clock.note_commit(at);
-            self.catalog.sequence_values.note_saved(draws);
-            let state = self.show(at);
-            self.database.commits.send_replace(());
-            self.database.backlog.note(&self.database.store, &self.written);
-            // The whole edit belongs to this task: its locks and its turn end here.
-            drop(self);
-            Ok(state)
-        }))
-        .await
-    }
-
-    fn show(&self, at: Timestamp) -> State {
-        let snapshot = self.database.store.snapshot();
-        let state = State { catalog: self.catalog.clone(), snapshot, at }.seen_by(None);
-        *self.database.state.lock() = state.clone();
-        if !self.catalog.has_same_objects(&self.before.catalog) {
-            self.database
-                .observers()
-                .iter()
-                .for_each(|observer| observer.objects_changed(&self.catalog));
-        }
-        state
     }
 }
 

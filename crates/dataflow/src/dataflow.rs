@@ -9,14 +9,14 @@ use snowmelt_types::{ColumnType, Error, ErrorKind, RaiseOnDrop, Result, Timestam
 use tokio::sync::Semaphore;
 
 use crate::changes::Changes;
-use crate::cluster::Recipe;
+use crate::cluster::{Prefilters, Recipe};
 use crate::data::{DiffColumn, Gauge, Rows, Run, batch_size};
 use crate::disk::CheckpointStore;
 use crate::errors::Errors;
 use crate::plan::Plan;
 use crate::pool::{Pool, Workers};
 use crate::profile::{Counters, Profile};
-use crate::render::{Blueprint, Inlet, SavedArrangements};
+use crate::render::{Blueprint, Inlet, SavedArrangements, Version};
 use crate::sizes;
 use crate::worker::{Command, reply};
 
@@ -45,6 +45,9 @@ pub struct Dataflow {
     /// Whether all that was fed has been reported.
     is_settled: bool,
     clock: Option<i64>,
+    /// Of each input, as far as they have been named in this refresh.
+    versions: Vec<Option<Version>>,
+    prefilters: Prefilters,
 }
 
 /// How a refresh ended.
@@ -154,6 +157,8 @@ impl Dataflow {
             withheld: Vec::new(),
             is_settled: true,
             clock: None,
+            versions: Vec::new(),
+            prefilters: Prefilters::default(),
         })
     }
 
@@ -167,10 +172,12 @@ impl Dataflow {
             Workers::Local(threads) => {
                 let plan = Arc::clone(&self.plan);
                 let gauge = self.gauge.clone();
-                let blueprint = Blueprint { plan, gauge, interrupt: self.interrupt.0.clone() };
+                let interrupt = self.interrupt.0.clone();
+                let blueprint = Blueprint { plan, gauge, interrupt, is_prefiltered: false };
                 threads.install(self.id, &blueprint, saved);
             }
             Workers::Remote(links) => {
+                self.prefilters = Prefilters::new(&self.plan)?;
                 let plan = self.plan.fingerprint();
                 links.install(self.id, recipe, plan, in_cluster, &self.gauge).await?;
             }
@@ -208,7 +215,15 @@ impl Dataflow {
         if weight == 0 {
             return Ok(());
         }
+        let rows = self.prefilters.apply(source, rows)?;
         self.push(Inlet::Input(source), rows).await
+    }
+
+    /// Says what a source's rows are once this refresh has been fed. Dataflows that give the same version
+    /// of a table share their indexes of it, so it must also differ whenever a column's name does.
+    pub fn name_version(&mut self, source: usize, version: Version) {
+        self.versions.resize(self.plan.input_count(), None);
+        self.versions[source] = Some(version);
     }
 
     /// Gives the time that clock functions show. Until it is first given, no row meets a condition
@@ -264,7 +279,10 @@ impl Dataflow {
         for chunk in mem::take(&mut self.withheld).into_iter().flat_map(Run::into_chunks) {
             self.push(Inlet::Output, chunk.to_rows(self.plan.output_types())?).await?;
         }
-        let (output, counters) = self.advance().await?;
+        let (output, mut counters) = self.advance().await?;
+        let versions = mem::take(&mut self.versions);
+        self.workers.send_to_all(self.id, || Command::Settle(versions.clone()));
+        counters.push(self.prefilters.take_counters(&self.plan));
         self.profile.add_refresh(&counters);
         let error = self.errors.first(&self.plan);
         self.is_settled = error.is_none();

@@ -12,7 +12,7 @@ use tokio::sync::oneshot;
 
 use crate::data::{Rows, Run};
 use crate::health::Tally;
-use crate::render::{Blueprint, Inlet, SavedArrangements, WorkerDataflow};
+use crate::render::{Blueprint, Indexes, Inlet, SavedArrangements, Version, WorkerDataflow};
 
 /// How long after a refresh merging waits, which leaves the processors to the commit.
 const REST: Duration = Duration::from_millis(3);
@@ -39,6 +39,8 @@ pub enum Command {
     },
     /// Closes the current time, and replies with its output once it has run its course.
     Advance(Reply<Output>),
+    /// Says that the last time has succeeded on every worker, and which version each input is at.
+    Settle(Vec<Option<Version>>),
     Shorten,
     Save(Reply<SavedArrangements>),
     Drop,
@@ -69,6 +71,7 @@ fn serve(
     dataflows: &mut HashMap<u64, Installed>,
     messages: &Receiver<Message>,
 ) {
+    let indexes = Indexes::default();
     let mut awaited = HashMap::<u64, Reply<Output>>::default();
     let mut uncompacted = HashSet::<u64>::default();
     let mut last_busy = Instant::now();
@@ -85,8 +88,9 @@ fn serve(
             match (command, dataflows.get_mut(&id)) {
                 (Command::Install(blueprint, saved), _) => {
                     let index = worker.next_dataflow_index();
-                    let dataflow =
-                        worker.dataflow(|scope| WorkerDataflow::render(scope, &blueprint, saved));
+                    let dataflow = worker.dataflow(|scope| {
+                        WorkerDataflow::render(scope, &blueprint, saved, &indexes)
+                    });
                     dataflows.insert(id, Installed { index, dataflow });
                 }
                 (Command::Feed { batches, permit }, Some(Installed { dataflow, .. })) => {
@@ -96,6 +100,9 @@ fn serve(
                 (Command::Advance(reply), Some(Installed { dataflow, .. })) => {
                     dataflow.advance();
                     awaited.insert(id, reply);
+                }
+                (Command::Settle(versions), Some(Installed { dataflow, .. })) => {
+                    dataflow.settle(&versions);
                     uncompacted.insert(id);
                 }
                 (Command::Shorten, Some(Installed { dataflow, .. })) => dataflow.shorten(),

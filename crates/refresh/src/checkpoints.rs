@@ -28,7 +28,6 @@ const TICK: Duration = Duration::from_millis(500);
 const CLOSED: &str = "closed";
 
 pub struct Checkpoints {
-    /// It has a directory for each table, named by its id.
     root: PathBuf,
     /// A temporary database needs no checkpoints, though it may spill.
     pub is_durable: bool,
@@ -152,7 +151,7 @@ async fn collect(refresher: &Arc<Refresher>) {
         refresher.pool.keep_only(tables.filter(|id| may_have_state(&refresher, *id)).collect());
         checkpoints.stores.retain(|id, _| may_have_state(&refresher, id));
         if checkpoints.may_have_strays.swap(false, SeqCst) {
-            checkpoints.stores.tables().into_iter().for_each(|id| drop(checkpoints.stores.of(id)));
+            checkpoints.stores.remove_strays();
         }
     });
     collected.await.ok();

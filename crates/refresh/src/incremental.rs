@@ -4,6 +4,7 @@
 //! Failing both, a new one is fed the whole of each source, and the stored rows with their weights
 //! negated. What comes out is then still only the difference.
 
+use std::hash::Hash;
 use std::sync::Arc;
 
 use futures::TryStreamExt;
@@ -16,12 +17,13 @@ use snowmelt_database::threads::off_runtime;
 use snowmelt_dataflow::{Changes, CheckpointStore, Dataflow, Outcome, SavedState};
 use snowmelt_storage::{Projection, StagedWrite};
 use snowmelt_types::{Error, ErrorKind, Result, Timestamp};
+use xxhash_rust::xxh3::Xxh3;
 
 use crate::binding::{Binding, definition};
 use crate::checkpoints::with_checkpoint_store;
 use crate::frozen::Detached;
 use crate::job::{Job, RefreshStats};
-use crate::planning::{IncrementalPlan, Sizes};
+use crate::planning::{Feed, IncrementalPlan, Sizes};
 use crate::recipe;
 
 /// A dataflow between refreshes.
@@ -103,7 +105,7 @@ pub async fn refresh(
                 Running::rebuild(job, maintenance, work).await?
             }
         };
-        let outcome = match running.finish(job.sources.state.at).await {
+        let outcome = match running.finish(job, job.sources.state.at).await {
             Err(error) if error.kind() == ErrorKind::Unavailable => return Err(error),
             // The fault may lie in its files, or in a merge that failed long ago.
             Err(error)
@@ -211,7 +213,7 @@ impl Running {
         }
         // What comes out of these changes is in the table already.
         let mut running = running.follow(job, &last.versions, work).await?;
-        match running.finish(last.data_timestamp).await? {
+        match running.finish(job, last.data_timestamp).await? {
             Outcome::Changed(_) => Ok(Some(running)),
             Outcome::Failed(error) => Err(error),
         }
@@ -264,7 +266,17 @@ impl Running {
         Ok(Self { fed: versions.clone(), ..self })
     }
 
-    async fn finish(&mut self, data_timestamp: Timestamp) -> Result<Outcome> {
+    async fn finish(&mut self, job: &Job, data_timestamp: Timestamp) -> Result<Outcome> {
+        for Feed { input, table, .. } in &self.maintenance.feeds {
+            // A column can be replaced by one of the same name without a new version.
+            let mut hasher = Xxh3::new();
+            self.fed[table].hash(&mut hasher);
+            let sources = job.binding.lookups.iter().filter(|it| it.object.id == *table);
+            for column in sources.filter_map(|it| it.object.layout()).flat_map(|it| &it.columns) {
+                (&column.name, column.stored()).hash(&mut hasher);
+            }
+            self.dataflow.name_version(*input, hasher.digest128());
+        }
         self.data_timestamp = data_timestamp;
         self.published = None;
         self.dataflow.set_clock(data_timestamp).await?;

@@ -3,6 +3,9 @@
 //! Each table has a step, which waits for its turn in the table's queue and for its upstream steps.
 //! The steps share one task, so a tick on which nothing changed never leaves it. A step with real
 //! work starts a task for it, and so independent tables refresh side by side.
+//!
+//! A step begins as soon as the commits that it reads are staged, so a chain does not wait for a sync at
+//! each link. It keeps its table's turn, and reports nothing, until they and its own are durable.
 
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
@@ -12,9 +15,9 @@ use foldhash::HashMap;
 use futures::FutureExt;
 use futures::future::{Shared, join_all};
 use snowmelt_catalog::{Id, Object, Suspension};
-use snowmelt_database::{State, is_outage};
+use snowmelt_database::{Staged, State, is_outage};
 use snowmelt_sql::statement::CreateMode;
-use snowmelt_storage::{StagedWrite, joined};
+use snowmelt_storage::{Durability, StagedWrite, joined};
 use snowmelt_types::{Error, ErrorKind, QualifiedName, Result, Timestamp};
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
@@ -38,10 +41,21 @@ pub struct Done {
     pub name: QualifiedName,
     pub work: RefreshStats,
     pub duration: Duration,
+    /// The time of its commit, if it made one.
+    pub at: Timestamp,
+}
+
+/// A refresh that has succeeded, unless its commit fails.
+#[derive(Clone)]
+struct Upstream {
+    table: (Id, QualifiedName),
     ended: Instant,
     /// Its newest version of the table is the one for this data timestamp.
-    pub state: State,
+    staged: Staged,
 }
+
+/// How a step tells those downstream that they can begin.
+type Signal = Result<Upstream, Failed>;
 
 #[derive(Clone)]
 pub struct Failed {
@@ -50,7 +64,7 @@ pub struct Failed {
     error: Error,
 }
 
-type Outcome = Result<Arc<Done>, Failed>;
+type Outcome = Result<Done, Failed>;
 
 pub struct Report {
     pub data_timestamp: Timestamp,
@@ -61,14 +75,14 @@ pub struct Report {
 
 impl Report {
     pub fn refreshed(&self) -> impl Iterator<Item = &Done> {
-        self.tables.iter().filter_map(|(_, outcome)| outcome.as_deref().ok())
+        self.tables.iter().filter_map(|(_, outcome)| outcome.as_ref().ok())
     }
 
     /// What was done for one table, or the error to show for it.
     pub fn of(&self, id: Id) -> Result<&Done> {
         let (_, outcome) =
             self.tables.iter().find(|(table, _)| *table == id).ok_or_else(redefined)?;
-        outcome.as_deref().map_err(|Failed { culprit: (culprit, name), error }| {
+        outcome.as_ref().map_err(|Failed { culprit: (culprit, name), error }| {
             let trigger = if self.trigger == Trigger::Creation { "INITIAL" } else { "MANUAL" };
             let (which, code) = if *culprit == id { ("", "002742") } else { ("upstream ", "002753") };
             let context = format!(
@@ -85,6 +99,7 @@ struct RefreshRun {
     refresher: Arc<Refresher>,
     /// As of the data timestamp.
     state: State,
+    rests_on: Durability,
     lineage: Arc<Lineage>,
     trigger: Trigger,
     creation: Option<Creation>,
@@ -102,8 +117,9 @@ pub async fn start(
 ) -> Result<impl Future<Output = Result<Report>> + use<>> {
     // Binding every definition can take a while, and writers need not wait for it.
     refresher.lineage(&refresher.database.state());
-    let mut edit = refresher.database.edit().await;
-    let mut state = edit.moment().await;
+    let edit = refresher.database.edit_ahead().await;
+    let mut state = edit.moment();
+    let rests_on = edit.rests_on();
     if let Some(Creation { object, mode }) = &creation {
         state.catalog.create(object.clone(), *mode)?;
     }
@@ -119,6 +135,7 @@ pub async fn start(
     let run = RefreshRun {
         refresher: refresher.clone(),
         state,
+        rests_on,
         lineage,
         trigger,
         creation,
@@ -131,18 +148,14 @@ pub async fn start(
 
 impl RefreshRun {
     async fn all(self, tickets: Vec<Ticket>) -> Report {
-        let mut outcomes = HashMap::<Id, Shared<oneshot::Receiver<Outcome>>>::default();
+        let mut signals = HashMap::<Id, Shared<oneshot::Receiver<Signal>>>::default();
         let steps = tickets.into_iter().map(|ticket| {
             let id = ticket.id;
             let (sender, receiver) = oneshot::channel();
             let upstream = self.lineage.graph.upstream(id).iter();
-            let upstream = upstream.filter_map(|id| Some((*id, outcomes.get(id)?.clone())));
-            let step = self.step(ticket, upstream.collect());
-            outcomes.insert(id, receiver.shared());
-            step.map(move |outcome| {
-                sender.send(outcome.clone()).ok();
-                (id, outcome)
-            })
+            let upstream = upstream.filter_map(|id| signals.get(id).cloned()).collect();
+            signals.insert(id, receiver.shared());
+            self.step(ticket, upstream, sender).map(move |outcome| (id, outcome))
         });
         let tables = join_all(steps.collect::<Vec<_>>()).await;
         Report { data_timestamp: self.state.at, trigger: self.trigger, tables }
@@ -151,90 +164,117 @@ impl RefreshRun {
     async fn step(
         &self,
         mut ticket: Ticket,
-        upstream: Vec<(Id, Shared<oneshot::Receiver<Outcome>>)>,
+        upstream: Vec<Shared<oneshot::Receiver<Signal>>>,
+        downstream: oneshot::Sender<Signal>,
     ) -> Outcome {
         ticket.turn().await;
         let id = ticket.id;
-        let mut done = Vec::new();
-        let mut failed = None;
-        for (upstream, outcome) in upstream {
-            match outcome.await.expect("every step reports its outcome") {
-                Ok(outcome) => done.push((upstream, outcome)),
-                Err(cause) => failed = Some(cause),
-            }
-        }
+        let signals = join_all(upstream).await.into_iter();
+        let inputs: Result<Vec<_>, _> = signals.map(|it| it.expect("every step signals")).collect();
         let began = Instant::now();
         let mut entry = entry(&self.refresher, &self.lineage, id, self.trigger);
         entry.millis[0] = millis(self.started.elapsed());
-        let last = done.iter().map(|(_, done)| done).max_by_key(|done| done.ended);
-        entry.last_dependency = last.map(|last| last.name.to_string());
-        if let Some(failed) = failed {
-            entry.ending = Ending::UpstreamFailed(failed.culprit.1.to_string());
-            self.record_failure(id, entry, None).await;
-            return Err(failed);
-        }
+        let table = (id, entry.name.clone());
+        let mut downstream = Some(downstream);
+        let mut signal = |signal| downstream.take().map(|sender| sender.send(signal).is_ok());
 
-        let refreshed = done.iter().map(|(id, done)| (*id, done.state.clone())).collect();
-        let sources = Sources { refreshed, ..Sources::new(self.state.clone()) };
-        let attempt = AssertUnwindSafe(self.attempt(&ticket, sources, &mut entry)).catch_unwind();
-        match attempt.await.unwrap_or_else(|panic| Err(Error::from_panic(&*panic))) {
-            Ok((work, state)) => {
-                // A first load says nothing of the refreshes to come.
-                if work.action != Action::NoData && !work.rebuilt {
-                    ticket.learn(self.refresher.database.clock.now().since(entry.start));
-                }
-                let duration = began.elapsed();
-                let ended = Instant::now();
-                Ok(Arc::new(Done { name: entry.name, work, duration, ended, state }))
-            }
-            Err(error) => {
-                entry.millis[2] = millis(began.elapsed()).saturating_sub(entry.millis[1]);
-                entry.ending = match error.kind() {
-                    ErrorKind::Cancelled => Ending::Cancelled((&error).into()),
-                    _ => Ending::Failed((&error).into()),
+        let failed = match inputs {
+            Ok(inputs) => {
+                let last = inputs.iter().max_by_key(|input| input.ended);
+                entry.last_dependency = last.map(|last| last.table.1.to_string());
+                let mut kept = ticket.take_kept();
+                let attempt = self.attempt(&ticket, &inputs, &mut kept, &mut entry);
+                let attempt = AssertUnwindSafe(attempt).catch_unwind().await;
+                let error = match attempt.unwrap_or_else(|panic| Err(Error::from_panic(&*panic))) {
+                    Ok((work, staged)) => {
+                        let Staged { state: State { at, .. }, durability } = staged.clone();
+                        signal(Ok(Upstream {
+                            table: table.clone(),
+                            ended: Instant::now(),
+                            staged,
+                        }));
+                        match durability.wait().await {
+                            Ok(()) => {
+                                ticket.keep(kept);
+                                self.learn(&ticket, &entry, &work);
+                                let duration = began.elapsed();
+                                return Ok(Done { name: entry.name, work, duration, at });
+                            }
+                            Err(error) => error,
+                        }
+                    }
+                    Err(error) => {
+                        // A dataflow that was fed a version which never came to be is of no use.
+                        if self.inputs_durable(&inputs, &table).await.is_ok() {
+                            ticket.keep(kept);
+                        }
+                        error
+                    }
                 };
-                let culprit = (id, entry.name.clone());
-                self.record_failure(id, entry, Some(error.kind())).await;
-                Err(Failed { culprit, error })
+                let cause = self.inputs_durable(&inputs, &table).await.err();
+                cause.unwrap_or(Failed { culprit: table, error })
             }
+            Err(failed) => failed,
+        };
+        self.record_failure(id, entry, &failed, began).await;
+        signal(Err(failed.clone()));
+        Err(failed)
+    }
+
+    /// Waits until all that the step of `table` has read is on the disk.
+    async fn inputs_durable(
+        &self,
+        inputs: &[Upstream],
+        table: &(Id, QualifiedName),
+    ) -> Result<(), Failed> {
+        let upstream = inputs.iter().map(|input| (&input.table, &input.staged.durability));
+        for (culprit, durability) in upstream.chain([(table, &self.rests_on)]) {
+            durability.wait().await.map_err(|error| Failed { culprit: culprit.clone(), error })?;
+        }
+        Ok(())
+    }
+
+    fn learn(&self, ticket: &Ticket, entry: &RefreshRecord, work: &RefreshStats) {
+        // A first load says nothing of the refreshes to come.
+        if work.action != Action::NoData && !work.rebuilt {
+            ticket.learn(self.refresher.database.clock.now().since(entry.start));
         }
     }
 
+    /// After an error or a panic, `kept` has only what can go on.
     async fn attempt(
         &self,
         ticket: &Ticket,
-        sources: Sources,
+        inputs: &[Upstream],
+        kept: &mut RetainedState,
         entry: &mut RefreshRecord,
-    ) -> Result<(RefreshStats, State)> {
+    ) -> Result<(RefreshStats, Staged)> {
         let began = Instant::now();
-        let mut kept = ticket.take_kept();
-        let job = self.job(ticket.id, sources, &mut kept).await;
+        let refreshed = inputs.iter().map(|it| (it.table.0, it.staged.state.clone())).collect();
+        let sources = Sources { refreshed, ..Sources::new(self.state.clone()) };
+        let job = self.job(ticket.id, sources, kept).await;
         entry.millis[1] = millis(began.elapsed());
-        let job = match job {
-            Ok(job) if !job.has_no_data() => Arc::new(job),
-            other => {
-                ticket.keep(kept);
-                entry.ending = Ending::NoData;
-                return Ok((
-                    RefreshStats::default(),
-                    self.record_success(&other?, None, entry).await?,
-                ));
-            }
-        };
+        let job = Arc::new(job?);
+        if job.has_no_data() {
+            entry.ending = Ending::NoData;
+            let staged = self.record_success(&job, inputs, None, entry).await?;
+            return Ok((RefreshStats::default(), staged));
+        }
 
         entry.warehouse.clone_from(&definition(&job.object)?.warehouse);
         ticket.show_executing(self.state.at, entry.clone());
         let task_job = job.clone();
         let cancelled = self.cancelled.clone();
-        let (staged, kept) = joined(self.refresher.database.spawn(async move {
-            let staged = cancelled.run_until_cancelled(task_job.stage(&mut kept.running)).await;
-            Ok((staged.unwrap_or_else(|| Err(self::cancelled())), kept))
+        let mut running = kept.running.take();
+        let (staged, running) = joined(self.refresher.database.spawn(async move {
+            let staged = cancelled.run_until_cancelled(task_job.stage(&mut running)).await;
+            Ok((staged.unwrap_or_else(|| Err(self::cancelled())), running))
         }))
         .await?;
         let (write, work) = match staged {
             Ok(staged) => staged,
             Err(error) => {
-                ticket.keep(kept);
+                kept.running = running;
                 return Err(error);
             }
         };
@@ -244,9 +284,9 @@ impl RefreshRun {
         }
         entry.millis[2] = millis(began.elapsed()).saturating_sub(entry.millis[1]);
         entry.ending = Ending::Succeeded(work.clone());
-        let state = self.record_success(&job, Some(write), entry).await?;
-        ticket.keep(kept);
-        Ok((work, state))
+        let staged = self.record_success(&job, inputs, Some(write), entry).await?;
+        kept.running = running;
+        Ok((work, staged))
     }
 
     fn creation_of(&self, id: Id) -> Option<&Creation> {
@@ -308,11 +348,15 @@ impl RefreshRun {
     async fn record_success(
         &self,
         job: &Job,
+        inputs: &[Upstream],
         write: Option<StagedWrite>,
         entry: &mut RefreshRecord,
-    ) -> Result<State> {
+    ) -> Result<Staged> {
         let id = job.object.id;
-        let mut edit = self.refresher.database.edit().await;
+        let mut edit = self.refresher.database.edit_ahead().await;
+        // Those that have not failed by now are beneath this edit, and would take it with them.
+        self.rests_on.check()?;
+        inputs.iter().try_for_each(|input| input.staged.durability.check())?;
         self.current(id, &edit.before)?;
         if let Some(Creation { object, mode }) = self.creation_of(id) {
             if !edit.catalog.create(object.clone(), *mode)? {
@@ -328,13 +372,25 @@ impl RefreshRun {
         progress.failures = 0;
         entry.end = self.refresher.database.clock.now().max(entry.start);
         history::append(&mut edit, id, self.state.at, entry)?;
-        let Some(write) = write else { return Ok(edit.publish()) };
+        let Some(write) = write else { return edit.publish_in_turn() };
         edit.write(write);
-        edit.commit().await
+        edit.stage().await
     }
 
-    /// `cause` is `None` if it failed for a table upstream.
-    async fn record_failure(&self, id: Id, mut entry: RefreshRecord, cause: Option<ErrorKind>) {
+    async fn record_failure(
+        &self,
+        id: Id,
+        mut entry: RefreshRecord,
+        failed: &Failed,
+        began: Instant,
+    ) {
+        let cause = (failed.culprit.0 == id).then(|| failed.error.kind());
+        entry.millis[2] = millis(began.elapsed()).saturating_sub(entry.millis[1]);
+        entry.ending = match cause {
+            None => Ending::UpstreamFailed(failed.culprit.1.to_string()),
+            Some(ErrorKind::Cancelled) => Ending::Cancelled((&failed.error).into()),
+            Some(_) => Ending::Failed((&failed.error).into()),
+        };
         let mut edit = self.refresher.database.edit().await;
         entry.end = self.refresher.database.clock.now().max(entry.start);
         let counts = self.trigger == Trigger::Scheduled

@@ -30,7 +30,7 @@ pub async fn tick(
             return Ok(Tick::Next(agenda.next));
         }
         let mut edit = refresher.database.edit().await;
-        let at = edit.moment().await.at;
+        let at = edit.moment().at;
         for id in agenda.late {
             let entry = run::entry(refresher, &lineage, id, Trigger::Scheduled);
             history::append(

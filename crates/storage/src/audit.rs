@@ -58,14 +58,16 @@ impl Store {
         work: impl FnOnce(&Shared) -> Result<()> + Send + 'static,
     ) -> Result<Inventory> {
         let store = self.clone();
-        self.in_turn(move |shared, _| {
-            work(shared)?;
-            Ok(Inventory {
-                snapshot: store.snapshot(),
-                parts: shared.parts.disk.query(named_parts)?,
+        self.shared
+            .blocking(move |shared| {
+                let _writing = shared.commits.writing.lock();
+                work(shared)?;
+                Ok(Inventory {
+                    snapshot: store.snapshot(),
+                    parts: shared.parts.disk.query(named_parts)?,
+                })
             })
-        })
-        .await
+            .await
     }
 }
 

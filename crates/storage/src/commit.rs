@@ -1,11 +1,12 @@
-//! A commit: one SQLite transaction, after which the new state is published.
+//! A commit, and what it does to the tables in memory and on the disk.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use snowmelt_types::{Error, Result, Timestamp};
 
-use crate::database::{Counters, Edit};
+use crate::database::Edit;
+use crate::group_commit::Change;
 use crate::history::History;
 use crate::snapshot::no_such_table;
 use crate::store::{Shared, Tables};
@@ -93,11 +94,15 @@ impl Commit {
         self.notes.push(Note::CapLog { log: log.into(), subject, count });
     }
 
-    /// Makes the commit durable, then visible. Blocks, and the caller holds the turn.
-    pub(crate) fn apply(self, shared: &Shared, at: Timestamp) -> Result<()> {
+    /// After an error, `tables` is of no use.
+    pub(crate) fn apply(
+        self,
+        shared: &Shared,
+        tables: &mut Tables,
+        at: Timestamp,
+    ) -> Result<Change> {
         check_uncommitted(&self.writes)?;
-        let mut tables = shared.tables();
-        let created = self.create_tables(shared, &mut tables, at)?;
+        let created = self.create_tables(shared, tables, at)?;
         let mut written = Vec::new();
         for (id, steps) in steps_by_table(&self.writes) {
             let mut history = History::clone(tables.get(&id.0).ok_or_else(|| no_such_table(id))?);
@@ -109,25 +114,17 @@ impl Commit {
         for id in &self.dropped {
             tables.remove(&id.0);
         }
-
-        let counters = Counters {
-            last_commit: Some(at),
-            next_table_id: shared.next_table_id.load(Ordering::Relaxed),
-            next_row_id: shared.next_row_id.load(Ordering::Relaxed),
-        };
-        Edit::run(&shared.parts.disk, |edit| {
+        let Self { writes, dropped, notes, .. } = self;
+        writes.iter().for_each(|write| write.set_committed(true));
+        let save = move |edit: &mut Edit| {
             created.iter().try_for_each(|(id, history)| edit.create_table(*id, history))?;
             for (id, history) in &written {
                 edit.put_version(*id, history.last, history.version(history.last))?;
             }
-            self.dropped.iter().try_for_each(|id| edit.drop_table(*id))?;
-            self.notes.iter().try_for_each(|note| edit.note(note, at))?;
-            edit.put_counters(&counters)
-        })?;
-        shared.mark.set(at);
-        self.writes.iter().for_each(StagedWrite::mark_committed);
-        shared.publish(tables, Some(at));
-        Ok(())
+            dropped.iter().try_for_each(|id| edit.drop_table(*id))?;
+            notes.iter().try_for_each(|note| edit.note(note, at))
+        };
+        Ok(Change { at: Some(at), writes, save: Box::new(save) })
     }
 
     fn create_tables(

@@ -18,11 +18,12 @@ use foldhash::HashSet;
 use snowmelt_types::{Result, Timestamp};
 
 use crate::database::Edit;
+use crate::group_commit::Change;
 use crate::history::{Base, History, Version};
 use crate::part::{Form, Part, Parts};
 use crate::read::Reader;
 use crate::slice::Slice;
-use crate::store::{Shared, Tuning};
+use crate::store::{Shared, Tables, Tuning};
 use crate::{Projection, StoredColumn, TableId, ids};
 
 /// Expired history too small to be worth a compaction still goes after this long.
@@ -107,10 +108,9 @@ impl Compaction {
         Ok(Some(Self { first, last, versions, bases }))
     }
 
-    /// Applies it to the table as it now is. Blocks, and the caller holds the turn.
-    pub fn apply(self, shared: &Shared, id: TableId) -> Result<()> {
-        let mut tables = shared.tables();
-        let Some(old) = tables.get(&id.0).cloned() else { return Ok(()) };
+    /// Applies it to the table as it now is, if that still exists.
+    pub fn apply(self, tables: &mut Tables, id: TableId) -> Option<Change> {
+        let old = tables.get(&id.0)?.clone();
         let mut new = History::clone(&old);
         new.first = self.first;
         new.compacted = self.last;
@@ -121,21 +121,20 @@ impl Compaction {
         for epoch in expired_epochs(&old, self.first) {
             new.bases.remove(&epoch);
         }
-
-        Edit::run(&shared.parts.disk, |edit| {
-            for (number, version) in self.versions {
-                edit.put_version(id, number, &version)?;
-                new.versions.insert(number, Arc::new(version));
+        new.versions.extend(self.versions.iter().map(|(at, it)| (*at, Arc::new(it.clone()))));
+        new.bases.extend(self.bases.clone());
+        let new = Arc::new(new);
+        tables.insert(id.0, new.clone());
+        let save = move |edit: &mut Edit| {
+            for (number, version) in &self.versions {
+                edit.put_version(id, *number, version)?;
             }
-            for (epoch, base) in self.bases {
-                edit.put_base(id, epoch, &base, old.bases.get(&epoch))?;
-                new.bases.insert(epoch, base);
+            for (epoch, base) in &self.bases {
+                edit.put_base(id, *epoch, base, old.bases.get(epoch))?;
             }
             edit.trim_table(id, &new)
-        })?;
-        tables.insert(id.0, Arc::new(new));
-        shared.publish(tables, None);
-        Ok(())
+        };
+        Some(Change { at: None, writes: Vec::new(), save: Box::new(save) })
     }
 }
 

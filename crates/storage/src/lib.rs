@@ -10,7 +10,7 @@
 //!
 //! Two invariants hold it together:
 //!
-//! - A part is durable before a commit names it, and a commit is durable before anyone sees it.
+//! - A part is durable before a commit names it, and a commit is durable before a reader sees it.
 //! - The newest state holds an `Arc` of every part that the disk names. So when the last `Arc` of
 //!   a part goes, nothing can need it, and it is removed.
 //!
@@ -28,6 +28,7 @@ mod database;
 mod directory;
 mod disk;
 mod encoding;
+mod group_commit;
 mod history;
 mod ids;
 mod janitor;
@@ -50,6 +51,7 @@ pub use audit::Inventory;
 pub use bounds::ColumnRange;
 pub use commit::{Commit, LogEntry};
 pub use disk::closed;
+pub use group_commit::Durability;
 pub use read::{Projection, RowFilter};
 pub use snapshot::{ChangeBatch, ScanRequest, Snapshot, Table};
 pub use store::{Store, StoreOptions, joined};

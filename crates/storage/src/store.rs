@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
-use std::{fmt, mem, thread};
+use std::{fmt, thread};
 
 use imbl::OrdMap;
 use parking_lot::Mutex;
@@ -18,6 +18,7 @@ use crate::cache::Cache;
 use crate::compact::{self, Compaction};
 use crate::directory::Directory;
 use crate::disk::{Disk, closed};
+use crate::group_commit::{Commits, Durability, Queue};
 use crate::history::History;
 use crate::janitor::{self, Chore};
 use crate::mark::Mark;
@@ -81,17 +82,10 @@ pub(crate) struct Shared {
     pub next_table_id: AtomicU64,
     pub next_row_id: AtomicU64,
     clock: Arc<dyn Fn() -> Timestamp + Send + Sync>,
-    /// The turn to change the state or to issue a timestamp. It holds the last one issued.
-    turn: Arc<tokio::sync::Mutex<Timestamp>>,
-    state: Mutex<State>,
+    pub commits: Commits,
     /// Closed when the store is.
     jobs: Arc<Semaphore>,
     janitor: Mutex<Option<thread::JoinHandle<()>>>,
-}
-
-struct State {
-    tables: Tables,
-    last_commit: Option<Timestamp>,
 }
 
 impl Store {
@@ -120,10 +114,17 @@ impl Store {
 
     /// Waits for the commits in flight, and releases the directory. Later calls are cancelled.
     pub async fn close(&self) -> Result<()> {
-        self.in_turn(|shared, _| {
+        let shared = self.shared.clone();
+        let shut_down = move || {
             shared.shut_down();
             Ok(())
-        })
+        };
+        let flushed = self.shared.commits.queue.lock().push(&self.shared, None, || ());
+        // A task of its own, so that it goes on if the future is dropped.
+        joined(tokio::spawn(async move {
+            flushed.wait().await.ok();
+            joined(spawn_blocking(shut_down)).await
+        }))
         .await
     }
 
@@ -133,15 +134,15 @@ impl Store {
     }
 
     pub fn last_commit(&self) -> Option<Timestamp> {
-        self.shared.state.lock().last_commit
+        self.shared.commits.durable.lock().last_commit
     }
 
-    /// A timestamp after every commit so far, those in flight included, and before all later
-    /// ones. A snapshot taken afterwards holds everything up to it.
-    pub async fn data_timestamp(&self) -> Timestamp {
-        self.shared.issue(&mut *self.shared.turn.lock().await)
+    /// A timestamp after every commit so far, those that are only staged included, and before all later ones.
+    pub fn data_timestamp(&self) -> Timestamp {
+        self.shared.issue(&mut self.shared.commits.queue.lock())
     }
 
+    /// All that is durable.
     pub fn snapshot(&self) -> Snapshot {
         Snapshot { shared: self.shared.clone(), tables: self.shared.tables() }
     }
@@ -188,26 +189,47 @@ impl Store {
         TableWriter::new(self.shared.clone(), table, columns)
     }
 
-    /// Returns the commit's timestamp once it is durable.
-    ///
-    /// If the future is dropped, the commit happens in full or not at all. `data_timestamp` waits
-    /// until that is settled.
+    /// Returns the commit's timestamp once it is durable. It goes on if the future is dropped.
     pub async fn commit(&self, commit: Commit) -> Result<Timestamp> {
-        self.commit_with(|_| Ok(commit)).await
+        let (at, durability) = self.stage(commit, &Durability::reached(), |at, _| (at, || ()))?;
+        durability.wait().await.map(|()| at)
     }
 
-    /// As `commit`, for one that has to know its own timestamp. While `build` runs, `snapshot`
-    /// shows every earlier commit, and no other can begin.
-    pub async fn commit_with(
+    /// Queues a commit, unless the one that it `rests_on` has failed. It blocks if it clones a table.
+    ///
+    /// `then` gets its timestamp and the tables as it leaves them. It gives a result, and what to do once
+    /// the commit is durable.
+    pub fn stage<T, F: FnOnce() + Send + 'static>(
         &self,
-        build: impl FnOnce(Timestamp) -> Result<Commit> + Send + 'static,
-    ) -> Result<Timestamp> {
-        self.in_turn(|shared, last| {
-            shared.check_open()?;
-            let at = shared.issue(last);
-            build(at)?.apply(shared, at).map(|()| at)
-        })
-        .await
+        commit: Commit,
+        rests_on: &Durability,
+        then: impl FnOnce(Timestamp, Snapshot) -> (T, F),
+    ) -> Result<(T, Durability)> {
+        self.shared.check_open()?;
+        let mut queue = self.shared.commits.queue.lock();
+        rests_on.check()?;
+        let at = self.shared.issue(&mut queue);
+        let mut tables = queue.tables.clone();
+        let change = commit.apply(&self.shared, &mut tables, at)?;
+        queue.tables = tables.clone();
+        let (result, on_durable) = then(at, Snapshot { shared: self.shared.clone(), tables });
+        Ok((result, queue.push(&self.shared, Some(change), on_durable)))
+    }
+
+    /// As `stage`, with nothing to write: `on_durable` takes its turn after the commits before it.
+    pub fn follow(
+        &self,
+        rests_on: &Durability,
+        on_durable: impl FnOnce() + Send + 'static,
+    ) -> Result<Durability> {
+        let mut queue = self.shared.commits.queue.lock();
+        rests_on.check()?;
+        if !queue.is_idle() {
+            return Ok(queue.push(&self.shared, None, on_durable));
+        }
+        drop(queue);
+        on_durable();
+        Ok(Durability::reached())
     }
 
     /// Whether `compact` would be worth its cost. Cheap enough to ask after every commit.
@@ -229,24 +251,15 @@ impl Store {
             current(shared).map_or(Ok(None), |old| Compaction::prepare(shared, &old, keep_from))
         };
         if let Some(compaction) = self.shared.blocking(prepare).await? {
-            self.in_turn(move |shared, _| {
-                let _alone = alone;
-                compaction.apply(shared, table)
-            })
-            .await?;
+            let durability = {
+                let mut queue = self.shared.commits.queue.lock();
+                let change = compaction.apply(&mut queue.tables, table);
+                queue.push(&self.shared, change, move || drop(alone))
+            };
+            durability.wait().await?;
         }
         self.shared.swept().await;
         Ok(())
-    }
-
-    /// Runs `work` on a blocking thread, which keeps the turn even if the future is dropped.
-    pub(crate) async fn in_turn<T: Send + 'static>(
-        &self,
-        work: impl FnOnce(&Shared, &mut Timestamp) -> Result<T> + Send + 'static,
-    ) -> Result<T> {
-        let mut turn = self.shared.turn.clone().lock_owned().await;
-        let shared = self.shared.clone();
-        joined(spawn_blocking(move || work(&shared, &mut turn))).await
     }
 }
 
@@ -270,8 +283,7 @@ impl Shared {
             next_table_id: loaded.counters.next_table_id.into(),
             next_row_id: loaded.counters.next_row_id.into(),
             clock: options.clock,
-            turn: Arc::new(last_commit.unwrap_or(Timestamp::MIN).into()),
-            state: Mutex::new(State { tables: loaded.tables, last_commit }),
+            commits: Commits::new(loaded.tables, last_commit),
             jobs: Arc::new(Semaphore::new(BLOCKING_JOBS)),
             janitor: Mutex::new(Some(janitor)),
         })
@@ -290,23 +302,14 @@ impl Shared {
         if self.jobs.is_closed() { Err(closed()) } else { Ok(()) }
     }
 
-    fn issue(&self, last: &mut Timestamp) -> Timestamp {
-        *last = (self.clock)().max(last.plus(Duration::from_micros(1)));
-        *last
+    fn issue(&self, queue: &mut Queue) -> Timestamp {
+        queue.last_issued = (self.clock)().max(queue.last_issued.plus(Duration::from_micros(1)));
+        queue.last_issued
     }
 
+    /// Those that are durable.
     pub fn tables(&self) -> Tables {
-        self.state.lock().tables.clone()
-    }
-
-    /// Shows readers a state that is durable. A compaction has no timestamp.
-    pub fn publish(&self, tables: Tables, committed: Option<Timestamp>) {
-        let mut state = self.state.lock();
-        state.last_commit = committed.or(state.last_commit);
-        let old = mem::replace(&mut state.tables, tables);
-        // Dropping a long history takes a while, and readers need not wait for it.
-        drop(state);
-        drop(old);
+        self.commits.durable.lock().tables.clone()
     }
 
     /// Waits until the parts that were dropped so far are off the disk.

@@ -290,8 +290,8 @@ impl StagedWrite {
         !self.truncates() && self.0.step.slices().next().is_none()
     }
 
-    pub(crate) fn mark_committed(&self) {
-        self.0.committed.store(true, Ordering::Relaxed);
+    pub(crate) fn set_committed(&self, is_committed: bool) {
+        self.0.committed.store(is_committed, Ordering::Relaxed);
     }
 }
 

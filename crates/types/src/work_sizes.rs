@@ -29,6 +29,8 @@ pub struct Sizes {
     pub key_hash_bits: u32,
     /// How many bits of a row's prefix hash the whole row, up to 24.
     pub row_hash_bits: u32,
+    /// Whether dataflows share their indexes of sources.
+    pub shares_indexes: bool,
     /// State beyond this is spilled, whatever the memory limit.
     pub heap_bytes: usize,
     /// A smaller chunk is not worth a write.
@@ -57,6 +59,7 @@ impl Sizes {
         most_runs: 14,
         key_hash_bits: 40,
         row_hash_bits: 24,
+        shares_indexes: true,
         heap_bytes: usize::MAX,
         least_spilled_bytes: 2 << 10,
         file_bytes: 64 << 20,

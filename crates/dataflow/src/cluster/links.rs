@@ -172,6 +172,7 @@ impl Links {
             Command::Advance(reply) => {
                 Order::Advance { dataflow, thread, ticket: ledger.ticket(reply) }
             }
+            Command::Settle(versions) => Order::Settle { dataflow, thread, versions },
             Command::Shorten => Order::Shorten { dataflow, thread },
             Command::Drop => {
                 ledger.charges.remove(&dataflow);

@@ -12,6 +12,7 @@ mod handshake;
 mod host;
 mod links;
 mod mesh;
+mod prefilters;
 mod session;
 mod wire;
 
@@ -21,6 +22,7 @@ use snowmelt_types::{Error, ErrorKind, Result};
 pub use self::handshake::Secret;
 pub use self::host::{Host, HostOptions};
 pub(crate) use self::links::Links;
+pub use prefilters::Prefilters;
 
 /// Where the worker processes are. They must reach each other by the same addresses.
 #[derive(Clone, Debug)]

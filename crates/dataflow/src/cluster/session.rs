@@ -99,7 +99,8 @@ impl Session<'_> {
                 let Some(hosted) = self.dataflows.get_mut(&dataflow) else { return };
                 let plan = Arc::clone(&hosted.plan);
                 let gauge = hosted.gauge.clone();
-                let blueprint = Blueprint { plan, gauge, interrupt: hosted.interrupt.0.clone() };
+                let interrupt = hosted.interrupt.0.clone();
+                let blueprint = Blueprint { plan, gauge, interrupt, is_prefiltered: true };
                 threads.install(dataflow, &blueprint, mem::take(&mut hosted.saved));
             }
             Order::Feed { dataflow, thread, batches, ticket } => {
@@ -121,6 +122,9 @@ impl Session<'_> {
                     drop(reports.send(Report::Done { ticket, answer }));
                 };
                 threads.send(thread, dataflow, Command::Advance(Box::new(reply)));
+            }
+            Order::Settle { dataflow, thread, versions } => {
+                threads.send(thread, dataflow, Command::Settle(versions));
             }
             Order::Shorten { dataflow, thread } => threads.send(thread, dataflow, Command::Shorten),
             Order::Save { dataflow, ticket, checkpoint } => {

@@ -14,7 +14,7 @@ use snowmelt_types::Result;
 use super::Recipe;
 use crate::data::{Chunk, Rows};
 use crate::health::Tally;
-use crate::render::Inlet;
+use crate::render::{Inlet, Version};
 
 /// Each side sends a heartbeat when it has had nothing to say for this long.
 const HEARTBEAT: Duration = Duration::from_millis(500);
@@ -60,6 +60,11 @@ pub enum Order {
         dataflow: u64,
         thread: usize,
         ticket: Ticket,
+    },
+    Settle {
+        dataflow: u64,
+        thread: usize,
+        versions: Vec<Option<Version>>,
     },
     Shorten {
         dataflow: u64,

@@ -30,6 +30,12 @@ impl Block {
         Ok(Self { columns, diffs: rows.diffs.clone(), prefixes })
     }
 
+    pub(super) fn negated(&self) -> Result<Self> {
+        let diffs = self.diffs.iter().map(|it| it.times(&DiffColumn::Constant(-1), self.len()));
+        let diffs = diffs.collect::<Result<_>>()?;
+        Ok(Self { columns: self.columns.clone(), diffs, prefixes: self.prefixes.clone() })
+    }
+
     pub fn len(&self) -> usize {
         self.prefixes.len()
     }

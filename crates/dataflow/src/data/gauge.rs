@@ -1,11 +1,16 @@
 //! Counts the bytes of one dataflow's state, and charges those on the heap to the engine's memory.
+//!
+//! A shared index has a gauge of its own, which counts for its readers in equal parts.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
 
+use foldhash::HashMap;
+use parking_lot::Mutex;
 use snowmelt_types::Result;
 
 use crate::disk::SpillConfig;
+use crate::plan::IndexKey;
 
 /// It covers the chunks that are being sorted and merged, and those in files.
 #[derive(Clone, Debug, Default)]
@@ -17,6 +22,28 @@ struct Levels {
     peak: AtomicUsize,
     /// Without it, there is no limit.
     spill_config: Option<SpillConfig>,
+    /// A dataflow's, in the indexes that it reads.
+    shares: Mutex<Vec<Weak<Part>>>,
+    /// How many shares an index has.
+    readers: AtomicUsize,
+}
+
+/// The gauges of one database's shared indexes.
+#[derive(Debug, Default)]
+pub struct IndexGauges(Mutex<HashMap<IndexKey, Weak<Levels>>>);
+
+/// Counts a part of an index for a dataflow, until it is dropped.
+pub struct Share {
+    _part: Arc<Part>,
+}
+
+#[derive(Debug)]
+struct Part(Gauge);
+
+impl Drop for Part {
+    fn drop(&mut self) {
+        self.0.0.readers.fetch_sub(1, Relaxed);
+    }
 }
 
 /// Some bytes, which count until this is dropped.
@@ -44,13 +71,50 @@ impl Gauge {
         Charge::new(self, bytes, false)
     }
 
-    pub fn level(&self) -> usize {
-        self.0.now.load(Relaxed)
+    /// Without a store, a dataflow counts for itself whatever it makes.
+    pub(crate) fn of_index(&self, key: IndexKey) -> Self {
+        let Some(config) = self.spill_config() else { return self.clone() };
+        let mut all = config.indexes.0.lock();
+        all.get(&key).and_then(Weak::upgrade).map(Self).unwrap_or_else(|| {
+            if all.len().is_power_of_two() {
+                all.retain(|_, levels| levels.strong_count() > 0);
+            }
+            let gauge = Self::within(config.clone());
+            all.insert(key, Arc::downgrade(&gauge.0));
+            gauge
+        })
     }
 
-    /// The highest level since the last call.
+    pub(crate) fn share_in(&self, index: &Self) -> Option<Share> {
+        if Arc::ptr_eq(&self.0, &index.0) {
+            return None;
+        }
+        index.0.readers.fetch_add(1, Relaxed);
+        let part = Arc::new(Part(index.clone()));
+        self.0.shares.lock().push(Arc::downgrade(&part));
+        Some(Share { _part: part })
+    }
+
+    /// Our own figure, and our part of each index's.
+    fn with_shares(&self, figure: impl Fn(&Levels) -> usize) -> usize {
+        let parts = Vec::from_iter(self.0.shares.lock().iter().filter_map(Weak::upgrade));
+        // Each worker has a share, and an index's figure can be taken only once.
+        let mut figures = HashMap::default();
+        let part = |part: &Arc<Part>| {
+            let index = &part.0.0;
+            *figures.entry(Arc::as_ptr(index)).or_insert_with(|| figure(index))
+                / index.readers.load(Relaxed)
+        };
+        parts.iter().map(part).sum::<usize>() + figure(&self.0)
+    }
+
+    pub fn level(&self) -> usize {
+        self.with_shares(|levels| levels.now.load(Relaxed))
+    }
+
+    /// The highest level since the last call. An index's peak may have come at another moment than ours.
     pub fn take_peak(&self) -> usize {
-        self.0.peak.swap(self.0.now.load(Relaxed), Relaxed)
+        self.with_shares(|levels| levels.peak.swap(levels.now.load(Relaxed), Relaxed))
     }
 }
 
@@ -62,7 +126,7 @@ impl Charge {
     }
 
     pub fn resize(&mut self, bytes: usize) {
-        let Levels { now, peak, spill_config } = &*self.gauge.0;
+        let Levels { now, peak, spill_config, .. } = &*self.gauge.0;
         let memory = spill_config
             .iter()
             .filter(|_| self.is_on_heap)

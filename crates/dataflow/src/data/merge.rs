@@ -22,17 +22,32 @@ struct Input {
     /// How much of the first chunk has been read.
     row: usize,
     remaining: usize,
+    is_subtracted: bool,
+}
+
+struct Slice {
+    chunk: Arc<Chunk>,
+    rows: Range<usize>,
+    is_subtracted: bool,
 }
 
 impl Merge {
     pub fn new(runs: Vec<Run>) -> Self {
-        let bytes = runs.iter().map(Run::bytes).sum();
-        let rows = runs.iter().map(Run::len).sum();
+        Self::difference(runs, Vec::new())
+    }
+
+    pub fn difference(added: Vec<Run>, subtracted: Vec<Run>) -> Self {
+        let runs =
+            || added.iter().map(|it| (it, false)).chain(subtracted.iter().map(|it| (it, true)));
+        let bytes = runs().map(|(run, _)| run.bytes()).sum();
+        let rows = runs().map(|(run, _)| run.len()).sum();
         let step_size = batch_size(bytes, rows);
         let narrows = is_worth_narrowing(rows);
-        let input =
-            |run: Run| Input { row: 0, remaining: run.len(), pages: run.pages().to_vec().into() };
-        let inputs = runs.into_iter().filter(|run| !run.is_empty()).map(input).collect();
+        let input = |(run, is_subtracted): (&Run, bool)| {
+            let pages = run.pages().to_vec().into();
+            Input { row: 0, remaining: run.len(), pages, is_subtracted }
+        };
+        let inputs = runs().filter(|(run, _)| !run.is_empty()).map(input).collect();
         Self { inputs, output: Vec::new(), spill: Spill::for_run(), step_size, narrows }
     }
 
@@ -51,15 +66,20 @@ impl Merge {
         while rows < self.step_size && !self.is_done() {
             rows += self.read(layout, &mut slices);
         }
-        let parts: Vec<_> =
-            slices.iter().map(|(chunk, rows)| (&chunk.rows, rows.clone())).collect();
+        let negated =
+            slices.iter().map(|it| it.is_subtracted.then(|| it.chunk.rows.negated()).transpose());
+        let negated = negated.collect::<Result<Vec<_>>>()?;
+        let parts = slices.iter().zip(&negated);
+        let parts = parts
+            .map(|(it, negated)| (negated.as_ref().unwrap_or(&it.chunk.rows), it.rows.clone()));
+        let parts = Vec::from_iter(parts);
         let chunks = consolidate(&parts, layout, gauge, self.narrows)?;
         self.output.extend(self.spill.admit(chunks, gauge)?);
         Ok(rows)
     }
 
     /// Reads every input up to one shared bound, so that equal rows are always read together.
-    fn read(&mut self, layout: &Layout, slices: &mut Vec<(Arc<Chunk>, Range<usize>)>) -> usize {
+    fn read(&mut self, layout: &Layout, slices: &mut Vec<Slice>) -> usize {
         let remaining = self.remaining();
         let furthest = self.inputs.iter().map(|input| {
             let chunk = input.pages[0].chunk();
@@ -75,7 +95,12 @@ impl Merge {
             let is_within = |row| RowRef { chunk, row }.compare(bound, layout, usize::MAX).is_le();
             let end = partition_point(input.row, chunk.len(), is_within);
             if end > input.row {
-                slices.push((Arc::clone(chunk), input.row..end));
+                let is_subtracted = input.is_subtracted;
+                slices.push(Slice {
+                    chunk: Arc::clone(chunk),
+                    rows: input.row..end,
+                    is_subtracted,
+                });
             }
             input.remaining -= end - input.row;
             input.row = end;

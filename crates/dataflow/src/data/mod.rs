@@ -34,7 +34,7 @@ pub use consolidate::sort;
 pub use cursor::{Bookmark, Cursor, Entry, RowRef, Update};
 pub use diff::{DiffColumn, overflow};
 pub use encoding::{decode, encode};
-pub use gauge::{Charge, Gauge};
+pub use gauge::{Charge, Gauge, IndexGauges, Share};
 pub use group::Group;
 pub use layout::{Layout, Placement, digests};
 pub use merge::Merge;

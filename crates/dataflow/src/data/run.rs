@@ -14,6 +14,8 @@ use super::{Chunk, Gauge, Hit, Layout, Page, RowRef};
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(from = "Vec<Arc<Chunk>>", into = "Vec<Arc<Chunk>>")]
 pub struct Run {
+    /// Random. A checkpoint keeps it, so runs with one id have the same rows.
+    id: u64,
     pages: Arc<[Page]>,
     /// Each chunk's last key hash, side by side for quick searching.
     last_keys: Arc<[u64]>,
@@ -60,6 +62,7 @@ impl Run {
         let starts = starts.collect();
         let summaries = Arc::default();
         Self {
+            id: rand::random(),
             pages: pages.into(),
             last_keys: last_keys.into(),
             starts,
@@ -68,6 +71,14 @@ impl Run {
             bytes,
             may_retract,
         }
+    }
+
+    pub fn id(&self) -> u64 {
+        self.id
+    }
+
+    pub fn with_id(self, id: u64) -> Self {
+        Self { id, ..self }
     }
 
     /// A run with the first `rows`, and few of the others.

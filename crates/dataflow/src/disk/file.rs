@@ -28,23 +28,27 @@ pub struct ChunkFile {
     /// Random, so that a name never comes back with other contents.
     pub name: u64,
     path: PathBuf,
-    /// Whether the checkpoint on disk names it.
-    is_kept: AtomicBool,
+    /// How many checkpoints on disk name it.
+    keepers: AtomicUsize,
     mapping: OnceLock<MmapRaw>,
 }
 
 impl ChunkFile {
     pub fn new(directory: &Path, name: u64) -> Arc<Self> {
         let path = directory.join(format!("{name:016x}.chunks"));
-        Arc::new(Self { name, path, is_kept: false.into(), mapping: OnceLock::new() })
+        Arc::new(Self { name, path, keepers: 0.into(), mapping: OnceLock::new() })
     }
 
     pub fn name_of(path: &Path) -> Option<u64> {
         u64::from_str_radix(path.file_name()?.to_str()?.strip_suffix(".chunks")?, 16).ok()
     }
 
-    pub fn set_kept(&self, is_kept: bool) {
-        self.is_kept.store(is_kept, SeqCst);
+    pub fn keep(&self) {
+        self.keepers.fetch_add(1, SeqCst);
+    }
+
+    pub fn release(&self) {
+        self.keepers.fetch_sub(1, SeqCst);
     }
 }
 
@@ -53,7 +57,7 @@ impl Drop for ChunkFile {
         if self.mapping.take().is_some() {
             MAPPINGS.fetch_sub(1, SeqCst);
         }
-        if !*self.is_kept.get_mut() {
+        if *self.keepers.get_mut() == 0 {
             drop(fs::remove_file(&self.path));
         }
     }

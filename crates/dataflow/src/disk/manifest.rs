@@ -8,12 +8,13 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::errors::Errors;
+use crate::plan::IndexKey;
 
 const FILE: &str = "manifest";
 const DRAFT: &str = "manifest.new";
 
 /// Raise it with any change to how chunks are encoded, hashed or ordered.
-const FORMAT: u32 = 2;
+const FORMAT: u32 = 3;
 
 #[derive(Serialize, Deserialize)]
 pub struct Manifest {
@@ -23,12 +24,19 @@ pub struct Manifest {
     pub errors: Errors,
     /// What the dataflow's owner says of the state.
     pub metadata: String,
-    /// For each worker, the runs of each arrangement.
-    pub workers: Vec<Vec<Vec<ListedRun>>>,
+    /// For each worker.
+    pub workers: Vec<Vec<ListedArrangement>>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct ListedArrangement {
+    pub index: Option<IndexKey>,
+    pub runs: Vec<ListedRun>,
 }
 
 #[derive(Serialize, Deserialize)]
 pub struct ListedRun {
+    pub id: u64,
     pub bytes: usize,
     pub may_retract: bool,
     pub chunks: Vec<ListedChunk>,
@@ -70,14 +78,12 @@ impl Manifest {
         fs::rename(directory.join(DRAFT), directory.join(FILE))
     }
 
-    /// One that stays does no harm: its files will be missing.
+    /// One that stays does no harm: its files will be missing. An older release kept its chunks here too.
     pub fn remove(directory: &Path) {
-        for name in [FILE, DRAFT] {
-            drop(fs::remove_file(directory.join(name)));
-        }
+        drop(fs::remove_dir_all(directory));
     }
 
     pub fn chunks(&self) -> impl Iterator<Item = &ListedChunk> {
-        self.workers.iter().flatten().flatten().flat_map(|run| &run.chunks)
+        self.workers.iter().flatten().flat_map(|it| &it.runs).flat_map(|run| &run.chunks)
     }
 }

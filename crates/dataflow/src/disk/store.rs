@@ -6,16 +6,18 @@ use parking_lot::Mutex;
 use snowmelt_types::Result;
 
 use super::file::{Appender, ChunkFile, Extent, failed};
-use super::manifest::{ListedChunk, ListedRun, Manifest};
-use crate::data::{Chunk, Gauge, Page, Run, encode};
+use super::manifest::{ListedArrangement, ListedChunk, ListedRun, Manifest};
+use crate::data::{Chunk, Gauge, IndexGauges, Page, Run, encode};
+use crate::render::SavedArrangement;
 use crate::sizes;
 use crate::{Memory, SavedState};
 
-type Files = HashMap<u64, Arc<ChunkFile>>;
+pub(super) type Files = HashMap<u64, Arc<ChunkFile>>;
 
 /// The directory of one dataflow and its successors, with at most one checkpoint. There must be only
 /// one `CheckpointStore` for a directory. All its methods block.
 pub struct CheckpointStore {
+    directory: PathBuf,
     spill_config: SpillConfig,
     checkpoint: Mutex<Option<Checkpoint>>,
 }
@@ -25,6 +27,7 @@ pub struct CheckpointStore {
 pub struct SpillConfig {
     pub memory: Arc<Memory>,
     pub directory: PathBuf,
+    pub indexes: Arc<IndexGauges>,
 }
 
 struct Checkpoint {
@@ -33,24 +36,23 @@ struct Checkpoint {
 }
 
 impl CheckpointStore {
-    /// Deletes the files that no checkpoint names. The directory need not exist.
-    pub fn open(directory: PathBuf, memory: Arc<Memory>) -> Self {
+    /// `known` has the files that other checkpoints name, and gets ours. The directory need not exist.
+    pub(super) fn open(directory: PathBuf, spill_config: SpillConfig, known: &mut Files) -> Self {
         let manifest = Manifest::read(&directory).unwrap_or_else(|error| {
             tracing::info!(directory = %directory.display(), %error, "dropped a checkpoint");
-            Manifest::remove(&directory);
             None
         });
+        if manifest.is_none() {
+            Manifest::remove(&directory);
+        }
         let mut files = Files::default();
         for name in manifest.iter().flat_map(Manifest::chunks).map(|chunk| chunk.file) {
-            files.entry(name).or_insert_with(|| ChunkFile::new(&directory, name)).set_kept(true);
+            let new = || ChunkFile::new(&spill_config.directory, name);
+            files.insert(name, Arc::clone(known.entry(name).or_insert_with(new)));
         }
-        for path in directory.read_dir().into_iter().flatten().flatten().map(|it| it.path()) {
-            if ChunkFile::name_of(&path).is_some_and(|name| !files.contains_key(&name)) {
-                drop(std::fs::remove_file(path));
-            }
-        }
+        files.values().for_each(|file| file.keep());
         let checkpoint = manifest.map(|manifest| Checkpoint { manifest, files }).into();
-        Self { spill_config: SpillConfig { memory, directory }, checkpoint }
+        Self { directory, spill_config, checkpoint }
     }
 
     /// For a dataflow that spills here.
@@ -63,16 +65,19 @@ impl CheckpointStore {
         let checkpoint = self.checkpoint.lock();
         let gauge = self.gauge();
         let Checkpoint { manifest, files } = checkpoint.as_ref()?;
-        let page = |&ListedChunk { file, start, length, checksum, rows, last_key }: &_| {
-            let file = Arc::clone(&files[&file]);
-            let extent = Extent { file, start, length, checksum, is_sound: false.into() };
-            (Page::saved(Arc::new(extent), rows, gauge.charge_file(length)), last_key)
+        let arrangement = |&ListedArrangement { index, ref runs }: &_| {
+            let gauge = index.map_or(gauge.clone(), |key| gauge.of_index(key));
+            let page = |&ListedChunk { file, start, length, checksum, rows, last_key }: &_| {
+                let file = Arc::clone(&files[&file]);
+                let extent = Extent { file, start, length, checksum, is_sound: false.into() };
+                (Page::saved(Arc::new(extent), rows, gauge.charge_file(length)), last_key)
+            };
+            let run = |run: &ListedRun| {
+                let (pages, last_keys) = run.chunks.iter().map(page).unzip();
+                Run::of_pages(pages, last_keys, run.bytes, run.may_retract).with_id(run.id)
+            };
+            SavedArrangement { index, runs: runs.iter().map(run).collect() }
         };
-        let run = |run: &ListedRun| {
-            let (pages, last_keys) = run.chunks.iter().map(page).unzip();
-            Run::of_pages(pages, last_keys, run.bytes, run.may_retract)
-        };
-        let arrangement = |runs: &Vec<_>| runs.iter().map(run).collect();
         let workers = manifest.workers.iter().map(|share| share.iter().map(arrangement).collect());
         let plan = manifest.plan;
         let clock = manifest.clock;
@@ -84,7 +89,7 @@ impl CheckpointStore {
     }
 
     /// Replaces the checkpoint, and writes only the chunks that are in no file yet. A failure leaves
-    /// the old one, and nothing of the new. The state must come from this store or from none.
+    /// the old one, and nothing of the new. The state must come from this database or from none.
     pub fn write(&self, state: &SavedState, metadata: String) -> Result<()> {
         let mut draft = Draft {
             store: self,
@@ -94,22 +99,22 @@ impl CheckpointStore {
         };
         let mut workers = Vec::new();
         for share in &state.workers {
-            let arrangement = |runs: &Vec<_>| runs.iter().map(|run| draft.list(run)).collect();
+            let arrangement = |SavedArrangement { index, runs }: &_| {
+                let runs = runs.iter().map(|run| draft.list(run)).collect::<Result<_>>()?;
+                Ok(ListedArrangement { index: *index, runs })
+            };
             workers.push(share.iter().map(arrangement).collect::<Result<_>>()?);
         }
         let SavedState { plan, clock, in_cluster, .. } = *state;
         let errors = state.errors.clone();
         let manifest = Manifest { plan, clock, in_cluster, errors, metadata, workers };
         let mut checkpoint = self.checkpoint.lock();
-        manifest
-            .write(&self.spill_config.directory)
-            .map_err(|cause| failed("write", &self.spill_config.directory, cause))?;
+        manifest.write(&self.directory).map_err(|cause| failed("write", &self.directory, cause))?;
         for (chunk, extent) in draft.written {
             chunk.stored.get_or_init(|| extent);
         }
-        let old = checkpoint.take();
-        old.iter().flat_map(|old| old.files.values()).for_each(|file| file.set_kept(false));
-        draft.files.values().for_each(|file| file.set_kept(true));
+        draft.files.values().for_each(|file| file.keep());
+        checkpoint.iter().flat_map(|old| old.files.values()).for_each(|file| file.release());
         *checkpoint = Some(Checkpoint { manifest, files: draft.files });
         Ok(())
     }
@@ -117,10 +122,8 @@ impl CheckpointStore {
     /// Removes the checkpoint.
     pub fn discard(&self) {
         let mut checkpoint = self.checkpoint.lock();
-        if let Some(old) = checkpoint.take() {
-            Manifest::remove(&self.spill_config.directory);
-            old.files.values().for_each(|file| file.set_kept(false));
-        }
+        Manifest::remove(&self.directory);
+        checkpoint.take().iter().flat_map(|old| old.files.values()).for_each(|file| file.release());
     }
 }
 
@@ -154,6 +157,6 @@ impl Draft<'_> {
             let rows = page.len();
             chunks.push(ListedChunk { file, start, length, checksum, rows, last_key });
         }
-        Ok(ListedRun { bytes: run.bytes(), may_retract: run.may_retract(), chunks })
+        Ok(ListedRun { id: run.id(), bytes: run.bytes(), may_retract: run.may_retract(), chunks })
     }
 }

@@ -100,7 +100,7 @@ fn hash_operator(operator: &Operator, hasher: &mut Xxh3) -> Result<()> {
 }
 
 /// Each part before its operands, with all that says how many of those follow.
-fn hash_expression(expression: &Expr, hasher: &mut Xxh3) -> Result<()> {
+pub(super) fn hash_expression(expression: &Expr, hasher: &mut Xxh3) -> Result<()> {
     let visit = expression.apply(|part| {
         part.variant_name().hash(hasher);
         match part {

@@ -11,6 +11,7 @@ mod estimate;
 mod explain;
 mod fingerprint;
 mod grouping;
+mod indexes;
 mod join_order;
 mod joins;
 mod late_text;
@@ -39,8 +40,10 @@ mod wording;
 use arrow::array::RecordBatch;
 use arrow::datatypes::DataType;
 use datafusion::logical_expr::{LogicalPlan, TableScan};
+use snowmelt_functions::may_fail;
 use snowmelt_types::{Result, with_deep_stack};
 
+pub use self::indexes::{IndexKey, SourceIndex};
 pub use self::operator::*;
 pub use self::prepare::{not_maintained, refuse};
 use crate::data::Placement;
@@ -131,6 +134,16 @@ impl Plan {
     /// None if the plan has no use for that input.
     pub(crate) fn node_of_input(&self, input: usize) -> Option<NodeId> {
         self.nodes.iter().position(|node| node.operator == Operator::Input(input))
+    }
+
+    /// The filter that is the only reader of a source, and cannot fail. So it can be done before rows travel.
+    pub(crate) fn first_filter(&self, input: usize) -> Option<NodeId> {
+        let source = self.node_of_input(input)?;
+        let mut readers =
+            (0..self.nodes.len()).filter(|at| self.nodes[*at].inputs.contains(&source));
+        let only = readers.next().filter(|_| readers.next().is_none())?;
+        let is_safe = matches!(&self.nodes[only].operator, Operator::Filter { predicate, .. } if !may_fail(predicate));
+        (is_safe && matches!(self.inputs[input], Input::Source(_))).then_some(only)
     }
 
     pub(crate) fn input_types(&self, input: usize) -> Option<&[DataType]> {

@@ -23,7 +23,7 @@ pub fn net<'scope>(
     let scope = rows.scope();
     let health = context.health.clone();
     let types = Rc::<[_]>::from(types);
-    let runs = sort::render(rows, &Rc::new(Layout::hashed(types.len())), None, context);
+    let runs = sort::render(rows, &Rc::new(Layout::hashed(types.len())), false, context);
     runs.unary(Pipeline, "Net", move |_, info| {
         let activator = scope.activator_for(info.address);
         let mut queue = Queue::new();

@@ -2,7 +2,12 @@
 //!
 //! Those traits are experimental, so no other module names them. A refresh is one time, and only
 //! one is in flight, so a batch needs no time per row.
+//!
+//! A trace belongs to one dataflow, whose times are its own refreshes, so another could not import it. Its
+//! first batch therefore stands for all that an [`index`](super::index) holds, and each later one has a
+//! refresh's change only until that is settled.
 
+use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::rc::Rc;
 
@@ -12,16 +17,15 @@ use differential_dataflow::operators::arrange::{Arranged, TraceAgent};
 use differential_dataflow::operators::join::{Fresh, JoinTactic, join_with_tactic};
 use differential_dataflow::trace::TraceReader;
 use differential_dataflow::trace::implementations::spine_fueled::{Merger, Spine, SpineBatch};
-use snowmelt_types::Result;
 use timely::container::Accountable;
 use timely::dataflow::channels::pact::Pipeline;
 use timely::dataflow::operators::vec::Map;
 use timely::dataflow::operators::{Capability, Concatenate, Operator};
 use timely::progress::frontier::AntichainRef;
 
-use super::compaction::{Compactor, Slot};
+use super::index::Reader;
 use super::work::Work;
-use super::{Context, RESTORE_TIME, RowStream, RunStream, Time};
+use super::{RESTORE_TIME, RowStream, RunStream, Time};
 use crate::data::{Layout, Rows, Run, Update};
 use crate::health::Health;
 use crate::sizes;
@@ -46,57 +50,54 @@ fn cost(rows: &Rows) -> usize {
     rows.len.max(sizes().step_rows.div_ceil(16))
 }
 
-/// The runs of some times, which only the [`Compactor`] merges.
+/// The runs of some times.
 pub struct Batch {
-    slots: Vec<Rc<Slot>>,
-    len: usize,
-    compactor: Rc<Compactor>,
+    settled: Option<Rc<Reader>>,
+    change: Option<Rc<RefCell<Run>>>,
 }
 
 impl Batch {
-    fn new(slots: Vec<Rc<Slot>>, compactor: &Rc<Compactor>) -> Self {
-        Self {
-            len: slots.iter().map(|slot| slot.len()).sum(),
-            slots,
-            compactor: Rc::clone(compactor),
-        }
+    fn change(&self) -> Option<Run> {
+        self.change.as_ref().map(|run| run.borrow().clone()).filter(|run| !run.is_empty())
     }
 
-    fn runs(&self) -> impl Iterator<Item = Run> {
-        self.slots.iter().map(|slot| slot.run()).filter(|run| !run.is_empty())
+    fn runs(&self) -> Vec<Run> {
+        let mut runs = self.settled.as_ref().map_or(Vec::new(), |reader| reader.runs());
+        runs.extend(self.change());
+        runs
     }
 }
 
 impl SpineBatch for Batch {
     type Time = Time;
-    type Merger = DeferredMerge;
+    type Merger = Union;
 
     fn len(&self) -> usize {
-        self.len
+        1
     }
 }
 
 /// Two batches as one. It needs no fuel.
-pub struct DeferredMerge(Batch);
+pub struct Union(Batch);
 
-impl Merger<Batch> for DeferredMerge {
+impl Merger<Batch> for Union {
     fn new(older: &Batch, newer: &Batch, _: AntichainRef<Time>) -> Self {
-        let slots = older.slots.iter().chain(&newer.slots).filter(|slot| slot.len() > 0);
-        slots.clone().for_each(|slot| older.compactor.settle(slot));
-        Self(Batch::new(slots.cloned().collect(), &older.compactor))
+        let settled = older.settled.clone().or(newer.settled.clone());
+        let unsettled = [newer, older].into_iter().find(|batch| batch.change().is_some());
+        Self(Batch { settled, change: unsettled.and_then(|batch| batch.change.clone()) })
     }
 
     fn work(&mut self, _: &Batch, _: &Batch, _: &mut isize) {}
 
     fn done(self) -> Option<Batch> {
-        Some(self.0).filter(|batch| !batch.slots.is_empty())
+        Some(self.0).filter(|batch| batch.settled.is_some() || batch.change.is_some())
     }
 }
 
-/// Receives the saved runs, and then each time's one run, already sorted.
+/// Receives each time's one run, already sorted.
 struct Handover {
     runs: Vec<Run>,
-    compactor: Rc<Compactor>,
+    reader: Rc<Reader>,
 }
 
 impl Batcher<Vec<Run>> for Handover {
@@ -113,22 +114,19 @@ impl Extract for Handover {
         &'a mut self,
         upper: AntichainRef<'_, Time>,
     ) -> (Option<Batch>, AntichainRef<'a, Time>) {
-        let slots = Vec::from_iter(self.runs.drain(..).map(Slot::new));
-        if upper.less_equal(&(RESTORE_TIME + 1)) {
-            // The spine would leave so large a batch alone, and its small runs would pile up.
-            slots.iter().for_each(|slot| self.compactor.settle(slot));
-        } else {
-            assert!(slots.len() <= 1, "only one time is in flight");
-            slots.iter().for_each(|slot| self.compactor.make_room(slot.len()));
-        }
-        ((!slots.is_empty()).then(|| Batch::new(slots, &self.compactor)), AntichainRef::new(&[]))
+        assert!(self.runs.len() <= 1, "only one time is in flight");
+        let batch = self.runs.pop().map(|run| match upper.less_equal(&(RESTORE_TIME + 1)) {
+            true => Batch { settled: Some(Rc::clone(&self.reader)), change: None },
+            false => Batch { settled: None, change: Some(self.reader.stage(run)) },
+        });
+        (batch, AntichainRef::new(&[]))
     }
 }
 
 type Trace = TraceAgent<Spine<Rc<Batch>>>;
 
 fn runs(batches: impl IntoIterator<Item = Rc<Batch>>) -> Vec<Run> {
-    batches.into_iter().flat_map(|batch| Vec::from_iter(batch.runs())).collect()
+    batches.into_iter().flat_map(|batch| batch.runs()).collect()
 }
 
 /// Rows indexed by key, with one writer and any number of readers.
@@ -136,54 +134,15 @@ fn runs(batches: impl IntoIterator<Item = Rc<Batch>>) -> Vec<Run> {
 pub struct Arrangement<'scope> {
     arranged: Arranged<'scope, Trace>,
     pub layout: Rc<Layout>,
-    pub compactor: Rc<Compactor>,
-}
-
-/// Reads an arrangement's contents from outside the dataflow, and holds back no merge.
-pub struct Contents(Trace);
-
-impl Contents {
-    pub fn runs(&self) -> Vec<Run> {
-        let mut batches = Vec::new();
-        self.0.map_spans(|span| batches.extend(span.inner.clone()));
-        runs(batches)
-    }
-
-    pub fn bytes(&self) -> usize {
-        let mut bytes = 0;
-        self.for_each_slot(|slot| bytes += slot.run().held_bytes());
-        bytes
-    }
-
-    /// Puts another run in the place of each. A merge that is under way may bring the old rows back.
-    pub fn replace(&self, new: impl Fn(&Run) -> Result<Run>) -> Result<()> {
-        let mut result = Ok(());
-        self.for_each_slot(|slot| match new(&slot.run()) {
-            Ok(run) => slot.replace(run),
-            Err(error) => result = Err(error),
-        });
-        result
-    }
-
-    fn for_each_slot(&self, mut visit: impl FnMut(&Slot)) {
-        self.0
-            .map_spans(|span| span.inner.iter().flat_map(|it| &it.slots).for_each(|it| visit(it)));
-    }
+    pub reader: Rc<Reader>,
 }
 
 impl<'scope> Arrangement<'scope> {
-    pub fn new(runs: RunStream<'scope>, layout: Rc<Layout>, context: &Context) -> Self {
-        let compactor = Compactor::new(Rc::clone(&layout), context.clone());
-        let handover = Handover { runs: Vec::new(), compactor: Rc::clone(&compactor) };
+    /// `runs` must have one at the time of restoring, which is not read.
+    pub fn new(runs: RunStream<'scope>, reader: Rc<Reader>) -> Self {
+        let handover = Handover { runs: Vec::new(), reader: Rc::clone(&reader) };
         let arranged = arrange_core(runs, Pipeline, "Arrange", |_, _| handover);
-        Self { arranged, layout, compactor }
-    }
-
-    pub fn contents(&self) -> Contents {
-        let mut trace = self.arranged.trace.clone();
-        trace.set_logical_compaction(AntichainRef::new(&[]));
-        trace.set_physical_compaction(AntichainRef::new(&[]));
-        Contents(trace)
+        Self { arranged, layout: Rc::clone(&reader.layout), reader }
     }
 
     /// Calls `join` on pairs of left and right runs such that each pair of rows meets once.
@@ -288,7 +247,7 @@ fn update_at(trace: &Trace, time: Time) -> Update {
     let mut update = Update { earlier: Vec::new(), change: Run::default() };
     trace.map_spans(|span| match &span.inner {
         Some(batch) if span.upper().less_equal(&time) => update.earlier.extend(batch.runs()),
-        Some(batch) => update.change = batch.slots[0].run(),
+        Some(batch) => update.change = batch.change().unwrap_or_default(),
         None => {}
     });
     update
@@ -322,6 +281,10 @@ impl<F: Fn(Vec<Run>, Vec<Run>) -> Work> JoinTactic<Time, Rc<Batch>, Rc<Batch>, R
         if time == RESTORE_TIME {
             return Box::new(std::iter::empty());
         }
-        guarded(&self.health, || (self.join)(runs(left), runs(right)))
+        let (left, right) = (runs(left), runs(right));
+        if left.is_empty() || right.is_empty() {
+            return Box::new(std::iter::empty());
+        }
+        guarded(&self.health, || (self.join)(left, right))
     }
 }

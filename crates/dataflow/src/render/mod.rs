@@ -9,6 +9,7 @@ mod compaction;
 mod consolidate;
 mod copies;
 mod differential;
+mod index;
 mod join;
 mod map;
 mod matching;
@@ -36,11 +37,13 @@ use timely::container::CapacityContainerBuilder;
 use timely::dataflow::operators::{Concat, Concatenate, Inspect, Probe};
 use timely::dataflow::{InputHandle, ProbeHandle, Scope, Stream};
 
-use self::compaction::Compactor;
-use self::differential::{Arrangement, Contents};
+use self::differential::Arrangement;
+use self::index::Reader;
+pub use self::index::{Indexes, Version};
+pub use self::map::filter;
 use crate::data::{Gauge, Layout, Rows, Run, digests};
 use crate::health::{Health, Tally};
-use crate::plan::{Node, NodeId, Operator, Plan};
+use crate::plan::{IndexKey, Node, NodeId, Operator, Plan, SourceIndex};
 
 /// Counts a dataflow's refreshes.
 type Time = u64;
@@ -73,10 +76,18 @@ pub struct Blueprint {
     pub plan: Arc<Plan>,
     pub gauge: Gauge,
     pub interrupt: Interrupt,
+    /// Whether the rows that are fed have passed each source's [`Plan::first_filter`].
+    pub is_prefiltered: bool,
 }
 
-/// One worker's runs, for each arrangement in the plan's order.
-pub type SavedArrangements = Vec<Vec<Run>>;
+/// One worker's, in the plan's order.
+pub type SavedArrangements = Vec<SavedArrangement>;
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct SavedArrangement {
+    pub index: Option<IndexKey>,
+    pub runs: Vec<Run>,
+}
 
 /// One worker's share of a dataflow, seen from outside.
 pub struct WorkerDataflow {
@@ -85,14 +96,20 @@ pub struct WorkerDataflow {
     time: Time,
     probe: ProbeHandle<Time>,
     output: Rc<Cell<Run>>,
-    arrangements: Vec<(NodeId, Contents, Rc<Compactor>)>,
+    arrangements: Vec<(NodeId, Option<SourceIndex>, Rc<Reader>)>,
     plan: Arc<Plan>,
     health: Health,
 }
 
 impl WorkerDataflow {
-    pub fn render(scope: Scope<'_, Time>, blueprint: &Blueprint, saved: SavedArrangements) -> Self {
-        let Blueprint { plan, gauge, interrupt } = blueprint;
+    pub fn render(
+        scope: Scope<'_, Time>,
+        blueprint: &Blueprint,
+        saved: SavedArrangements,
+        indexes: &Indexes,
+    ) -> Self {
+        let Blueprint { plan, gauge, interrupt, is_prefiltered } = blueprint;
+        let prefiltered = plan.sources().filter(|_| *is_prefiltered);
         let mut inputs: Vec<_> =
             (0..=plan.input_count()).map(|_| Input::new_with_builder()).collect();
         let mut streams: Vec<_> = inputs.iter_mut().map(|input| input.to_stream(scope)).collect();
@@ -106,6 +123,9 @@ impl WorkerDataflow {
             rendered: Vec::new(),
             saved: saved.into_iter(),
             context: context.clone(),
+            indexes,
+            arrangements: Vec::new(),
+            prefiltered: prefiltered.filter_map(|(input, _)| plan.first_filter(input)).collect(),
         };
         // A plan that fails to render does so on every worker alike, and reports it as a fault.
         let computed = context.health.guard(|| renderer.render_all());
@@ -118,18 +138,11 @@ impl WorkerDataflow {
         let sink = Rc::clone(&output);
         let after_plan =
             Context { health: context.health.of_node(plan.nodes.len()), ..context.clone() };
-        sort::render(changes, &by_row_id, None, &after_plan)
+        sort::render(changes, &by_row_id, false, &after_plan)
             .inspect(move |run: &Run| sink.set(run.clone()))
             .probe_with(&probe);
 
-        let arrangements =
-            renderer.rendered.iter().enumerate().filter_map(|(id, rendered)| match rendered {
-                Rendered::Arranged(arrangement) => {
-                    Some((id, arrangement.contents(), Rc::clone(&arrangement.compactor)))
-                }
-                Rendered::Rows(_) => None,
-            });
-        let arrangements = arrangements.collect();
+        let arrangements = renderer.arrangements;
         let plan = Arc::clone(plan);
         Self {
             inputs,
@@ -166,25 +179,42 @@ impl WorkerDataflow {
     }
 
     pub fn take_output(&self) -> Result<(Run, Tally)> {
-        for (node, contents, _) in &self.arrangements {
-            self.health.of_node(*node).note_state(contents.bytes());
+        for (node, _, reader) in &self.arrangements {
+            self.health.of_node(*node).note_state(reader.bytes());
         }
         Ok((self.output.take(), self.health.take_tally()?))
     }
 
+    /// Ends a time that has succeeded on every worker. `versions` has what is known of each input.
+    pub fn settle(&self, versions: &[Option<Version>]) {
+        for (_, index, reader) in &self.arrangements {
+            reader.settle(index.and_then(|index| *versions.get(index.input)?));
+        }
+    }
+
     /// Does a step of merging, if there is any to do.
     pub fn compact(&self) -> bool {
-        self.arrangements.iter().any(|(.., compactor)| compactor.step().is_some())
+        self.arrangements.iter().any(|(.., reader)| reader.step().is_some())
     }
 
     pub fn shorten(&self) {
-        self.arrangements.iter().for_each(|(.., compactor)| compactor.shorten());
+        self.arrangements.iter().for_each(|(.., reader)| reader.shorten());
     }
 
-    /// A merge may have failed since the last reply, and lost rows.
+    /// A merge may have found a file damaged since the last reply.
     pub fn save(&self) -> Result<SavedArrangements> {
         self.health.check()?;
-        Ok(self.arrangements.iter().map(|(_, contents, _)| contents.runs()).collect())
+        let saved = self.arrangements.iter().map(|(_, index, reader)| SavedArrangement {
+            index: index.map(|index| index.key),
+            runs: reader.runs(),
+        });
+        Ok(saved.collect())
+    }
+}
+
+impl Drop for WorkerDataflow {
+    fn drop(&mut self) {
+        self.arrangements.iter().for_each(|(.., reader)| reader.retire_if_damaged());
     }
 }
 
@@ -198,15 +228,31 @@ struct Renderer<'scope, 'a> {
     plan: &'a Plan,
     inputs: Vec<RowStream<'scope>>,
     rendered: Vec<Rendered<'scope>>,
-    saved: std::vec::IntoIter<Vec<Run>>,
+    saved: std::vec::IntoIter<SavedArrangement>,
     context: Context,
+    indexes: &'a Indexes,
+    arrangements: Vec<(NodeId, Option<SourceIndex>, Rc<Reader>)>,
+    prefiltered: Vec<NodeId>,
 }
 
 impl<'scope> Renderer<'scope, '_> {
     fn render_all(&mut self) -> Result<RowStream<'scope>> {
+        let indexes = self.plan.source_indexes()?;
         for (id, node) in self.plan.nodes.iter().enumerate() {
             self.context.health = self.context.health.of_node(id);
-            let rendered = self.render(node)?;
+            let rendered = match &node.operator {
+                Operator::Arrange(layout) => {
+                    let index = indexes[id].filter(|_| crate::sizes().shares_indexes);
+                    Rendered::Arranged(self.arrange(id, layout, index))
+                }
+                _ if self.prefiltered.contains(&id) => {
+                    let rows = self.rows(node.inputs[0]);
+                    Rendered::Rows(map::render(rows, "Filter", &self.context.health, |it| {
+                        Ok(it.clone())
+                    }))
+                }
+                _ => Rendered::Rows(self.render(node)?),
+            };
             self.rendered.push(rendered);
         }
         Ok(self.rows(self.rendered.len() - 1))
@@ -224,13 +270,29 @@ impl<'scope> Renderer<'scope, '_> {
         arrangement.clone()
     }
 
-    fn render(&mut self, Node { operator, inputs, types }: &Node) -> Result<Rendered<'scope>> {
+    fn arrange(
+        &mut self,
+        id: NodeId,
+        layout: &Layout,
+        index: Option<SourceIndex>,
+    ) -> Arrangement<'scope> {
+        let saved = self.saved.next().unwrap_or_default().runs;
+        let key = index.map(|index| index.key);
+        let reader = Reader::new(self.indexes, key, saved, layout.clone(), &self.context);
+        let context = Context { gauge: reader.gauge.clone(), ..self.context.clone() };
+        let rows = self.rows(self.plan.nodes[id].inputs[0]);
+        let runs = sort::render(rows, &reader.layout, true, &context);
+        self.arrangements.push((id, index, Rc::clone(&reader)));
+        Arrangement::new(runs, reader)
+    }
+
+    fn render(&self, Node { operator, inputs, types }: &Node) -> Result<RowStream<'scope>> {
         let context = &self.context;
         let health = &context.health;
         let input_types = || &self.plan.nodes[inputs[0]].types;
         let both = || [self.arranged(inputs[0]), self.arranged(inputs[1])];
         let all = || Vec::from_iter(inputs.iter().map(|input| self.arranged(*input)));
-        Ok(Rendered::Rows(match operator {
+        Ok(match operator {
             Operator::Input(input) => self.inputs[*input].clone(),
             Operator::Map(expressions) => map::render(
                 self.rows(inputs[0]),
@@ -275,12 +337,6 @@ impl<'scope> Renderer<'scope, '_> {
             Operator::DropSums => {
                 map::render(self.rows(inputs[0]), "DropSums", health, accumulate::drop_sums)
             }
-            Operator::Arrange(layout) => {
-                let layout = Rc::new(layout.clone());
-                let saved = Some(self.saved.next().unwrap_or_default());
-                let runs = sort::render(self.rows(inputs[0]), &layout, saved, &self.context);
-                return Ok(Rendered::Arranged(Arrangement::new(runs, layout, &self.context)));
-            }
             Operator::Join(outputs) => join::render(
                 self.arranged(inputs[0]),
                 self.arranged(inputs[1]),
@@ -321,7 +377,8 @@ impl<'scope> Renderer<'scope, '_> {
                 recursion::render(inputs.iter().map(typed).collect(), steps, &self.context)?
             }
             Operator::Previous(_) => return Err(Error::internal("a recursion has no loop")),
-        }))
+            Operator::Arrange(_) => return Err(Error::internal("an arrangement gives no rows")),
+        })
     }
 }
 

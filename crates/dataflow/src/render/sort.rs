@@ -26,16 +26,15 @@ struct Piece {
     partition: PartitionedRows,
 }
 
-/// An arrangement has `saved` runs. They come out first and as they are, at the time that is reserved
-/// for restoring.
+/// If the runs are to be kept, an empty one comes first, at the time that is reserved for restoring.
 pub fn render<'scope>(
     rows: RowStream<'scope>,
     layout: &Rc<Layout>,
-    saved: Option<Vec<Run>>,
+    is_kept: bool,
     context: &Context,
 ) -> RunStream<'scope> {
     let pieces = split(rows, Rc::clone(layout), context.clone());
-    collect(pieces, Rc::clone(layout), saved, context.clone())
+    collect(pieces, Rc::clone(layout), is_kept, context.clone())
 }
 
 fn buckets_for(layout: &Layout, workers: usize) -> Buckets {
@@ -115,7 +114,7 @@ fn split(
 fn collect(
     pieces: Stream<'_, Time, Vec<Piece>>,
     layout: Rc<Layout>,
-    saved: Option<Vec<Run>>,
+    is_kept: bool,
     context: Context,
 ) -> RunStream<'_> {
     let scope = pieces.scope();
@@ -123,13 +122,12 @@ fn collect(
     let by_worker = Exchange::new(|piece: &Piece| piece.worker);
     pieces.unary_frontier(by_worker, "Collect", move |initial, info| {
         let activator = scope.activator_for(info.address);
-        let is_kept = saved.is_some();
-        let mut saved = Some((initial, saved.unwrap_or_default()));
+        let mut initial = is_kept.then_some(initial);
         let mut held = None;
         let mut stage = Stage::default();
         move |(input, frontier), output| {
-            if let Some((initial, runs)) = saved.take() {
-                output.session(&initial).give_iterator(runs.into_iter());
+            if let Some(initial) = initial.take() {
+                output.session(&initial).give(Run::default());
             }
             input.for_each(|capability, pieces| {
                 held = held.take().or_else(|| capability.retain_least(0));

@@ -15,7 +15,8 @@ use std::rc::Rc;
 use arrow::datatypes::DataType;
 use snowmelt_types::{Error, ErrorKind, Result};
 
-use super::differential::{Arrangement, Contents, on_change};
+use super::differential::{Arrangement, on_change};
+use super::index::Reader;
 use super::work::{Work, by_key, or_error};
 use super::{Context, RowStream};
 use crate::data::{
@@ -29,7 +30,7 @@ struct Shape {
     /// Of the rows, and of the bounds.
     layouts: [Rc<Layout>; 2],
     types: Vec<DataType>,
-    contents: Contents,
+    contents: Rc<Reader>,
     gauge: Gauge,
 }
 
@@ -51,7 +52,7 @@ pub fn render<'scope>(
         threshold: threshold.clone(),
         layouts: inputs.each_ref().map(|input| Rc::clone(&input.layout)),
         types: types.to_vec(),
-        contents: inputs[0].contents(),
+        contents: Rc::clone(&inputs[0].reader),
         gauge: context.gauge.clone(),
     });
     on_change(inputs, "Threshold", &context.health, move |[rows, bounds]| {

@@ -7,6 +7,7 @@ mod explain;
 mod operators;
 mod queries;
 mod restore;
+mod sharing;
 mod store;
 mod view;
 mod workers;

@@ -51,6 +51,7 @@ async fn a_restored_dataflow_computes_nothing_and_goes_on_alike() {
                 rows,
                 fed,
                 store: None,
+                names_versions: false,
                 memory_bytes: usize::MAX,
             };
             assert_eq!(view.refresh(&database).await.unwrap(), Difference::default(), "{sql}");

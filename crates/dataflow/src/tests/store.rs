@@ -12,14 +12,13 @@ use snowmelt_types::ErrorKind;
 use tempfile::TempDir;
 
 use super::database::{Database, T, U};
-use super::view::{View, expected, open_store};
-use crate::{CheckpointStore, Dataflow, Memory, Pool};
+use super::view::{TABLE, View, expected, open_store};
+use crate::{CheckpointStores, Dataflow, Memory, Pool};
 
 const JOIN: &str = "SELECT t.a, u.s FROM t JOIN u ON t.k = u.k AND t.s = u.s";
 
-fn chunk_files(directory: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
-    let paths = fs::read_dir(directory).unwrap().map(|entry| entry.unwrap().path());
-    let paths = paths.filter(|path| path.extension().is_some_and(|it| it == "chunks"));
+pub fn chunk_files(directory: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
+    let paths = fs::read_dir(directory.join("chunks")).unwrap().map(|entry| entry.unwrap().path());
     paths.map(|path| (path.clone(), fs::read(path).unwrap())).collect()
 }
 
@@ -46,7 +45,7 @@ async fn a_chunk_is_written_once_and_short_lives_leave_few_runs() {
         view.reopen(&pool, directory.path()).await;
     }
     let saved = view.dataflow.save().await.unwrap();
-    assert!(saved.workers[0].iter().all(|runs| (1..=6).contains(&runs.len())));
+    assert!(saved.workers[0].iter().all(|it| (1..=6).contains(&it.runs.len())));
     assert_eq!(view.lines(), expected(&database, JOIN).await);
 
     pool.stop();
@@ -81,10 +80,13 @@ async fn a_damaged_file_fails_the_refresh_that_reads_it() {
             let halved = Some(bytes[..bytes.len() / 2].to_vec());
             for damaged in [flipped(0), flipped(bytes.len() / 2), halved, None] {
                 let copy = TempDir::new().unwrap();
-                for entry in fs::read_dir(directory.path()).unwrap().map(Result::unwrap) {
-                    fs::copy(entry.path(), copy.path().join(entry.file_name())).unwrap();
+                let copied = |path: &Path| copy.path().join(path.strip_prefix(&directory).unwrap());
+                let manifest = directory.path().join(format!("{TABLE}/manifest"));
+                for file in chunk_files(directory.path()).into_keys().chain([manifest]) {
+                    fs::create_dir_all(copied(&file).parent().unwrap()).unwrap();
+                    fs::copy(&file, copied(&file)).unwrap();
                 }
-                let path = copy.path().join(path.file_name().unwrap());
+                let path = copied(&path);
                 damaged.map_or_else(|| fs::remove_file(&path), |it| fs::write(&path, it)).unwrap();
                 view.restore(&pool, copy.path()).await;
                 (view.rows, view.fed) = (rows.clone(), fed);
@@ -113,7 +115,7 @@ async fn a_failed_write_leaves_the_old_checkpoint_and_no_files() {
     database.change_randomly(&mut StdRng::seed_from_u64(6), 50, 0.5);
     view.refresh(&database).await.unwrap();
     let state = view.dataflow.save().await.unwrap();
-    let draft = directory.path().join("manifest.new");
+    let draft = directory.path().join(format!("{TABLE}/manifest.new"));
     fs::create_dir(&draft).unwrap();
     assert_eq!(store.write(&state, "new".into()).unwrap_err().kind(), ErrorKind::Storage);
     assert_eq!(chunk_files(directory.path()), before);
@@ -130,7 +132,8 @@ async fn a_load_spills_and_its_checkpoint_names_the_same_files() {
     let pool = Pool::new(2);
     let directory = TempDir::new().unwrap();
     let heap: Arc<dyn MemoryPool> = Arc::new(GreedyMemoryPool::new(POOL_BYTES));
-    let store = CheckpointStore::open(directory.path().into(), Arc::new(Memory::new(&heap)));
+    let store =
+        CheckpointStores::new(directory.path().into(), Arc::new(Memory::new(&heap))).of(TABLE);
     let mut database = Database::default();
     database.change_randomly(&mut StdRng::seed_from_u64(5), 2000, 1.0);
     let mut view = View::start(&pool, database.plan(JOIN)).await;
@@ -143,7 +146,8 @@ async fn a_load_spills_and_its_checkpoint_names_the_same_files() {
 
     let saved = view.dataflow.save().await.unwrap();
     let spilled = chunk_files(directory.path());
-    let state: usize = saved.workers.iter().flatten().flatten().map(|run| run.bytes()).sum();
+    let state: usize =
+        saved.workers.iter().flatten().flat_map(|it| &it.runs).map(|run| run.bytes()).sum();
     assert!(state > 4 * POOL_BYTES);
     store.write(&saved, String::new()).unwrap();
     let mut added = chunk_files(directory.path());
@@ -153,5 +157,5 @@ async fn a_load_spills_and_its_checkpoint_names_the_same_files() {
     store.discard();
     drop((saved, view));
     pool.stop();
-    assert_eq!((heap.reserved(), directory.path().read_dir().unwrap().count()), (0, 0));
+    assert_eq!((heap.reserved(), chunk_files(directory.path()).len()), (0, 0));
 }

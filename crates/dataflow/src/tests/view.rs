@@ -8,7 +8,13 @@ use datafusion::execution::memory_pool::{GreedyMemoryPool, MemoryPool};
 use snowmelt_types::{Result, Timestamp, row_id};
 
 use super::database::{Database, batch, lines, recompute};
-use crate::{Change, CheckpointStore, Dataflow, IdentifiedRows, Memory, Outcome, Plan, Pool};
+use crate::{
+    Change, CheckpointStore, CheckpointStores, Dataflow, IdentifiedRows, Memory, Outcome, Plan,
+    Pool,
+};
+
+/// Whose checkpoint a test writes.
+pub const TABLE: u64 = 1;
 
 pub struct View {
     pub dataflow: Dataflow,
@@ -16,9 +22,11 @@ pub struct View {
     /// How much of the database's log has been fed.
     pub fed: usize,
     /// Where the dataflow was restored from.
-    pub store: Option<CheckpointStore>,
+    pub store: Option<Arc<CheckpointStore>>,
     /// What it may use once it is restored.
     pub memory_bytes: usize,
+    /// It then shares indexes with the pool's other views that do, which must be of the same database.
+    pub names_versions: bool,
 }
 
 /// A refresh's deleted and inserted rows.
@@ -34,19 +42,30 @@ fn gather(into: &mut BTreeMap<u128, String>, rows: &IdentifiedRows) {
     }
 }
 
-pub fn open_store(directory: &Path) -> CheckpointStore {
+pub fn open_store(directory: &Path) -> Arc<CheckpointStore> {
     store_within(directory, 1 << 30)
 }
 
-fn store_within(directory: &Path, bytes: usize) -> CheckpointStore {
+fn store_within(directory: &Path, bytes: usize) -> Arc<CheckpointStore> {
     let pool: Arc<dyn MemoryPool> = Arc::new(GreedyMemoryPool::new(bytes));
-    CheckpointStore::open(directory.into(), Arc::new(Memory::new(&pool)))
+    CheckpointStores::new(directory.into(), Arc::new(Memory::new(&pool))).of(TABLE)
 }
 
 impl View {
     pub async fn start(pool: &Pool, plan: Arc<Plan>) -> Self {
-        let dataflow = Dataflow::start(pool, plan, Default::default(), None).await.unwrap();
-        Self { dataflow, rows: BTreeMap::new(), fed: 0, store: None, memory_bytes: usize::MAX }
+        Self::of(Dataflow::start(pool, plan, Default::default(), None).await.unwrap())
+    }
+
+    pub fn of(dataflow: Dataflow) -> Self {
+        let memory_bytes = usize::MAX;
+        Self {
+            dataflow,
+            rows: BTreeMap::new(),
+            fed: 0,
+            store: None,
+            memory_bytes,
+            names_versions: false,
+        }
     }
 
     /// Goes on from a checkpoint, as a new process would.
@@ -77,6 +96,9 @@ impl View {
                     .collect();
                 let rows = batch(&rows).project(&source.columns).unwrap();
                 self.dataflow.feed(number, &rows, weight).await?;
+            }
+            if self.names_versions {
+                self.dataflow.name_version(number, self.fed as u128);
             }
         }
         Ok(())

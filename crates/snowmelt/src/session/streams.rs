@@ -293,7 +293,7 @@ pub async fn renew_streams(cx: &StatementContext, uses: &Uses) -> Result<()> {
             continue;
         }
         let mut edit = cx.database.edit().await;
-        let state = edit.moment().await;
+        let state = edit.moment();
         let stream = state.catalog.get(*id).and_then(|object| stream_of(object));
         if let Some((stream, offset)) = stream.zip(edit.catalog.offsets.get_mut(id))
             && !may_have_data(&state, stream, *offset, state.at)

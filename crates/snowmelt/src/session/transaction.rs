@@ -221,7 +221,7 @@ impl StatementContext {
         if effects.is_empty() {
             return Ok(());
         }
-        let mut edit = self.database.edit().await;
+        let mut edit = self.database.edit_ahead().await;
         let purged = std::mem::take(&mut effects.purged);
         effects.apply(&mut edit)?;
         let _committing = self.commit_guard.raise();

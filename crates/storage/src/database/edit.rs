@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use rusqlite::types::ValueRef::{self, Blob, Integer, Null, Text};
 use rusqlite::{Connection, Params, Result, params, params_from_iter};
 use snowmelt_types::Timestamp;
@@ -17,7 +18,7 @@ use crate::slice::Slice;
 /// A transaction under way. It saves each new part when something first names it.
 pub(crate) struct Edit<'a> {
     connection: &'a Connection,
-    new_parts: Vec<Arc<Part>>,
+    new_parts: HashMap<u64, Arc<Part>>,
 }
 
 impl Edit<'_> {
@@ -26,10 +27,10 @@ impl Edit<'_> {
         work: impl FnOnce(&mut Edit) -> Result<()>,
     ) -> snowmelt_types::Result<()> {
         let new_parts = disk.transact(|connection| {
-            let mut edit = Edit { connection, new_parts: Vec::new() };
+            let mut edit = Edit { connection, new_parts: HashMap::default() };
             work(&mut edit).map(|()| edit.new_parts)
         })?;
-        for part in new_parts {
+        for part in new_parts.values() {
             let mut status = part.status.lock();
             (status.committed, status.payload) = (true, None);
         }
@@ -165,14 +166,13 @@ impl Edit<'_> {
             status.named = true;
             (status.committed, status.payload.clone())
         };
-        if !committed && self.new_parts.last().is_none_or(|last| last.id != part.id) {
+        if !committed && self.new_parts.insert(part.id, part.clone()).is_none() {
             let description = serde_json::to_string(&part.description).map_err(malformed)?;
             let checksum = checksum::of(&[Integer(part.id as i64), Text(description.as_bytes())]);
             self.execute(
                 "INSERT INTO parts VALUES (?, ?, ?, ?)",
                 params![part.id as i64, description, checksum, payload.as_deref()],
             )?;
-            self.new_parts.push(part.clone());
         }
         Ok((part.id, range.start, range.end))
     }

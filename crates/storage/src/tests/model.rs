@@ -190,7 +190,7 @@ impl Model {
     /// Compacts beside a writer, and checks that an earlier snapshot is none the worse.
     async fn compact(&mut self, table: TableId) {
         let keep_from = match self.rng.random_range(0..6) {
-            0 => self.store.data_timestamp().await,
+            0 => self.store.data_timestamp(),
             1 | 2 => self.some_version(table),
             _ => Timestamp::MIN,
         };

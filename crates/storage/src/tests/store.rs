@@ -1,12 +1,12 @@
 //! Timestamps, records, logs, and the rules of a commit.
 
 use std::sync::atomic::{AtomicI64, Ordering};
-use std::sync::mpsc;
 
 use futures::FutureExt;
 use snowmelt_types::ErrorKind;
 
 use super::*;
+use crate::Durability;
 
 #[tokio::test]
 async fn timestamps_rise_whatever_the_clock_does() {
@@ -20,7 +20,7 @@ async fn timestamps_rise_whatever_the_clock_does() {
         time.store(now, Ordering::Relaxed);
         let store = Store::open(options.clone()).await.unwrap();
         assert_eq!(store.last_commit().map(|at| at.0), issued.last().copied());
-        issued.push(store.data_timestamp().await.0);
+        issued.push(store.data_timestamp().0);
         issued.push(store.commit(Commit::default()).await.unwrap().0);
         store.close().await.unwrap();
     }
@@ -28,26 +28,71 @@ async fn timestamps_rise_whatever_the_clock_does() {
 }
 
 #[tokio::test]
-async fn a_data_timestamp_waits_for_a_commit_whose_future_was_dropped() {
+async fn a_commit_goes_on_when_its_future_is_dropped() {
     let store = Store::open(options(None)).await.unwrap();
     let table = create(&store).await;
-    let write = stage(&store, table, 0..3).await.unwrap();
-    let (go, wait) = mpsc::channel();
-    let committing = store.commit_with(move |at| {
-        wait.recv().unwrap();
+    let mut commit = Commit::default();
+    commit.write(stage(&store, table, 0..3).await.unwrap());
+    let paused = store.shared.commits.writing.lock();
+    assert!(store.commit(commit).now_or_never().is_none());
+    drop(paused);
+    store.follow(&Durability::reached(), || ()).unwrap().wait().await.unwrap();
+    assert_eq!(values(&store.snapshot(), table).await, [0, 1, 2]);
+}
+
+/// Stages each write while the disk is paused. Gives how each ended, and the last one's view.
+fn stage_all(store: &Store, writes: Vec<StagedWrite>) -> (Vec<Durability>, Snapshot) {
+    let _paused = store.shared.commits.writing.lock();
+    let before = store.last_commit();
+    let mut endings = vec![Durability::reached()];
+    let mut last = store.snapshot();
+    for write in writes {
         let mut commit = Commit::default();
         commit.write(write);
-        commit.put_record("at", at.0.to_string());
-        Ok(commit)
-    });
-    assert!(committing.now_or_never().is_none());
-    assert!(store.data_timestamp().now_or_never().is_none());
-    go.send(()).unwrap();
+        let staged = store.stage(commit, endings.last().unwrap(), |_, view| (view, || ()));
+        let (view, durability) = staged.unwrap();
+        last = view;
+        endings.push(durability);
+    }
+    assert_eq!(store.last_commit(), before, "nothing shows before it is durable");
+    (endings.split_off(1), last)
+}
 
-    let now = store.data_timestamp().await;
-    let version = store.snapshot().table(table).unwrap().version_at(now);
-    assert_eq!(store.records().unwrap(), [("at".into(), version.0.to_string())]);
-    assert_eq!(values(&store.snapshot(), table).await, [0, 1, 2]);
+#[tokio::test]
+async fn commits_that_wait_together_share_a_write() {
+    let store = Store::open(options(None)).await.unwrap();
+    let table = create(&store).await;
+    let mut writes = Vec::new();
+    for value in 0..10 {
+        writes.push(stage(&store, table, value..value + 1).await.unwrap());
+    }
+    // The first may be taken alone, before the others are staged.
+    *store.shared.parts.disk.failing_write.lock() = 3;
+    for ending in stage_all(&store, writes).0 {
+        ending.wait().await.unwrap();
+    }
+    assert_eq!(values(&store.snapshot(), table).await, Vec::from_iter(0..10));
+}
+
+#[tokio::test]
+async fn a_failed_group_takes_all_that_was_staged_on_it() {
+    let store = Store::open(options(None)).await.unwrap();
+    let table = create(&store).await;
+    let first = stage(&store, table, 0..1).await.unwrap();
+    let second = stage(&store, table, 1..2).await.unwrap();
+    *store.shared.parts.disk.failing_write.lock() = 1;
+    let (endings, view) = stage_all(&store, vec![first, second]);
+    for ending in &endings {
+        assert_eq!(ending.wait().await.unwrap_err().kind(), ErrorKind::Storage);
+    }
+    assert_eq!(values(&view, table).await, [0, 1]);
+    assert!(store.stage(Commit::default(), &endings[1], |_, _| ((), || ())).is_err());
+
+    // These take the numbers of the versions that failed.
+    for value in [7, 8] {
+        commit(&store, stage(&store, table, value..value + 1).await.unwrap()).await.unwrap();
+    }
+    assert_eq!(values(&store.snapshot(), table).await, [7, 8]);
 }
 
 #[tokio::test]
@@ -63,8 +108,6 @@ async fn a_commit_that_fails_changes_nothing() {
         failing.write(second);
         assert!(store.commit(failing).await.is_err());
     }
-    let panicked = store.commit_with(|_| panic!("on purpose")).await;
-    assert_eq!(panicked.unwrap_err().kind(), ErrorKind::Internal);
     assert_eq!((store.last_commit(), store.records().unwrap()), (before, vec![]));
 
     commit(&store, write.clone()).await.unwrap();

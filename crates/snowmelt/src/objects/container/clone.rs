@@ -12,7 +12,7 @@ use snowmelt_types::{Result, Timestamp};
 /// Fills a new container with copies of what the source held before this edit. Whatever referred
 /// to something within the source refers to its copy.
 pub async fn clone_contents(edit: &mut Edit, source: &Object, clone: &Object) -> Result<()> {
-    let before = edit.moment().await;
+    let before = edit.moment();
     let catalog = &before.catalog;
     let now = edit.now;
     let schemas = catalog.children(source.id).filter(|object| object.kind == Kind::Schema);

@@ -134,7 +134,7 @@ pub async fn create_dynamic_table(
     let creation = Some(Creation { object, mode });
     let report =
         run::start(&cx.services.refresher, &[id], Trigger::Creation, creation).await?.await?;
-    cx.committed = Some(report.of(id)?.state.at);
+    cx.committed = Some(report.of(id)?.at);
     Output::status(status)
 }
 

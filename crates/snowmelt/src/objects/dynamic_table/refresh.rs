@@ -49,7 +49,7 @@ pub async fn refresh_statement(cx: &mut StatementContext, refresh: &Refresh) -> 
     let (tables, report) = refresh_tables(cx, &refresh.names, refresh.if_exists).await?;
     let tables = tables.iter().map(|id| report.of(*id)).collect::<Result<Vec<_>>>()?;
     let changed = tables.iter().filter(|done| done.work.action != Action::NoData);
-    cx.committed = changed.map(|done| done.state.at).max();
+    cx.committed = changed.map(|done| done.at).max();
     let had_data = report.refreshed().any(|done| done.work.action != Action::NoData);
     let count = if had_data { report.refreshed().count() as u64 } else { 0 };
     Listing::of(&tables)

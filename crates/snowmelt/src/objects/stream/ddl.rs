@@ -18,7 +18,7 @@ pub async fn create_stream(cx: &mut StatementContext, create: &CreateStream) -> 
         CreateMode::OrReplace => edit_after_consumers(cx, &create.name).await?,
         _ => cx.edit().await,
     };
-    let state = edit.moment().await;
+    let state = edit.moment();
     let old = cx.resolve_if_exists(
         &state.catalog,
         ObjectKind::Table,
