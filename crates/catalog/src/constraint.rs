@@ -1,6 +1,6 @@
 //! A table's defaults and constraints. Their JSON is part of the stored format.
 //!
-//! Keys are only shown back. No plan may learn of one, since rows can break it.
+//! Rows can break a key, so no result may depend on one. A primary key only makes some work cheaper.
 
 use serde::{Deserialize, Serialize};
 use snowmelt_storage::ColumnId;
@@ -81,10 +81,19 @@ impl Layout {
         self.constraints.iter().find(|it| matches!(it.rule, Rule::PrimaryKey(_)))
     }
 
+    /// The positions of a primary key with RELY, by which reloaded rows are matched.
+    pub fn relied_key(&self) -> Option<Vec<usize>> {
+        self.positions_of(self.primary_key().filter(|key| key.rely)?.rule.columns())
+    }
+
     /// `None` if one of them has been dropped.
+    pub fn positions_of(&self, ids: &[ColumnId]) -> Option<Vec<usize>> {
+        ids.iter().map(|id| self.columns.iter().position(|it| it.id == *id)).collect()
+    }
+
+    /// `None` likewise.
     pub fn names_of(&self, ids: &[ColumnId]) -> Option<Vec<String>> {
-        let name = |id: &ColumnId| Some(self.columns.iter().find(|it| it.id == *id)?.name.clone());
-        ids.iter().map(name).collect()
+        Some(self.positions_of(ids)?.into_iter().map(|at| self.columns[at].name.clone()).collect())
     }
 
     /// For a copy, whose foreign keys follow the tables that were copied with it.

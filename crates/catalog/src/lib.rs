@@ -28,6 +28,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use imbl::OrdMap;
+use imbl::ordmap::DiffItem;
 use serde::{Deserialize, Serialize};
 use snowmelt_sql::statement::{CreateMode, ObjectKind};
 use snowmelt_storage::ColumnId;
@@ -109,6 +110,14 @@ impl Catalog {
     /// Whether no DDL lies between the two. It may say no when none does.
     pub fn has_same_objects(&self, other: &Self) -> bool {
         self.objects.ptr_eq(&other.objects)
+    }
+
+    /// Each object that differs, as it is here and as it is there.
+    pub fn changed_objects<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = &'a Arc<Object>> {
+        self.objects.diff(&other.objects).flat_map(|difference| match difference {
+            DiffItem::Add(_, object) | DiffItem::Remove(_, object) => vec![object],
+            DiffItem::Update { old, new } => vec![old.1, new.1],
+        })
     }
 
     /// Live or not.

@@ -10,6 +10,7 @@
 use std::any::Any;
 use std::collections::BTreeSet;
 use std::mem;
+use std::ops::Range;
 use std::sync::Arc;
 
 use imbl::Vector;
@@ -43,8 +44,23 @@ pub(crate) struct Tip {
 /// A change to one of the logs.
 #[derive(Clone)]
 pub enum LogChange {
-    Append { log: &'static str, subject: Id, at: Timestamp, body: String },
-    KeepNewest { log: &'static str, subject: Id, count: u64 },
+    Append {
+        log: &'static str,
+        subject: Id,
+        at: Timestamp,
+        body: String,
+    },
+    KeepNewest {
+        log: &'static str,
+        subject: Id,
+        count: u64,
+    },
+    /// Readers of the log see the entries until this is stored.
+    Remove {
+        log: &'static str,
+        subject: Id,
+        range: Range<Timestamp>,
+    },
 }
 
 /// The state that an edit leads to. It is published if and when it is durable.
@@ -174,6 +190,9 @@ impl Edit {
                 LogChange::KeepNewest { log, subject, count } => {
                     storage.cap_log(log, subject, count)
                 }
+                LogChange::Remove { log, subject, range } => {
+                    storage.trim_log(log, Some(subject), range)
+                }
             }
         }
         let database = self.database.clone();
@@ -187,6 +206,7 @@ impl Edit {
                 head.state.catalog.sequence_values.note_saved(draws);
                 database.show(head);
                 database.commits.send_replace(());
+                database.observers().iter().for_each(|observer| observer.committed(&written));
                 database.backlog.note(&database.store, &written);
                 drop(held);
             })

@@ -14,18 +14,19 @@ mod edit;
 pub mod locks;
 pub mod output;
 pub mod read;
+pub mod reloads;
 pub mod sequences;
 pub mod session_functions;
 pub mod threads;
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::ops::Range;
 use std::sync::{Arc, Weak};
 
 use datafusion::execution::SessionState;
 use parking_lot::Mutex;
 use snowmelt_catalog::{Catalog, Id, SessionId, load_catalog};
-use snowmelt_storage::{Durability, LogEntry, Snapshot, Store, joined};
+use snowmelt_storage::{Durability, LogEntry, Snapshot, Store, TableId, joined};
 use snowmelt_types::{ErrorKind, Result, Timestamp};
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
@@ -36,6 +37,7 @@ use self::compaction::{Backlog, Pins};
 pub use self::edit::{Edit, LogChange, Staged};
 use self::edit::{Head, Tip};
 use self::locks::Locks;
+use self::reloads::Reloads;
 
 pub struct Database {
     pub store: Store,
@@ -44,6 +46,7 @@ pub struct Database {
     pub locks: Arc<Locks>,
     pub backlog: Backlog,
     pub pins: Pins,
+    pub reloads: Reloads,
     pub closing: CancellationToken,
     /// Marked as changed after each commit.
     pub commits: watch::Sender<()>,
@@ -78,6 +81,9 @@ pub trait CommitObserver: Send + Sync {
 
     /// Called while the turn is still held, once readers can see objects that have changed.
     fn objects_changed(&self, catalog: &Catalog);
+
+    /// Called after each commit, once readers can see it, with the tables whose rows it changed.
+    fn committed(&self, _written: &BTreeSet<TableId>) {}
 }
 
 /// Whether the machines failed, and not the SQL. That suspends nothing, so that work goes on by itself
@@ -98,6 +104,7 @@ impl Database {
             locks: Arc::default(),
             backlog: Backlog::default(),
             pins: Pins::default(),
+            reloads: Reloads::default(),
             closing: CancellationToken::new(),
             commits: watch::Sender::new(()),
             observers: Mutex::default(),

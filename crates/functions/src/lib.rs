@@ -54,7 +54,7 @@ pub use like::like;
 pub use operator::{Operator, binary};
 pub use optimizer::{Difference, Interval, Sides, ascending, inequality, intervals, small_literal};
 pub use optimizer::{OptimizedSubplan, PushDownFilters, Subplan, SubplanKey};
-pub use optimizer::{any_node, optimize_apart, subplans};
+pub use optimizer::{any_node, optimize_apart, ranks, subplans};
 pub use scalar::{
     Context, add_interval, advances, choose, clock_at, date_part_argument, get, is_scalar,
     repeats_first_argument, scalar,

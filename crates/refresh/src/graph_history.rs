@@ -4,6 +4,7 @@
 //! read off the catalog, so it outlives the log's seven days.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use snowmelt_catalog::{Catalog, DynamicTable, Id, Lag, Object, Suspension, encode};
@@ -105,7 +106,7 @@ impl GraphNode {
 
 /// Each live table's current entry.
 pub fn current(lineage: &Lineage, catalog: &Catalog) -> BTreeMap<Id, GraphRecord> {
-    let entry = |(object, table): (&std::sync::Arc<Object>, _)| {
+    let entry = |(object, table): (&Arc<Object>, _)| {
         let since = catalog.progress.get(&object.id).and_then(|progress| progress.placed.clone());
         let (valid_from, triggers) =
             since.unwrap_or_else(|| (object.created_on, vec!["CREATE_DYNAMIC_TABLE".into()]));
@@ -120,10 +121,13 @@ pub fn record(refresher: &Refresher, edit: &mut Edit) -> Result<()> {
     if edit.catalog.has_same_objects(&edit.before.catalog) {
         return Ok(());
     }
-
-    let before = current(&refresher.lineage(&edit.before), &edit.before.catalog);
-    let state = State { catalog: edit.catalog.clone(), ..edit.before.clone() };
-    let after = current(&refresher.lineage(&state), &edit.catalog);
+    let before = refresher.lineage(&edit.before);
+    let after = refresher.lineage(&State { catalog: edit.catalog.clone(), ..edit.before.clone() });
+    if Arc::ptr_eq(&before.graph, &after.graph) {
+        return Ok(());
+    }
+    let before = current(&before, &edit.before.catalog);
+    let after = current(&after, &edit.catalog);
     for (id, old) in before {
         match after.get(&id) {
             Some(new) if new.place == old.place => continue,

@@ -1,8 +1,9 @@
 //! The log of refreshes. An entry's subject is its table, and its time the data timestamp.
 //!
 //! An entry is stored by the commit that stores the refresh's rows. So the log is also the durable
-//! map from data timestamp to version. Its JSON is part of the stored format.
+//! map from data timestamp to version. Long stretches with no data move to [`idle_history`]. Its JSON is part of the stored format.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,6 +13,7 @@ use snowmelt_catalog::{DAY, Failure, Id, decode, encode};
 use snowmelt_database::{Edit, LogChange};
 use snowmelt_types::{QualifiedName, Result, Timestamp};
 
+use crate::idle_history::{self, Pack};
 use crate::job::RefreshStats;
 use crate::refresher::Refresher;
 
@@ -101,6 +103,7 @@ impl Ending {
 }
 
 pub fn append(
+    refresher: &Refresher,
     edit: &mut Edit,
     table: Id,
     data_timestamp: Timestamp,
@@ -113,6 +116,7 @@ pub fn append(
         body: encode(entry)?,
     });
     if edit.catalog.get(table).is_some() {
+        idle_history::follow(refresher, edit, table, data_timestamp, entry)?;
         let progress = edit.catalog.progress_mut(table);
         progress.logged += 1;
         if progress.logged.is_multiple_of(ENTRIES_BETWEEN_TRIMS) {
@@ -120,6 +124,12 @@ pub fn append(
                 log: LOG,
                 subject: table,
                 count: KEPT_PER_TABLE,
+            });
+            let count = KEPT_PER_TABLE / idle_history::PACKED as u64;
+            edit.notes.push(LogChange::KeepNewest {
+                log: idle_history::LOG,
+                subject: table,
+                count,
             });
         }
     }
@@ -132,23 +142,63 @@ pub struct Row {
     pub entry: RefreshRecord,
 }
 
+/// What the logs have for a range of data timestamps.
+pub struct Stored {
+    /// Oldest first.
+    pub rows: Vec<Row>,
+    /// Each lies wholly within the range.
+    pub packs: Vec<Pack>,
+    pub executing: Vec<Row>,
+}
+
+/// Of one table or of all.
+pub async fn stored(
+    refresher: &Arc<Refresher>,
+    table: Option<Id>,
+    range: Range<Timestamp>,
+) -> Result<Stored> {
+    let database = &refresher.database;
+    let range = range.start.max(database.clock.now().minus(KEPT))..range.end;
+    // In the order in which an entry moves, so that none is missed on its way.
+    let mut executing = refresher.executing();
+    let loose = database.log(LOG, table, range.clone()).await?;
+    let packs = idle_history::read(database, table, range.clone()).await?;
+
+    let ends =
+        BTreeMap::from_iter(packs.iter().map(|it| ((it.table, *it.span().end()), it.span())));
+    let is_packed = |table: Id, at: Timestamp| {
+        let next = ends.range((table, at)..(table, Timestamp::MAX)).next();
+        next.is_some_and(|(_, span)| span.contains(&at))
+    };
+    let mut rows = Vec::new();
+    for logged in loose.iter().filter(|logged| !is_packed(logged.subject, logged.at)) {
+        executing.retain(|(id, at, _)| (*id, *at) != (logged.subject, logged.at));
+        let entry = decode(LOG, &logged.body)?;
+        rows.push(Row { table: logged.subject, data_timestamp: logged.at, entry });
+    }
+    let is_within =
+        |pack: &Pack| range.contains(pack.span().start()) && range.contains(pack.span().end());
+    let (packs, cut): (_, Vec<_>) = packs.into_iter().partition(is_within);
+    for pack in cut {
+        rows.extend(pack.rows()?.into_iter().filter(|row| range.contains(&row.data_timestamp)));
+    }
+    rows.sort_by_key(|row| row.data_timestamp);
+    executing.retain(|(id, at, _)| table.is_none_or(|table| table == *id) && range.contains(at));
+    let row = |(table, data_timestamp, entry)| Row { table, data_timestamp, entry };
+    Ok(Stored { rows, packs, executing: executing.into_iter().map(row).collect() })
+}
+
 /// The refreshes of one table or of all, oldest first. Those under way come last.
 pub async fn read(
     refresher: &Arc<Refresher>,
     table: Option<Id>,
     range: Range<Timestamp>,
 ) -> Result<Vec<Row>> {
-    let mut executing = refresher.executing();
-
-    let range = range.start.max(refresher.database.clock.now().minus(KEPT))..range.end;
-    let mut rows = Vec::new();
-    for logged in refresher.database.log(LOG, table, range.clone()).await? {
-        executing.retain(|(id, at, _)| (*id, *at) != (logged.subject, logged.at));
-        let entry = decode(LOG, &logged.body)?;
-        rows.push(Row { table: logged.subject, data_timestamp: logged.at, entry });
+    let Stored { mut rows, packs, executing } = stored(refresher, table, range).await?;
+    for pack in packs {
+        rows.extend(pack.rows()?);
     }
-    executing.retain(|(id, at, _)| table.is_none_or(|table| table == *id) && range.contains(at));
-    let row = |(table, data_timestamp, entry)| Row { table, data_timestamp, entry };
-    rows.extend(executing.into_iter().map(row));
+    rows.sort_by_key(|row| (row.data_timestamp, row.entry.end));
+    rows.extend(executing);
     Ok(rows)
 }

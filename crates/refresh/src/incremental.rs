@@ -24,7 +24,7 @@ use crate::checkpoints::with_checkpoint_store;
 use crate::frozen::Detached;
 use crate::job::{Job, RefreshStats};
 use crate::planning::{Feed, IncrementalPlan, Sizes};
-use crate::recipe;
+use crate::{feeding, recipe};
 
 /// A dataflow between refreshes.
 pub struct Running {
@@ -255,7 +255,7 @@ impl Running {
             let from = self.fed[&feed.table];
             let to = versions[&feed.table];
             let input = feed.input;
-            let changes = job.tables[&feed.table].changes(from, to, feed.projection.clone())?;
+            let changes = feeding::changes(&job.tables[&feed.table], from, to, &feed.projection)?;
             Ok(changes.map_ok(move |change| (input, change)))
         });
         let mut changes = select_all(changes.collect::<Result<Vec<_>>>()?);
@@ -311,7 +311,7 @@ pub async fn load(
         };
         while let Some(rows) = batches.try_next().await? {
             rows_read += rows.num_rows() as u64;
-            dataflow.feed(feed.input, &rows, 1).await?;
+            dataflow.feed(feed.input, &feeding::with_origins(rows, &feed.projection)?, 1).await?;
         }
     }
     if let Some((_, stored)) = &job.last {

@@ -188,7 +188,14 @@ impl Job {
         let written: u64 = changed.iter().map(|input| input.inserted + input.deleted).sum();
         let held = self.tables.values().chain(self.last.iter().map(|(_, stored)| stored));
         let held: u64 = held.map(|table| table.row_count(Timestamp::MAX)).sum();
-        Ok(is_adaptive && self.last.is_some() && written > held)
+        let Some((last, _)) = self.last.as_ref().filter(|_| is_adaptive && written > held) else {
+            return Ok(false);
+        };
+        // Most of the rows of a reload are likely to cancel.
+        let is_reloaded = |(id, from): (&Id, &Timestamp)| {
+            self.tables.get(id).is_some_and(|table| table.is_reloaded(*from, self.versions[id]))
+        };
+        Ok(!last.versions.iter().any(is_reloaded))
     }
 
     fn full_reason(&self) -> Result<String> {

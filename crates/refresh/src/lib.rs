@@ -21,12 +21,16 @@
 
 pub mod binding;
 pub mod checkpoints;
+mod difference;
+mod feeding;
 pub mod frozen;
 mod full;
 pub mod graph_history;
 pub mod history;
+pub mod idle_history;
 mod incremental;
 pub mod job;
+pub mod lag;
 pub mod lineage;
 pub mod planning;
 mod provenance;
@@ -35,4 +39,5 @@ pub mod refresher;
 pub mod run;
 pub mod schedule;
 pub mod sources;
+pub mod unique_keys;
 pub mod verify;

@@ -3,11 +3,13 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use foldhash::HashSet;
 use snowmelt_catalog::{Catalog, DynamicTable, Id, Lag, Object};
 use snowmelt_database::State;
 use snowmelt_scheduler as scheduler;
 use snowmelt_scheduler::{Graph, Node};
 use snowmelt_sql::parse_query;
+use snowmelt_sql::statement::ObjectKind;
 use snowmelt_types::Interrupt;
 
 use crate::sources::{DefinitionResolver, Lookup, Sources, has_same_functions};
@@ -16,11 +18,14 @@ pub const NO_CONSUMER: &str = "TARGET_LAG is DOWNSTREAM, and no table with a lag
                                Until one does, it is refreshed only on request.";
 
 /// The live dynamic tables of one catalog.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Lineage {
     pub catalog: Catalog,
-    pub graph: Graph,
-    reads: BTreeMap<Id, Arc<Reads>>,
+    /// The very same, for as long as no DDL concerns it.
+    pub graph: Arc<Graph>,
+    reads: Arc<BTreeMap<Id, Arc<Reads>>>,
+    /// The last part of each name that a definition uses. None if some are unknown.
+    names: Option<Arc<HashSet<String>>>,
 }
 
 struct Reads {
@@ -35,7 +40,10 @@ impl Lineage {
     pub fn new(state: &State, earlier: &Self) -> Self {
         let sources = Sources::new(state.clone().seen_by(None));
         let catalog = &sources.state.catalog;
-        let mut reads = BTreeMap::new();
+        if !earlier.catalog.changed_objects(catalog).any(|object| earlier.is_about(object)) {
+            return Self { catalog: catalog.clone(), ..earlier.clone() };
+        }
+        let mut reads = BTreeMap::<_, Arc<Reads>>::new();
         let mut nodes = Vec::new();
         for object in catalog.all() {
             let Some(table) = object.dynamic().filter(|_| catalog.live(object.id).is_some()) else {
@@ -47,7 +55,23 @@ impl Lineage {
             nodes.push(node(object, table, &found.lookups));
             reads.insert(object.id, found);
         }
-        Self { catalog: catalog.clone(), graph: Graph::new(nodes), reads }
+        let lookups = reads.values().flat_map(|reads| &reads.lookups);
+        let names = reads.values().all(|reads| reads.is_complete);
+        let names =
+            names.then(|| Arc::new(lookups.map(|it| it.object.short_name().into()).collect()));
+        Self {
+            catalog: catalog.clone(),
+            graph: Graph::new(nodes).into(),
+            reads: reads.into(),
+            names,
+        }
+    }
+
+    /// Whether a change of this object may move an edge, or alter a table's place.
+    fn is_about(&self, object: &Object) -> bool {
+        object.dynamic().is_some()
+            || matches!(object.object_kind(), ObjectKind::Database | ObjectKind::Schema)
+            || self.names.as_ref().is_none_or(|names| names.contains(object.short_name()))
     }
 
     pub fn tables(&self) -> impl Iterator<Item = (&Arc<Object>, &DynamicTable)> {

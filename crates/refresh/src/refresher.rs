@@ -18,6 +18,7 @@ use crate::binding::Binding;
 use crate::checkpoints::Checkpoints;
 use crate::graph_history::record;
 use crate::history::RefreshRecord;
+use crate::idle_history::Streak;
 use crate::incremental::{Capture, Running};
 use crate::lineage::Lineage;
 
@@ -53,6 +54,7 @@ struct Slot {
     checkpoint_took: Duration,
     /// Taken as a refresh ended, since a busy table is never found at rest.
     snapshot: Option<Capture>,
+    streak: Streak,
 }
 
 impl Slot {
@@ -171,6 +173,10 @@ impl Refresher {
 
     pub fn skip_tick(&self, id: Id, at: Timestamp) {
         self.slots.lock().entry(id).or_default().last_tick = Some(at);
+    }
+
+    pub fn with_streak<T>(&self, id: Id, work: impl FnOnce(&mut Streak) -> T) -> T {
+        work(&mut self.slots.lock().entry(id).or_default().streak)
     }
 
     pub fn watch(&self, id: Id, dataflow: &Dataflow) {

@@ -371,7 +371,7 @@ impl RefreshRun {
         progress.last = Some(job.progress());
         progress.failures = 0;
         entry.end = self.refresher.database.clock.now().max(entry.start);
-        history::append(&mut edit, id, self.state.at, entry)?;
+        history::append(&self.refresher, &mut edit, id, self.state.at, entry)?;
         let Some(write) = write else { return edit.publish_in_turn() };
         edit.write(write);
         edit.stage().await
@@ -412,7 +412,7 @@ impl RefreshRun {
             progress.failures += 1;
             suspends = progress.failures >= FAILURES_BEFORE_SUSPENSION;
         }
-        let mut recorded = history::append(&mut edit, id, self.state.at, &entry);
+        let mut recorded = history::append(&self.refresher, &mut edit, id, self.state.at, &entry);
         if suspends {
             let now = edit.now;
             edit.catalog.update_dynamic(id, |table| table.suspend(Suspension::Errors, now));

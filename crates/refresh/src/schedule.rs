@@ -34,6 +34,7 @@ pub async fn tick(
         for id in agenda.late {
             let entry = run::entry(refresher, &lineage, id, Trigger::Scheduled);
             history::append(
+                refresher,
                 &mut edit,
                 id,
                 at,

@@ -15,7 +15,7 @@ use snowmelt_types::{ErrorKind, Result};
 
 use crate::binding::{Binding, definition};
 use crate::checkpoints::with_checkpoint_store;
-use crate::full::row_hashes;
+use crate::difference::row_hashes;
 use crate::incremental;
 use crate::job::Job;
 use crate::planning::IncrementalPlan;

@@ -3,6 +3,8 @@
 //! Every ordered type maps to a 128-bit key such that `a <= b` implies `key(a) <= key(b)`. So
 //! ranges of keys that do not meet prove that the ranges of values do not.
 
+use std::sync::Arc;
+
 use arrow::array::{Array, ArrayRef, ArrowPrimitiveType, AsArray, BinaryArray};
 use arrow::compute::{max, min};
 use arrow::datatypes::{
@@ -17,22 +19,41 @@ use crate::part::Description;
 /// The scan may return others too.
 #[derive(Clone, Debug)]
 pub struct ColumnRange {
-    pub column: ColumnId,
-    /// One value, inclusive. It is ignored unless it has the column's type.
-    pub min: Option<ArrayRef>,
-    pub max: Option<ArrayRef>,
+    column: ColumnId,
+    /// They say nothing of a part in which the column has another.
+    data_type: DataType,
+    /// Of keys: inclusive, apart and ascending.
+    intervals: Arc<[(i128, i128)]>,
 }
 
 impl ColumnRange {
+    /// The bounds are inclusive, and arrays of one value. None if they set no range.
+    pub fn between(
+        column: ColumnId,
+        min: Option<&ArrayRef>,
+        max: Option<&ArrayRef>,
+    ) -> Option<Self> {
+        let data_type = min.or(max)?.data_type().clone();
+        let key = |bound: Option<&ArrayRef>| of(bound.filter(|it| *it.data_type() == data_type)?);
+        let least = key(min).map_or(i128::MIN, |(least, _)| least);
+        let greatest = key(max).map_or(i128::MAX, |(_, greatest)| greatest);
+        Some(Self { column, data_type, intervals: [(least, greatest)].into() })
+    }
+
+    pub fn among(column: ColumnId, values: &ArrayRef) -> Option<Self> {
+        let valid = (0..values.len()).filter(|row| values.is_valid(*row));
+        let mut intervals =
+            valid.map(|row| of(&values.slice(row, 1))).collect::<Option<Vec<_>>>()?;
+        intervals.sort_unstable();
+        Some(Self { column, data_type: values.data_type().clone(), intervals: intervals.into() })
+    }
+
     pub(crate) fn excludes(&self, part: &Description) -> bool {
         let Some(slot) = part.slot(self.column) else { return false };
         let Some(&Some((least, greatest))) = part.bounds.get(slot) else { return false };
-        let stored = part.columns[slot].column_type.arrow();
-        let keys = |bound: &Option<ArrayRef>| {
-            bound.as_deref().filter(|bound| same_keys(bound.data_type(), &stored)).and_then(of)
-        };
-        keys(&self.min).is_some_and(|(wanted, _)| wanted > greatest)
-            || keys(&self.max).is_some_and(|(_, wanted)| wanted < least)
+        let next = self.intervals.partition_point(|(_, end)| *end < least);
+        same_keys(&self.data_type, &part.columns[slot].column_type.arrow())
+            && self.intervals.get(next).is_none_or(|(start, _)| *start > greatest)
     }
 }
 

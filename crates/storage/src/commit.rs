@@ -1,5 +1,6 @@
 //! A commit, and what it does to the tables in memory and on the disk.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
@@ -32,7 +33,7 @@ pub(crate) enum Note {
     PutRecord { key: String, value: String },
     RemoveRecord { key: String },
     AppendLog { log: String, subject: u64, at: Timestamp, body: String },
-    TrimLog { log: String, subject: Option<u64>, before: Timestamp },
+    TrimLog { log: String, subject: Option<u64>, range: Range<Timestamp> },
     CapLog { log: String, subject: u64, count: u64 },
 }
 
@@ -84,9 +85,14 @@ impl Commit {
         self.notes.push(Note::AppendLog { log: log.into(), subject, at, body: body.into() });
     }
 
-    /// Removes the entries whose `at` is before `before`, of one subject or of all.
-    pub fn trim_log(&mut self, log: impl Into<String>, subject: Option<u64>, before: Timestamp) {
-        self.notes.push(Note::TrimLog { log: log.into(), subject, before });
+    /// Removes the entries whose `at` is in `range`, of one subject or of all.
+    pub fn trim_log(
+        &mut self,
+        log: impl Into<String>,
+        subject: Option<u64>,
+        range: Range<Timestamp>,
+    ) {
+        self.notes.push(Note::TrimLog { log: log.into(), subject, range });
     }
 
     /// Removes a subject's entries that are older than its newest `count`.

@@ -200,13 +200,38 @@ impl Group {
             && self.agrees_with(next)
     }
 
-    fn write(&self, parts: &Parts) -> Result<Arc<Part>> {
+    fn write(&self, parts: &Parts, form: Form) -> Result<Arc<Part>> {
         let reader = Reader::passing(Projection { columns: self.columns.clone(), row_id: true });
         let mut arrays = reader.gather(parts, &self.slices)?.columns().to_vec();
         let last = self.columns.len();
         arrays[last] = ids::narrowed(arrays[last].as_fixed_size_binary());
-        parts.create(Form::File, &self.columns, arrays)
+        parts.create(form, &self.columns, arrays)
     }
+}
+
+/// The same rows in as few inline parts as their columns allow.
+pub(crate) fn joined_inline(shared: &Shared, slices: &[Slice]) -> Result<Vec<Slice>> {
+    let groups = neighbours(slices, f64::INFINITY, &shared.tuning).into_iter();
+    groups.map(|group| group.write(&shared.parts, Form::Inline).map(Slice::whole)).collect()
+}
+
+/// Groups slices in their order, each group up to `fill`.
+fn neighbours<'a>(
+    slices: impl IntoIterator<Item = &'a Slice>,
+    fill: f64,
+    tuning: &Tuning,
+) -> Vec<Group> {
+    let mut groups: Vec<Group> = Vec::new();
+    for slice in slices {
+        let next = Group::of(slice, tuning);
+        match groups.last_mut() {
+            Some(group) if group.fill + next.fill <= fill && group.agrees_with(&next) => {
+                group.absorb(next);
+            }
+            _ => groups.push(next),
+        }
+    }
+    groups
 }
 
 /// Rewrites what is worth it, and keeps the order of the rows.
@@ -222,7 +247,7 @@ fn merge(shared: &Shared, segments: &[Slice]) -> Result<Arc<[Slice]>> {
     }
     let segment = |group: &Group| match group.as_it_is() {
         Some(slice) => Ok(slice.clone()),
-        None => group.write(&shared.parts).map(Slice::whole),
+        None => group.write(&shared.parts, Form::File).map(Slice::whole),
     };
     groups.iter().map(segment).collect()
 }
@@ -233,19 +258,10 @@ fn pack(shared: &Shared, versions: &mut [(u64, Version)]) -> Result<()> {
     let slices = steps.flat_map(|step| step.deletes.iter_mut().chain(&mut step.inserts));
     let mut inline: Vec<&mut Slice> = slices.filter(|slice| slice.part.is_inline()).collect();
 
-    let mut groups: Vec<Group> = Vec::new();
-    for slice in &inline {
-        let next = Group::of(slice, &shared.tuning);
-        match groups.last_mut() {
-            Some(group) if group.fill + next.fill <= PACK_FILL && group.agrees_with(&next) => {
-                group.absorb(next);
-            }
-            _ => groups.push(next),
-        }
-    }
+    let groups = neighbours(inline.iter().map(|slice| &**slice), PACK_FILL, &shared.tuning);
     let mut places = inline.iter_mut();
     for group in groups {
-        let part = group.write(&shared.parts)?;
+        let part = group.write(&shared.parts, Form::File)?;
         let mut start = 0;
         for place in places.by_ref().take(group.slices.len()) {
             let range = start..start + place.count();

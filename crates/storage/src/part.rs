@@ -1,7 +1,7 @@
 //! Parts: immutable blocks of rows, and the only place where values are stored.
 //!
-//! A part's columns are addressed by *slot*: first the table's columns, then the row ids. One
-//! more slot exists only in the cache, for the order of the rows by id.
+//! A part's columns are addressed by *slot*: first the table's columns, then the row ids. Two
+//! more slots exist only in the cache, for the order of the rows by id and by key.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -72,6 +72,10 @@ impl Description {
         self.columns.len() + 1
     }
 
+    pub fn key_slot(&self) -> usize {
+        self.order_slot() + 1
+    }
+
     fn schema(&self) -> SchemaRef {
         let field = |column: &StoredColumn| {
             Field::new(format!("c{}", column.id.0), column.column_type.arrow(), true)
@@ -116,7 +120,7 @@ impl Drop for Part {
             id: self.id,
             form: self.description.form,
             named: self.status.get_mut().named,
-            slots: self.description.order_slot() + 1,
+            slots: self.description.key_slot() + 1,
         }));
     }
 }
@@ -167,7 +171,7 @@ impl Parts {
 
     /// Drops a part's columns from the cache.
     pub fn forget(&self, part: &Part) {
-        (0..=part.description.order_slot()).for_each(|slot| self.cache.remove((part.id, slot)));
+        (0..=part.description.key_slot()).for_each(|slot| self.cache.remove((part.id, slot)));
     }
 
     /// The columns at `slots`, if all of them are in memory. Never blocks.

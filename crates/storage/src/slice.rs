@@ -40,10 +40,15 @@ impl Slice {
         self.range.len() == self.part.description.rows
     }
 
+    /// Whether the row with this number within the part belongs.
+    pub fn has(&self, row: usize) -> bool {
+        self.range.contains(&row)
+            && self.mask().is_none_or(|mask| mask.value(row - self.range.start))
+    }
+
     /// The numbers within the part of the rows that belong.
     pub fn rows(&self) -> impl Iterator<Item = usize> + '_ {
-        let belongs = |row: &usize| self.mask().is_none_or(|m| m.value(row - self.range.start));
-        self.range.clone().filter(belongs)
+        self.range.clone().filter(|row| self.has(*row))
     }
 
     /// Leaves out `rows`, which are numbers within the part and lie in this slice's range.

@@ -1,20 +1,20 @@
 //! Reading: snapshots of the store, and the tables in them.
 
 use std::fmt;
+use std::iter::successors;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use futures::stream::{self, BoxStream};
 use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt, future};
-use snowmelt_types::{Error, ErrorKind, Result, Timestamp};
+use snowmelt_types::{Error, ErrorKind, Result, Timestamp, row_id};
 
-use crate::history::History;
+use crate::history::{History, Version};
 use crate::part::Parts;
 use crate::read::Reader;
 use crate::slice::{self, Slice};
 use crate::store::{Shared, Tables};
-use crate::writer::steps_by_table;
-use crate::{ColumnRange, Projection, RowFilter, StagedWrite, TableId, net_change};
+use crate::{ColumnRange, KeyLookup, Pending, Projection, RowFilter, TableId, net_change};
 
 /// Every table with its history, as of one moment. It keeps the files that it needs alive.
 #[derive(Clone)]
@@ -37,6 +37,8 @@ pub struct ScanRequest {
     pub projection: Projection,
     /// Only a hint: the caller still has to filter.
     pub ranges: Vec<ColumnRange>,
+    /// A hint likewise.
+    pub keys: Option<KeyLookup>,
     pub partitions: usize,
 }
 
@@ -59,9 +61,9 @@ impl Snapshot {
     }
 
     /// Adds uncommitted writes, in order, at `Timestamp::MAX`. Their tables need not exist yet.
-    pub fn with_pending(&self, writes: &[StagedWrite]) -> Result<Self> {
+    pub fn with_pending(&self, pending: &Pending) -> Result<Self> {
         let mut tables = self.tables.clone();
-        for (id, steps) in steps_by_table(writes) {
+        for (id, steps) in pending.steps.clone() {
             let mut history = match tables.get(&id.0) {
                 Some(history) => History::clone(history),
                 None => History::new(Timestamp::MAX, Arc::default()),
@@ -107,6 +109,46 @@ impl Table {
         (inserted, rows(from) + inserted - rows(last))
     }
 
+    /// The last version with rows that a truncation has since removed, if it is still kept.
+    pub fn last_truncated(&self) -> Option<Timestamp> {
+        let history = &self.history;
+        let before = |version: &Version| {
+            let number = version.epoch.checked_sub(1).filter(|it| *it >= history.first)?;
+            Some(history.version(number))
+        };
+        let mut ends = successors(before(history.version(history.last)), |end| before(end));
+        ends.find(|end| end.rows > 0).map(|end| end.at)
+    }
+
+    /// Every id that was inserted since the last truncation, whatever became of its row.
+    pub async fn ids_since_truncation(&self) -> Result<Vec<u128>> {
+        self.plan(|history, parts| {
+            let since = history.version(history.last).epoch.max(history.first);
+            let steps = Vec::from_iter(history.steps(since..=history.last));
+            let steps = &steps[steps.iter().rposition(|step| step.truncates).unwrap_or(0)..];
+            let mut all = Vec::new();
+            for slice in steps.iter().flat_map(|step| &step.inserts) {
+                let ids = parts.ids(&slice.part)?;
+                all.extend(slice.rows().map(|row| ids.get(row)));
+            }
+            Ok(all)
+        })
+        .await
+    }
+
+    /// Whether the versions in `(from, to]` truncate the table, and insert [heirs](row_id::heir) of its rows.
+    pub fn is_reloaded(&self, from: Timestamp, to: Timestamp) -> bool {
+        let Ok(Some((from, to))) = self.between(from, to) else { return false };
+        let inserts = || self.history.steps(from + 1..=to).flat_map(|step| &step.inserts);
+        self.history.version(to).epoch > from
+            && inserts().any(|slice| row_id::is_heir(slice.part.description.ids.max))
+    }
+
+    /// How many versions it has had.
+    pub fn version_count(&self) -> u64 {
+        self.history.last + 1
+    }
+
     /// About how much disk the newest version takes. History does not count.
     pub fn stored_bytes(&self) -> u64 {
         self.history.stored_bytes()
@@ -127,7 +169,7 @@ impl Table {
         request: ScanRequest,
         filter: Option<RowFilter>,
     ) -> Result<Vec<BoxStream<'static, Result<RecordBatch>>>> {
-        let ScanRequest { at, projection, ranges, partitions } = request;
+        let ScanRequest { at, projection, ranges, keys, partitions } = request;
         if partitions == 0 {
             return Err(Error::internal("a scan needs at least one partition"));
         }
@@ -135,6 +177,10 @@ impl Table {
         let shares = self.plan(move |history, parts| {
             let mut rows = history.rows(parts, number)?.to_vec();
             rows.retain(|slice| !ranges.iter().any(|r| r.excludes(&slice.part.description)));
+            if let Some(keys) = keys {
+                rows = rows.iter().map(|slice| keys.narrow(parts, slice)).collect::<Result<_>>()?;
+                rows.retain(|slice| slice.count() > 0);
+            }
             Ok(Arc::new(share_out(rows, partitions)))
         });
         let shares = shares.boxed().shared();

@@ -290,6 +290,10 @@ impl StagedWrite {
         !self.truncates() && self.0.step.slices().next().is_none()
     }
 
+    pub(crate) fn step(&self) -> &Step {
+        &self.0.step
+    }
+
     pub(crate) fn set_committed(&self, is_committed: bool) {
         self.0.committed.store(is_committed, Ordering::Relaxed);
     }

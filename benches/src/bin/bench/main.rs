@@ -11,6 +11,7 @@ mod chart;
 mod commands;
 mod dataset;
 mod options;
+mod page;
 mod peers;
 mod process;
 mod query;
@@ -55,6 +56,10 @@ async fn main() -> Result<ExitCode> {
     for benchmark in if benchmarks.is_empty() { &Benchmark::SPEED[..] } else { &benchmarks } {
         report::heading(&benchmark.name(), &options);
         report::attempt(&benchmark.name(), benchmark.run(&options).await);
+        let results = report::take_results();
+        if let Some(file) = options.page.as_ref().filter(|_| !report::has_failed()) {
+            page::update(file, &benchmark.name(), &results)?;
+        }
     }
     Ok(if report::has_failed() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }

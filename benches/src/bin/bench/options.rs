@@ -58,6 +58,9 @@ pub struct Options {
     /// Where tpch should draw its speed-ups, as SVG
     #[arg(long, value_name = "FILE")]
     pub chart: Option<PathBuf>,
+    /// A Markdown page whose table of results is to get those of this run
+    #[arg(long, value_name = "FILE")]
+    pub page: Option<PathBuf>,
 }
 
 impl Options {

@@ -1,17 +1,19 @@
 //! Prints figures as they become known, and judges them against their targets.
 
 use std::fmt::Display;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::options::cores;
 use crate::{Options, Result, process};
 
 static FAILED: AtomicBool = AtomicBool::new(false);
+/// The figures that belong on the page of results, since they were last taken.
+static RESULTS: Mutex<Vec<(String, String)>> = Mutex::new(Vec::new());
 
 pub fn heading(name: &str, options: &Options) {
-    let processor = process::processor().unwrap_or_else(|| "an unknown processor".into());
     let Options { scale, workers, .. } = options;
-    println!("\n{name}: scale {scale}, {workers} workers, {} cores of {processor}", cores());
+    println!("\n{name}: scale {scale}, {workers} workers, {}", machine());
     if cfg!(debug_assertions) || *scale != 1.0 {
         println!("This is a trial: the targets are for a release build at scale 1.");
     }
@@ -21,7 +23,26 @@ pub fn heading(name: &str, options: &Options) {
 }
 
 pub fn figure(name: &str, value: impl Display) {
-    println!("  {name:<44}{value}");
+    println!("  {name:<43} {value}");
+}
+
+pub fn machine() -> String {
+    let processor = process::processor().unwrap_or_else(|| "an unknown processor".into());
+    format!("{} cores of {processor}", cores())
+}
+
+/// A figure that also goes on the page of results.
+pub fn result(name: &str, value: impl Display) {
+    figure(name, &value);
+    keep(name, value);
+}
+
+fn keep(name: &str, value: impl Display) {
+    RESULTS.lock().expect("no panic holds it").push((name.into(), value.to_string()));
+}
+
+pub fn take_results() -> Vec<(String, String)> {
+    std::mem::take(&mut RESULTS.lock().expect("no panic holds it"))
 }
 
 pub fn target(description: &str, met: bool) {
@@ -98,6 +119,7 @@ impl Scores {
             Wanted::AtLeast(bound) => (format!("at least {bound}"), found >= bound),
             Wanted::AtMost(bound) => (format!("at most {bound}"), found <= bound),
         };
+        keep(what, format!("{found:.2} ({source}){failures}"));
         let description = format!("{what}: {found:.2} ({source}); {bound} wanted{failures}");
         target(&description, met && self.failed.is_empty());
     }

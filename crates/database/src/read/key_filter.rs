@@ -50,6 +50,10 @@ fn hashed<T>(keys: &[ArrayRef], read: impl FnOnce(&[u64]) -> T) -> DataFusionRes
     with_hashes(keys, &RandomState::default(), |hashes| Ok(read(hashes)))
 }
 
+pub fn hash_keys(keys: &[ArrayRef]) -> Result<Vec<u64>> {
+    hashed(keys, <[u64]>::to_vec).map_err(from_datafusion)
+}
+
 /// Passes the rows of `table` whose `keys` may be a row of `wanted`, which has the same types.
 pub fn among(keys: &[Expr], table: &DFSchema, wanted: &[ArrayRef]) -> Result<Expr> {
     let columns = BTreeSet::from_iter(keys.iter().flat_map(Expr::column_refs));

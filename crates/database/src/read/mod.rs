@@ -2,6 +2,7 @@
 
 mod counted;
 mod file_urls;
+mod hints;
 mod key_filter;
 mod materialized;
 mod planner;
@@ -29,6 +30,7 @@ use snowmelt_storage::{Projection, ScanRequest, Snapshot, Table};
 use snowmelt_types::{Column, Result, Timestamp};
 
 pub use self::file_urls::{FILE_URL, FileUrls, RELATIVE_PATH, file_url};
+pub(crate) use self::key_filter::hash_keys;
 use self::planner::Planner;
 pub use self::scan::StoredTable;
 pub use self::source::{Computed, computed, held};
@@ -63,7 +65,9 @@ pub fn view(View { query }: &View) -> Result<Relation> {
 
 /// All the rows that a table had at `at`, as one stream.
 pub fn scan(table: &Table, at: Timestamp, projection: Projection) -> Result<Batches> {
-    Ok(table.scan(ScanRequest { at, projection, ranges: Vec::new(), partitions: 1 })?.remove(0))
+    Ok(table
+        .scan(ScanRequest { at, projection, ranges: Vec::new(), keys: None, partitions: 1 })?
+        .remove(0))
 }
 
 /// Starts a plan. Its partitions run side by side.

@@ -6,25 +6,25 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use arrow::array::{AsArray, RecordBatch};
+use arrow::array::{ArrayRef, AsArray, RecordBatch};
 use arrow::datatypes::{Schema, SchemaRef};
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::stats::Precision;
-use datafusion::common::{DFSchema, Result as DataFusionResult};
+use datafusion::common::{Column, DFSchema, Result as DataFusionResult};
 use datafusion::datasource::source_as_provider;
 use datafusion::logical_expr::utils::{conjunction, split_conjunction};
-use datafusion::logical_expr::{
-    BinaryExpr, Expr, Operator, TableProviderFilterPushDown, TableScan, TableType,
-};
+use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableScan, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 use snowmelt_catalog::Layout;
 use snowmelt_functions::{from_datafusion, to_datafusion};
 use snowmelt_storage::{
-    ColumnRange, Projection, RowFilter, ScanRequest, Snapshot, StoredColumn, TableId,
+    ColumnRange, KeyLookup, Projection, RowFilter, ScanRequest, Snapshot, StoredColumn, TableId,
 };
-use snowmelt_types::{Sizes, Timestamp, row_id};
+use snowmelt_types::{ColumnType, Sizes, Timestamp, row_id};
 
+use super::hints::{Hint, combinations};
+use super::key_filter::hash_keys;
 use super::source::{SourceExec, project};
 use crate::output::with_schema;
 
@@ -36,6 +36,10 @@ pub struct StoredTable {
     pub at: Timestamp,
     columns: Vec<StoredColumn>,
     schema: SchemaRef,
+    /// The positions of its primary key, if an index can find rows by that.
+    key: Vec<usize>,
+    /// Keys that a join will ask for. Rows with any other may be left out.
+    wanted: Option<Box<KeyLookup>>,
 }
 
 impl StoredTable {
@@ -46,7 +50,10 @@ impl StoredTable {
             _ => column.field(),
         });
         let schema = Arc::new(Schema::new(fields.chain([row_id::field()]).collect::<Vec<_>>()));
-        Self { id, snapshot, at, columns: layout.stored(), schema }
+        let key = layout.primary_key().and_then(|key| layout.positions_of(key.rule.columns()));
+        let columns = layout.stored();
+        let key = key.filter(|key| key.iter().all(|at| has_one_form(columns[*at].column_type)));
+        Self { id, snapshot, at, columns, schema, key: key.unwrap_or_default(), wanted: None }
     }
 
     /// The table that a scan reads, if it is a stored one.
@@ -84,24 +91,46 @@ impl StoredTable {
         Ok(RowFilter { projection: self.projection(&positions), predicate: Arc::new(predicate) })
     }
 
-    /// The bounds that a comparison of a column with a constant sets.
-    fn range(&self, term: &Expr) -> Option<ColumnRange> {
-        let Expr::BinaryExpr(BinaryExpr { left, op, right }) = term else { return None };
-        let (column, op, value) = match (&**left, &**right) {
-            (Expr::Column(column), Expr::Literal(value, _)) => (column, *op, value),
-            (Expr::Literal(value, _), Expr::Column(column)) => (column, op.swap()?, value),
-            _ => return None,
-        };
-        let column = self.columns.get(self.schema.index_of(&column.name).ok()?)?.id;
-        let bound = value.to_array().ok();
-        let (min, max) = match op {
-            Operator::Eq => (bound.clone(), bound),
-            Operator::Gt | Operator::GtEq => (bound, None),
-            Operator::Lt | Operator::LtEq => (None, bound),
-            _ => return None,
-        };
-        Some(ColumnRange { column, min, max })
+    fn position(&self, column: &Column) -> Option<usize> {
+        self.schema.index_of(&column.name).ok().filter(|at| *at < self.columns.len())
     }
+
+    fn lookup(&self, keys: &[ArrayRef]) -> Option<KeyLookup> {
+        let columns = Vec::from_iter(self.key.iter().map(|at| self.columns[*at]));
+        let fits = |(column, values): (&StoredColumn, &ArrayRef)| {
+            column.column_type.arrow() == *values.data_type()
+        };
+        let is_usable = !columns.is_empty() && columns.iter().zip(keys).all(fits);
+        is_usable.then(|| KeyLookup::new(columns, hash_keys, keys).ok())?
+    }
+
+    /// For a scan of which only the rows whose `keys` are a row of `wanted` matter.
+    pub fn wanting(self, keys: &[Expr], wanted: &[ArrayRef]) -> Self {
+        let values = self.key.iter().map(|at| {
+            let is_it = |key: &Expr| key.try_as_col().and_then(|it| self.position(it)) == Some(*at);
+            Some(wanted[keys.iter().position(is_it)?].clone())
+        });
+        let wanted = values.collect::<Option<Vec<_>>>().and_then(|values| self.lookup(&values));
+        Self { wanted: wanted.map(Box::new), ..self }
+    }
+
+    /// What storage can skip by, of the filters of a scan.
+    fn hints(&self, filters: &[Expr]) -> (Vec<ColumnRange>, Option<KeyLookup>) {
+        let hints = filters.iter().flat_map(split_conjunction).filter_map(Hint::of);
+        let hints =
+            Vec::from_iter(hints.filter_map(|(column, hint)| Some((self.position(column)?, hint))));
+        let ranges = hints.iter().filter_map(|(at, hint)| hint.range(self.columns[*at].id));
+        let values = self.key.iter().map(|at| {
+            hints.iter().filter(|(column, _)| column == at).find_map(|(_, hint)| hint.values())
+        });
+        let keys = values.collect::<Option<Vec<_>>>().and_then(|values| combinations(&values));
+        (ranges.collect(), keys.and_then(|keys| self.lookup(&keys)).or(self.wanted.as_deref().cloned()))
+    }
+}
+
+/// Whether equal values are equal bit for bit, and so hash alike.
+fn has_one_form(column_type: ColumnType) -> bool {
+    column_type != ColumnType::Float && !column_type.arrow().is_nested()
 }
 
 #[async_trait]
@@ -138,18 +167,19 @@ impl TableProvider for StoredTable {
 
         let table = self.snapshot.table(self.id).map_err(to_datafusion)?;
         let rows = table.row_count(self.at) as usize;
+        let (ranges, keys) = self.hints(filters);
+        let rows = keys.as_ref().map_or(rows, |keys| rows.min(keys.count()));
         let shares = rows / Sizes::current().partition_rows;
         let partitions = shares.clamp(1, session.config().target_partitions());
-        let terms = filters.iter().flat_map(split_conjunction);
-        let ranges = terms.filter_map(|term| self.range(term)).collect();
-        let request =
-            ScanRequest { at: self.at, projection: self.projection(&read), ranges, partitions };
+        let projection = self.projection(&read);
+        let request = ScanRequest { at: self.at, projection, ranges, keys, partitions };
         let condition = conjunction(filters.iter().cloned());
         let filter = condition.map(|condition| self.row_filter(session, condition)).transpose()?;
 
         // DataFusion guesses the same share for a filter of its own.
         let estimate = match filter {
             Some(_) => Precision::Inexact(rows.div_ceil(5)),
+            None if request.keys.is_some() => Precision::Inexact(rows),
             None => Precision::Exact(rows),
         };
         let schema = Arc::new(self.schema.project(&wanted)?);

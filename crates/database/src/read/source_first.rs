@@ -11,6 +11,7 @@ use arrow::array::{ArrayRef, RecordBatch, new_empty_array};
 use arrow::compute::concat;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{DFSchema, NullEquality};
+use datafusion::datasource::provider_as_source;
 use datafusion::logical_expr::{Expr, ExprSchemable, Join, JoinType, LogicalPlan, TableScan};
 use datafusion::physical_plan::ExecutionPlan;
 use futures::{StreamExt, TryStreamExt, stream};
@@ -35,7 +36,7 @@ const MAX_HELD_BYTES: usize = 64 << 20;
 /// A join that drops the target's rows that match nothing.
 struct Site {
     target_is_left: bool,
-    target_rows: u64,
+    table: StoredTable,
     scan: TableScan,
     source: Arc<LogicalPlan>,
     /// The two sides of each equality: over the columns of `scan`, and over those of `source`.
@@ -56,8 +57,8 @@ pub async fn run_source_first(database: &Database, plan: &LogicalPlan) -> Result
     };
     plan.exists(find).map_err(from_datafusion)?;
     if let Some(site) = site {
-        let (source, filters) = site.read_source(database).await?;
-        plan = site.rewrite(plan, source, filters)?;
+        let (source, scan) = site.read_source(database).await?;
+        plan = site.rewrite(plan, source, scan)?;
     }
     start(database, physical(database, plan).await?)
 }
@@ -123,7 +124,7 @@ impl Site {
         let (target_keys, source_keys) = keys.into_iter().unzip();
         Some(Self {
             target_is_left,
-            target_rows: table.rows(),
+            table,
             scan: scan.clone(),
             source: source.clone(),
             target_keys,
@@ -132,14 +133,14 @@ impl Site {
         })
     }
 
-    /// Gives a plan for the source's rows, and the filters for the target. A source that proves
-    /// large sets none, and goes on from where it was, so that it too is evaluated only once.
-    async fn read_source(&self, database: &Database) -> Result<(LogicalPlan, Vec<Expr>)> {
+    /// Gives a plan for the source's rows, and the target's scan. A source that proves
+    /// large leaves that as it is, and goes on from where it was, so that it too is evaluated only once.
+    async fn read_source(&self, database: &Database) -> Result<(LogicalPlan, TableScan)> {
         let plan = physical(database, LogicalPlan::clone(&self.source)).await?;
         let estimate = estimated_rows(&*plan);
         let mut batches = start(database, plan)?;
 
-        let max_rows = ALWAYS_HELD_ROWS.max(self.target_rows / LARGEST_SHARE);
+        let max_rows = ALWAYS_HELD_ROWS.max(self.table.rows() / LARGEST_SHARE);
         let mut held = Vec::new();
         let mut rows = 0;
         let mut bytes = 0;
@@ -150,15 +151,15 @@ impl Site {
             if rows as u64 > max_rows || bytes > MAX_HELD_BYTES {
                 let all = stream::iter(held).map(Ok).chain(batches).boxed();
                 let estimate = estimate.unwrap_or(0).max(rows);
-                return Ok((once(self.source.schema(), estimate, all)?, Vec::new()));
+                return Ok((once(self.source.schema(), estimate, all)?, self.scan.clone()));
             }
         }
         // If a key cannot be computed, it is for the join to say whether that matters.
-        let filters = self.filters(&held).unwrap_or_default();
-        Ok((once(self.source.schema(), rows, stream::iter(held).map(Ok).boxed())?, filters))
+        let scan = self.filtered_scan(&held).unwrap_or_else(|_| self.scan.clone());
+        Ok((once(self.source.schema(), rows, stream::iter(held).map(Ok).boxed())?, scan))
     }
 
-    fn filters(&self, source: &[RecordBatch]) -> Result<Vec<Expr>> {
+    fn filtered_scan(&self, source: &[RecordBatch]) -> Result<TableScan> {
         let wanted = self.source_keys.iter().map(|key| self.values_of(key, source));
         let wanted = wanted.collect::<Result<Vec<_>>>()?;
         // This comes first, so that the comparisons see only the few rows that pass it.
@@ -168,7 +169,11 @@ impl Site {
                 filters.extend(within(key, wanted).into_iter().flatten());
             }
         }
-        Ok(filters)
+        let mut scan = self.scan.clone();
+        scan.filters.append(&mut filters);
+        scan.source =
+            provider_as_source(Arc::new(self.table.clone().wanting(&self.target_keys, &wanted)));
+        Ok(scan)
     }
 
     fn values_of(&self, key: &Expr, source: &[RecordBatch]) -> Result<ArrayRef> {
@@ -181,18 +186,16 @@ impl Site {
         Ok(concat(&Vec::from_iter(arrays.iter().map(AsRef::as_ref)))?)
     }
 
-    /// Puts the source's rows and the filters into the plan that this site was found in.
+    /// Puts the source's rows and the target's scan into the plan that this site was found in.
     fn rewrite(
         &self,
         plan: LogicalPlan,
         source: LogicalPlan,
-        mut filters: Vec<Expr>,
+        scan: TableScan,
     ) -> Result<LogicalPlan> {
-        let mut filter = |mut node| {
-            if let LogicalPlan::TableScan(scan) = &mut node {
-                scan.filters.append(&mut filters);
-            }
-            Ok(Transformed::yes(node))
+        let mut filter = |node| match node {
+            LogicalPlan::TableScan(_) => Ok(Transformed::yes(LogicalPlan::TableScan(scan.clone()))),
+            other => Ok(Transformed::yes(other)),
         };
         let rewritten = plan.transform_down(|node| match (Self::at(&node), node) {
             (Some(_), LogicalPlan::Join(mut join)) => {

@@ -24,7 +24,7 @@ mod parents;
 mod prepare;
 mod properties;
 mod range_joins;
-pub mod ranks;
+
 mod recursion;
 mod region;
 pub mod scalar;
@@ -41,6 +41,7 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::DataType;
 use datafusion::logical_expr::{LogicalPlan, TableScan};
 use snowmelt_functions::may_fail;
+pub use snowmelt_functions::ranks;
 use snowmelt_types::{Result, with_deep_stack};
 
 pub use self::indexes::{IndexKey, SourceIndex};

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use arrow::compute::SortOptions;
 use arrow::datatypes::DataType;
 use datafusion::logical_expr::{AggregateUDF, Expr, WindowFrame};
+pub use snowmelt_functions::ranks::Ranking;
 use snowmelt_functions::{Average, Percentile, Spread};
 
 use crate::data::{Layout, Merit};
@@ -212,13 +213,6 @@ pub struct Aggregate {
     pub arguments: Vec<usize>,
     pub order: Vec<(usize, SortOptions)>,
     pub is_distinct: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Ranking {
-    RowNumber,
-    Rank,
-    DenseRank,
 }
 
 /// The first rows of each key of a sorted arrangement.

@@ -3,6 +3,7 @@
 mod apart;
 mod pushdown;
 mod ranges;
+pub mod ranks;
 mod subplan;
 
 pub use self::apart::{OptimizedSubplan, optimize_apart};

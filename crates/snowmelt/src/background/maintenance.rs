@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use snowmelt_catalog::RunLog;
 use snowmelt_database::compaction::compact;
-use snowmelt_refresh::{graph_history, history};
-use snowmelt_types::Result;
+use snowmelt_refresh::{graph_history, history, idle_history};
+use snowmelt_types::{Result, Timestamp};
 use tokio::time::{MissedTickBehavior, interval, sleep};
 
 use crate::session::services::Services;
@@ -68,6 +68,7 @@ async fn clear_backlog(services: &Arc<Services>) -> Result<()> {
 
 pub async fn sweep(services: &Arc<Services>) -> Result<()> {
     expire(services).await?;
+    services.database.reloads.end_unneeded(&services.database.state().catalog);
     services.roots.sweep(&services.database).await?;
     compact(&services.database, |table, keep_from| {
         services.database.store.needs_compaction(table, keep_from)
@@ -84,7 +85,8 @@ async fn expire(services: &Arc<Services>) -> Result<()> {
     let now = services.database.clock.now();
     let store = &services.database.store;
     let mut old_logs = Vec::new();
-    let of_tables = [history::LOG, graph_history::LOG].map(|log| (log, history::KEPT));
+    let of_tables =
+        [history::LOG, idle_history::LOG, graph_history::LOG].map(|log| (log, history::KEPT));
     let of_tasks = [RunLog::Tasks, RunLog::Graphs].map(|log| (log.name(), tasks::history::KEPT));
     for (log, kept) in of_tables.into_iter().chain(of_tasks) {
         let before = now.minus(kept);
@@ -94,7 +96,9 @@ async fn expire(services: &Arc<Services>) -> Result<()> {
     }
     let mut edit = services.database.edit().await;
     if edit.catalog.purge(now) || !old_logs.is_empty() {
-        old_logs.into_iter().for_each(|(log, before)| edit.storage.trim_log(log, None, before));
+        old_logs
+            .into_iter()
+            .for_each(|(log, before)| edit.storage.trim_log(log, None, Timestamp::MIN..before));
         edit.commit().await?;
         store.swept().await;
     }

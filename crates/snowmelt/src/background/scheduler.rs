@@ -153,10 +153,8 @@ async fn task_tick(services: &Arc<Services>) -> Outlook {
 
 async fn on_real_clock(services: &Arc<Services>, end: Timestamp) -> Result<()> {
     let mut runs = FuturesUnordered::new();
-    let mut commits = services.database.commits.subscribe();
     loop {
         let changed = pin!(services.scheduler.wake.notified());
-        commits.mark_unchanged();
         let refresh = refresh_tick(services).await?;
         let tasks = task_tick(services).await;
         let next = match refresh {
@@ -180,7 +178,6 @@ async fn on_real_clock(services: &Arc<Services>, end: Timestamp) -> Result<()> {
         tokio::select! {
             () = alarm => {}
             () = changed => {}
-            _ = commits.changed(), if tasks.watches_commits => {}
             Some(ended) = runs.next() => save(services, ended).await,
         }
     }

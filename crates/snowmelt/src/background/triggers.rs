@@ -3,11 +3,14 @@
 use std::sync::Arc;
 
 use snowmelt_catalog::task_options::HEALTH_CHECK;
-use snowmelt_catalog::{Catalog, RunCause, Task};
+use snowmelt_catalog::{RunCause, Task};
+use snowmelt_database::State;
+use snowmelt_storage::TableId;
 use snowmelt_types::Timestamp;
 
 use super::task_run::{task_context, test_condition};
-use crate::session::services::Services;
+use crate::session::services::{Quiet, Services, Watched};
+use crate::session::streams::stream_of;
 use crate::session::tasks::graph_run::GraphRun;
 
 /// What a look at the tasks found.
@@ -15,14 +18,16 @@ use crate::session::tasks::graph_run::GraphRun;
 pub struct Outlook {
     pub has_started: bool,
     pub next: Option<Timestamp>,
-    /// A commit may make a triggered task due.
-    pub watches_commits: bool,
 }
 
 /// Starts every run that is due.
 pub async fn tick(services: &Arc<Services>) -> Outlook {
     let runner = &services.runner;
-    let catalog = services.database.state().catalog;
+    // Until it is known which commits matter, all do.
+    services.scheduler.watched.lock().all = true;
+    let mut watched = Watched::default();
+    let state = services.database.state();
+    let catalog = &state.catalog;
     let now = services.database.clock.now();
     let mut outlook = Outlook::default();
     for runs in runner.roots.lock().values_mut() {
@@ -32,10 +37,9 @@ pub async fn tick(services: &Arc<Services>) -> Outlook {
     }
     for root in catalog.live_tasks().filter(|task| task.is_started() && task.is_root()) {
         let (due, cause) = match root.definition.is_triggered() {
-            true => (trigger_time(services, &catalog, root, now), RunCause::Trigger),
-            false => (runner.next_time(&catalog, root), RunCause::Schedule),
+            true => (trigger_time(services, &state, root, now, &mut watched), RunCause::Trigger),
+            false => (runner.next_time(catalog, root), RunCause::Schedule),
         };
-        outlook.watches_commits |= cause == RunCause::Trigger;
         let Some(due) = due.filter(|due| *due <= now) else {
             outlook.next = outlook.next.into_iter().chain(due).min();
             continue;
@@ -52,16 +56,19 @@ pub async fn tick(services: &Arc<Services>) -> Outlook {
         }
         outlook.has_started = true;
     }
+    *services.scheduler.watched.lock() = watched;
     outlook
 }
 
 /// When to run a triggered task or to look at it again, unless a commit comes first.
 fn trigger_time(
     services: &Arc<Services>,
-    catalog: &Catalog,
+    state: &State,
     root: &Task,
     now: Timestamp,
+    watched: &mut Watched,
 ) -> Option<Timestamp> {
+    let catalog = &state.catalog;
     if services.runner.roots.lock().get(&root.id).is_some_and(|runs| !runs.under_way.is_empty()) {
         return None;
     }
@@ -70,10 +77,39 @@ fn trigger_time(
     if earliest > Some(now) {
         return earliest;
     }
-    // A condition that fails is left for a run to report.
-    let cx = task_context(services, catalog, root, None);
-    match test_condition(&cx, root).map(|(holds, _)| holds) {
-        Ok(false) => last_due.max(root.resumed_on).map(|since| since.plus(HEALTH_CHECK).max(now)),
-        _ => Some(now),
+    match is_quiet(services, state, root, watched) {
+        true => last_due.max(root.resumed_on).map(|since| since.plus(HEALTH_CHECK).max(now)),
+        false => Some(now),
     }
+}
+
+/// Whether the task's condition is false. One that fails is left for a run to report.
+fn is_quiet(services: &Arc<Services>, state: &State, root: &Task, watched: &mut Watched) -> bool {
+    let version =
+        |id: TableId| Some((id, state.snapshot.table(id).ok()?.version_at(Timestamp::MAX)));
+    let mut quiet = services.scheduler.quiet.lock();
+    if !quiet.catalog.has_same_objects(&state.catalog) {
+        *quiet = Quiet { catalog: state.catalog.clone(), ..Quiet::default() };
+    }
+    let known = quiet.tasks.remove(&root.id);
+    let versions = match known.filter(|known| known.iter().all(|it| version(it.0) == Some(*it))) {
+        Some(versions) => versions,
+        None => {
+            let cx = task_context(services, &state.catalog, root, None);
+            let Ok((false, uses)) = test_condition(&cx, root) else { return false };
+            if uses.has_found_data || uses.found_empty.is_empty() {
+                watched.all = true;
+                return true;
+            }
+            let streams =
+                uses.found_empty.iter().filter_map(|id| stream_of(state.catalog.get(*id)?));
+            streams
+                .flat_map(|stream| &stream.reads)
+                .filter_map(|id| version(TableId(*id)))
+                .collect()
+        }
+    };
+    watched.tables.extend(versions.iter().map(|(table, _)| *table));
+    quiet.tasks.insert(root.id, versions);
+    true
 }

@@ -1,9 +1,12 @@
 //! Stages new and changed rows, under the table's defaults and constraints.
 
+use std::sync::Arc;
+
 use arrow::array::{ArrayRef, AsArray, RecordBatch};
 use datafusion::logical_expr::LogicalPlan;
 use futures::TryStreamExt;
 use snowmelt_catalog::{Layout, TableColumn};
+use snowmelt_database::reloads::{self, Reload};
 use snowmelt_database::{Database, read};
 use snowmelt_storage::{StagedWrite, TableId, TableWriter};
 use snowmelt_types::Result;
@@ -25,6 +28,7 @@ pub struct Inserter {
     rules: Rules,
     /// For each of the table's columns, its place among the values.
     places: Vec<Option<usize>>,
+    reload: Option<Arc<Reload>>,
 }
 
 impl Inserter {
@@ -35,12 +39,13 @@ impl Inserter {
         names: &[String],
     ) -> Result<Self> {
         let writer = database.store.writer(table, rules.layout.stored());
-        let mut inserter = Self { writer, rules: rules.clone(), places: Vec::new() };
+        let mut inserter = Self { writer, rules: rules.clone(), places: Vec::new(), reload: None };
         inserter.list(names).map(|_| inserter)
     }
 
     pub fn of(database: &Database, target: &Target, names: &[String]) -> Result<Self> {
-        Self::new(database, target.object.table_id(), &target.rules, names)
+        let inserter = Self::new(database, target.object.table_id(), &target.rules, names)?;
+        Ok(Self { reload: target.reload.clone(), ..inserter })
     }
 
     /// Says which columns the values are for, from now on.
@@ -60,7 +65,7 @@ impl Inserter {
         };
         let values = self.places.iter().enumerate().map(column).collect::<Result<Vec<_>>>()?;
         self.rules.check(&values)?;
-        self.writer.insert(values).await
+        reloads::insert(self.reload.as_deref(), &mut self.writer, values).await
     }
 
     pub async fn insert_result(&mut self, database: &Database, plan: &LogicalPlan) -> Result<()> {

@@ -153,7 +153,7 @@ async fn change_table_rows(
     let bind = |binder: &Binder, _: &[Target]| binder.rows_to_change(table, assignments, selection);
     let Prepared { bound: RowsToChange { plan, assigned }, targets, mut effects } =
         cx.prepare(verb, &[&table_name(table)?], LockMode::Change, bind).await?;
-    let Target { object, layout, rules } = &targets[0];
+    let Target { object, layout, rules, .. } = &targets[0];
     let mut writer = cx.database.store.writer(object.table_id(), layout.stored());
     let mut batches = read::run_source_first(&cx.database, &plan).await?;
     while let Some(batch) = batches.try_next().await? {

@@ -30,6 +30,7 @@ pub struct Uses {
     pub consumed: BTreeMap<Id, Offset>,
     /// The streams that SYSTEM$STREAM_HAS_DATA found empty.
     pub found_empty: Vec<Id>,
+    pub has_found_data: bool,
 }
 
 pub struct Resolver<'a> {

@@ -2,18 +2,22 @@
 //!
 //! Two of its parts are written in the layers above, which makes them the only calls that go upwards.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use datafusion::common::ScalarValue;
-use snowmelt_catalog::{Catalog, RunRecord};
+use foldhash::{HashMap, HashSet};
+use snowmelt_catalog::{Catalog, Id, RunRecord};
 use snowmelt_database::{CommitObserver, Database};
 use snowmelt_functions::Typed;
 use snowmelt_refresh::refresher::Refresher;
 use snowmelt_sql::bind::{Argument, Relation};
 use snowmelt_sql::statement::{Files, FormatChoice};
 use snowmelt_stages::roots::StageRoots;
+use snowmelt_storage::TableId;
+use snowmelt_types::Timestamp;
 use snowmelt_types::{ObjectName, QualifiedName, Result};
 use tokio::sync::{Mutex, Notify};
 
@@ -85,10 +89,34 @@ pub struct Scheduler {
     /// Two sessions may wait at once, and only one of them is to take a tick, or move the clock.
     pub ticking: Mutex<()>,
     pub moving_clock: Mutex<()>,
+    pub watched: parking_lot::Mutex<Watched>,
+    pub quiet: parking_lot::Mutex<Quiet>,
+}
+
+/// Which commits may make a triggered task due.
+#[derive(Default)]
+pub struct Watched {
+    pub all: bool,
+    pub tables: HashSet<TableId>,
+}
+
+/// The triggered tasks whose streams were all found empty, with the versions that their tables had.
+#[derive(Default)]
+pub struct Quiet {
+    /// It holds only for the same objects.
+    pub catalog: Catalog,
+    pub tasks: HashMap<Id, Vec<(TableId, Timestamp)>>,
 }
 
 impl CommitObserver for Scheduler {
     fn objects_changed(&self, _: &Catalog) {
         self.wake.notify_waiters();
+    }
+
+    fn committed(&self, written: &BTreeSet<TableId>) {
+        let watched = self.watched.lock();
+        if watched.all || written.iter().any(|table| watched.tables.contains(table)) {
+            self.wake.notify_waiters();
+        }
     }
 }

@@ -198,9 +198,9 @@ pub fn stream_has_data(resolver: &Resolver, name: &QualifiedName) -> Result<bool
     let (object, stream) = named_stream(resolver, name)?;
     let (_, offset) = open_stream(resolver, object, stream)?;
     let has_data = may_have_data(resolver.state, stream, offset, stream_end(resolver));
-    if !has_data {
-        resolver.uses.borrow_mut().found_empty.push(object.id);
-    }
+    let mut uses = resolver.uses.borrow_mut();
+    uses.has_found_data |= has_data;
+    uses.found_empty.extend((!has_data).then_some(object.id));
     Ok(has_data)
 }
 

@@ -8,17 +8,19 @@
 //! it begins its own, which sets the other aside. A transaction ends only in the scope that began it.
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::sync::Arc;
 
 use imbl::OrdMap;
 use snowmelt_catalog::{Catalog, Id, Kind, Layout, LoadRecordChange, Object, Offset, wrong_kind};
 use snowmelt_database::locks::{LockHolder, LockMode};
 use snowmelt_database::output::Output;
+use snowmelt_database::reloads::Reload;
 use snowmelt_database::{Edit, State};
 use snowmelt_sql::bind::Binder;
 use snowmelt_sql::statement::{ObjectKind, Privilege};
 use snowmelt_stages::location::StagedFile;
-use snowmelt_storage::StagedWrite;
+use snowmelt_storage::{Pending, StagedWrite};
 use snowmelt_types::{Error, ErrorKind, ObjectName, Result, Timestamp};
 
 use super::context::StatementContext;
@@ -31,6 +33,8 @@ pub struct Transaction {
     /// The offsets then, so that reads repeat.
     pub offsets: OrdMap<Id, Offset>,
     pub effects: WriteSet,
+    /// The same writes, as its own statements read them.
+    pending: Pending,
     scope: usize,
 }
 
@@ -111,6 +115,11 @@ impl Verb {
         }
     }
 
+    /// Whether it may add rows, or make room for those that a load will add.
+    fn inserts(self) -> bool {
+        !matches!(self, Self::Update | Self::Delete)
+    }
+
     fn privileges(self) -> &'static [Privilege] {
         match self {
             Self::Insert | Self::MultiInsert => &[Privilege::Insert],
@@ -127,6 +136,8 @@ pub struct Target {
     pub object: Arc<Object>,
     pub layout: Layout,
     pub rules: Rules,
+    /// If the rows that it inserts may take the place of truncated ones.
+    pub reload: Option<Arc<Reload>>,
 }
 
 /// A statement that is bound, and holds all its locks.
@@ -145,7 +156,7 @@ impl StatementContext {
     fn with_own_writes(&self, state: State) -> Result<State> {
         let state = state.seen_by(self.viewer());
         let Some(transaction) = &self.session.transaction else { return Ok(state) };
-        Ok(State { snapshot: state.snapshot.with_pending(&transaction.effects.writes)?, ..state })
+        Ok(State { snapshot: state.snapshot.with_pending(&transaction.pending)?, ..state })
     }
 
     pub async fn begin(&mut self) -> Result<()> {
@@ -158,7 +169,9 @@ impl StatementContext {
             let State { at, catalog, .. } = self.database.moment().await;
             let effects = WriteSet::new(Arc::new(LockHolder::new(&self.database.locks)));
             let scope = self.session.scopes.depth;
-            let own = Transaction { started: at, offsets: catalog.offsets, effects, scope };
+            let pending = Pending::default();
+            let own =
+                Transaction { started: at, offsets: catalog.offsets, effects, pending, scope };
             self.session.scopes.suspended.extend(self.session.transaction.replace(own));
         }
         Ok(())
@@ -237,9 +250,10 @@ impl StatementContext {
 
     /// Ends a statement that writes rows.
     pub async fn finish(&mut self, mut effects: WriteSet) -> Result<()> {
-        let Some(Transaction { effects: all, .. }) = &mut self.session.transaction else {
+        let Some(Transaction { effects: all, pending, .. }) = &mut self.session.transaction else {
             return self.commit_effects(effects).await;
         };
+        effects.writes.iter().for_each(|write| pending.add(&self.database.store, write));
         all.writes.append(&mut effects.writes);
         all.consumed.append(&mut effects.consumed);
         all.load_records.append(&mut effects.load_records);
@@ -304,7 +318,7 @@ impl StatementContext {
                 false => self.state()?,
             };
             let found = targets.iter().map(|name| self.target(&state, name, verb));
-            let found = found.collect::<Result<Vec<_>>>()?;
+            let mut found = found.collect::<Result<Vec<_>>>()?;
             let ids: Vec<_> = found.iter().map(|target| target.object.id).collect();
             if self.lock(&locks, &state.catalog, ids, mode).await? {
                 continue;
@@ -316,9 +330,29 @@ impl StatementContext {
                 continue;
             }
             renew_streams(self, &uses).await?;
+            if verb.inserts() {
+                self.find_reloads(&state, &mut found, mode == LockMode::Exclusive)?;
+            }
             let effects = WriteSet { consumed: uses.consumed, ..WriteSet::new(locks) };
             return Ok(Prepared { bound, targets: found, effects });
         }
+    }
+
+    fn find_reloads(&self, state: &State, targets: &mut [Target], truncates: bool) -> Result<()> {
+        let reloads = &self.database.reloads;
+        // A table that is named twice has one reload.
+        let mut found = BTreeMap::new();
+        for Target { object, layout, reload, .. } in targets {
+            let Some(key) = layout.relied_key() else { continue };
+            if let Entry::Vacant(vacant) = found.entry(object.id) {
+                vacant.insert(match truncates {
+                    true => reloads.begin(state, object.table_id(), layout, key)?,
+                    false => reloads.under_way(state, object.table_id(), layout, key)?,
+                });
+            }
+            reload.clone_from(&found[&object.id]);
+        }
+        Ok(())
     }
 
     /// As `prepare`, for a statement that has no target yet, or none at all.
@@ -347,6 +381,6 @@ impl StatementContext {
             return Err(wrong_kind(object, ObjectKind::Table));
         };
         let rules = bind_rules(&self.resolver(state), object, layout);
-        Ok(Target { object: object.clone(), layout: layout.clone(), rules })
+        Ok(Target { object: object.clone(), layout: layout.clone(), rules, reload: None })
     }
 }

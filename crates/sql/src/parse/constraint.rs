@@ -3,7 +3,7 @@
 use snowmelt_types::Result;
 
 use super::cursor::Cursor;
-use crate::statement::{Constraint, ConstraintName, Rule};
+use crate::statement::{Constraint, ConstraintName, Rule, TableAction};
 use crate::tokenizer::Token;
 
 /// None of these changes what a key does. Snowflake too takes no action ON UPDATE or ON DELETE.
@@ -71,6 +71,20 @@ impl Cursor<'_> {
             table: self.object_name()?,
             referenced: self.target_columns()?,
         })
+    }
+
+    /// What follows ALTER or MODIFY.
+    pub fn alter_constraint(&mut self) -> Result<TableAction> {
+        let name = self.constraint_name()?;
+        let mut rely = None;
+        loop {
+            if let Some(relies) = self.eat_one_of(&[("RELY", true), ("NORELY", false)]) {
+                rely = Some(relies);
+            } else if !["NOT ENFORCED", "NOVALIDATE"].iter().any(|words| self.eat(words)) {
+                self.refuse_any(&["ENFORCED", "VALIDATE", "ENABLE"], "ALTER CONSTRAINT with ")?;
+                return Ok(TableAction::AlterConstraint(name, rely));
+            }
+        }
     }
 
     /// What follows DROP.

@@ -71,7 +71,10 @@ impl Cursor<'_> {
         } else if self.eat("DROP") {
             self.drop_columns()?
         } else if self.eat("ALTER") || self.eat("MODIFY") {
-            TableAction::AlterColumns(self.column_actions()?)
+            match self.at_constraint() {
+                true => self.alter_constraint()?,
+                false => TableAction::AlterColumns(self.column_actions()?),
+            }
         } else if self.eat("SET") {
             TableAction::Set(self.set_properties(OF_TABLE)?)
         } else if self.eat("UNSET") {

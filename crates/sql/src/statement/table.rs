@@ -93,7 +93,7 @@ pub enum Rule {
     Check(String),
 }
 
-/// How DROP names a constraint.
+/// How ALTER and DROP name a constraint.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum ConstraintName {
     Named(String),
@@ -128,6 +128,8 @@ pub enum TableAction {
     AlterColumns(Vec<(String, ColumnAction)>),
     AddConstraint(Constraint),
     DropConstraint(ConstraintName),
+    /// With RELY or NORELY, if either is given.
+    AlterConstraint(ConstraintName, Option<bool>),
     RenameConstraint {
         from: String,
         to: String,

@@ -130,11 +130,13 @@ impl Edit<'_> {
                      ORDER BY at DESC LIMIT 1 OFFSET ?3)",
                 params![log, *subject as i64, *count as i64],
             ),
-            Note::TrimLog { log, subject, before } => {
+            Note::TrimLog { log, subject, range } => {
                 let condition = subject_condition(*subject);
                 self.execute(
-                    &format!("DELETE FROM logs WHERE log = ?1 AND {condition} AND at < ?3"),
-                    params![log, subject.map(u64::cast_signed), before.0],
+                    &format!(
+                        "DELETE FROM logs WHERE log = ?1 AND {condition} AND at >= ?3 AND at < ?4"
+                    ),
+                    params![log, subject.map(u64::cast_signed), range.start.0, range.end.0],
                 )
             }
         }

@@ -109,7 +109,7 @@ async fn a_widened_column_is_converted_on_reading() {
 }
 
 async fn count(store: &Store, table: TableId, min: &ArrayRef, max: &ArrayRef) -> usize {
-    let range = ColumnRange { column: ColumnId(1), min: Some(min.clone()), max: Some(max.clone()) };
+    let range = ColumnRange::between(ColumnId(1), Some(min), Some(max)).unwrap();
     let request = ScanRequest { ranges: vec![range], ..request(&[], false) };
     let batches = scan(&store.snapshot(), table, request).await.unwrap();
     batches.iter().map(RecordBatch::num_rows).sum()

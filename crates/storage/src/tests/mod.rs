@@ -93,7 +93,7 @@ async fn delete(store: &Store, table: TableId, doomed: impl Fn(i64) -> bool) -> 
 
 fn request(columns: &[StoredColumn], row_id: bool) -> ScanRequest {
     let projection = Projection { columns: columns.to_vec(), row_id };
-    ScanRequest { at: Timestamp::MAX, projection, ranges: Vec::new(), partitions: 1 }
+    ScanRequest { at: Timestamp::MAX, projection, ranges: Vec::new(), keys: None, partitions: 1 }
 }
 
 async fn scan(

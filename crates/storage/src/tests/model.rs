@@ -62,7 +62,8 @@ async fn sorted(streams: Vec<BoxStream<'static, Result<RecordBatch>>>) -> Vec<(u
 }
 
 async fn read(table: &Table, at: Timestamp, partitions: usize) -> Vec<(u128, Row)> {
-    let request = ScanRequest { at, projection: projection(), ranges: Vec::new(), partitions };
+    let request =
+        ScanRequest { at, projection: projection(), ranges: Vec::new(), keys: None, partitions };
     let streams = table.scan(request).unwrap();
     assert_eq!(streams.len(), partitions);
     sorted(streams).await
@@ -137,7 +138,9 @@ impl Model {
                 continue;
             }
             writes.push(write);
-            let pending = self.store.snapshot().with_pending(&writes).unwrap();
+            let mut pending = crate::Pending::default();
+            writes.iter().for_each(|write| pending.add(&self.store, write));
+            let pending = self.store.snapshot().with_pending(&pending).unwrap();
             let seen = read(&pending.table(table).unwrap(), Timestamp::MAX, 1).await;
             let ids: BTreeMap<i64, u128> = seen.iter().map(|(id, row)| (row.0, *id)).collect();
             for row in fresh {
@@ -251,9 +254,14 @@ impl Model {
         };
         let tested = Projection { columns: vec![NUMBER], row_id: false };
         let filter = RowFilter { projection: tested, predicate: Arc::new(predicate) };
-        let range = ColumnRange { column: NUMBER.id, min: integers([least]).pop(), max: None };
-        let request =
-            ScanRequest { at, projection: projection(), ranges: vec![range], partitions: 2 };
+        let range = ColumnRange::between(NUMBER.id, integers([least]).last(), None).unwrap();
+        let request = ScanRequest {
+            at,
+            projection: projection(),
+            ranges: vec![range],
+            keys: None,
+            partitions: 2,
+        };
         let expected = rows.clone().into_iter().filter(|(_, row)| wanted(row.0));
         let found = sorted(table.scan_where(request, Some(filter)).unwrap()).await;
         assert_eq!(found, Vec::from_iter(expected));

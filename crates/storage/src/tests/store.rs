@@ -129,8 +129,8 @@ async fn records_and_logs_are_durable() {
         commit.append_log("runs", subject, Timestamp(at), format!("at {at}"));
     }
     commit.append_log("other", 1, Timestamp(1), "apart");
-    commit.trim_log("runs", Some(1), Timestamp(20));
-    commit.trim_log("runs", None, Timestamp(10));
+    commit.trim_log("runs", Some(1), Timestamp::MIN..Timestamp(20));
+    commit.trim_log("runs", None, Timestamp::MIN..Timestamp(10));
     let committed = store.commit(commit).await.unwrap();
 
     let store = reopen(store, directory.path()).await;

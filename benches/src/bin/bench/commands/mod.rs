@@ -1,20 +1,24 @@
 //! The benchmarks, a file each.
 
+mod chain;
 mod cluster;
 mod csv;
 mod dbsp;
 mod endurance;
 mod growth;
 mod idle;
+mod keys;
 mod lag;
 mod latency;
 mod layout;
 mod load;
 mod merge;
 mod nexmark;
+mod queries;
 mod restart;
 mod serve;
 mod shapes;
+mod sharing;
 mod spill;
 mod sustained;
 mod tasks;
@@ -44,6 +48,14 @@ pub enum Benchmark {
     Nexmark,
     /// Deleting the top row of a large group, for MAX, top-k and LAG
     Top,
+    /// TPC-H's 22 queries and a deduplication as plain queries, against DuckDB
+    Queries,
+    /// The state of ten tables that sum one join
+    Sharing,
+    /// A chain of 20 small tables, against one
+    Chain,
+    /// Statements by key on ten times the rows, and a reload by key
+    Keys,
     /// Range joins, running windows, sums over joins and stacks of LEFT JOINs, at two sizes
     Shapes,
     /// Refreshes of TPC-DS's 99 queries, against DuckDB's recompute
@@ -98,6 +110,10 @@ impl Benchmark {
             Self::Load => load::run(options).await,
             Self::Nexmark => nexmark::run(options),
             Self::Top => top::run(options),
+            Self::Queries => queries::run(options).await,
+            Self::Sharing => sharing::run(options).await,
+            Self::Chain => chain::run(options).await,
+            Self::Keys => keys::run(options).await,
             Self::Shapes => shapes::run(options),
             Self::Tpcds => tpcds::run(options).await,
             Self::Layout => layout::run(options).await,

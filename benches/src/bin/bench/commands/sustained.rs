@@ -31,7 +31,7 @@ pub async fn run(options: &Options) -> Result<()> {
             speedup => speedups.add(&query.name, speedup.flatten()),
         }
     }
-    speedups.judge_worst("the sustained speed-up over DuckDB", Wanted::AtLeast(3.0));
+    speedups.judge_worst("the sustained speed-up over DuckDB", Wanted::AtLeast(6.0));
     Ok(())
 }
 

@@ -125,12 +125,12 @@ fn judge(levels: &[f64], results: &[(&Query, Option<Speedups>)]) {
         figure(&format!("Geometric mean at {level}% churn"), means);
     }
     let first = "a first refresh, in times DuckDB's recompute";
-    scores(0, every, f64::recip).judge_mean(first, Wanted::AtMost(8.0));
+    scores(0, every, f64::recip).judge_mean(first, Wanted::AtMost(3.0));
     for (&level, column) in levels.iter().zip(1..) {
         if level == SMALL_CHURN {
             let scores = scores(column, sees_changes, speedup);
             let what = format!("the speed-up over DuckDB at {level}% churn");
-            scores.judge_mean(&what, Wanted::AtLeast(15.0));
+            scores.judge_mean(&what, Wanted::AtLeast(35.0));
             scores.judge_worst(&what, Wanted::AtLeast(1.0));
         } else if level == LARGE_CHURN {
             let what = format!("a refresh at {level}% churn, in times DuckDB's recompute");

@@ -183,6 +183,11 @@ fn change_table(
         TableAction::DropConstraint(name) => {
             layout.constraints.remove(constraint_position(layout, name)?);
         }
+        TableAction::AlterConstraint(name, rely) => {
+            let position = constraint_position(layout, name)?;
+            let constraint = &mut layout.constraints[position];
+            constraint.rely = rely.unwrap_or(constraint.rely);
+        }
         TableAction::RenameConstraint { from, to } => rename_constraint(layout, from, to)?,
         TableAction::ClusterBy(keys) => layout.cluster_by = texts(keys),
         TableAction::Set(written) => table.properties.set(written)?,

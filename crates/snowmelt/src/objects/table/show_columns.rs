@@ -1,9 +1,12 @@
 //! SHOW COLUMNS, and SHOW of keys.
 
+use std::borrow::Cow;
+
 use serde_json::json;
 use snowmelt_catalog::{Catalog, ColumnDefault, Constraint, TableColumn};
 use snowmelt_database::State;
 use snowmelt_database::output::{Listing, Output};
+use snowmelt_refresh::unique_keys::derived_key;
 use snowmelt_sql::statement::{Show, ShowKind, ShowScope, type_family};
 use snowmelt_types::{ColumnType, Result};
 
@@ -92,9 +95,7 @@ pub fn show_parts(cx: &StatementContext, state: &State, show: &Show) -> Result<O
         ShowKind::ImportedKeys => "FOREIGN KEY",
         _ => return show_columns(cx, state, &tables, show),
     };
-    let rows = filtered_by(key_rows(&state.catalog, &tables, kind), &show.filter, |row| {
-        &row.table.0.name
-    })?;
+    let rows = filtered_by(key_rows(state, &tables, kind), &show.filter, |row| &row.table.0.name)?;
     if show.kind == ShowKind::ImportedKeys {
         foreign_keys(&state.catalog, &rows)
     } else {
@@ -139,19 +140,26 @@ fn show_columns(
 /// One column of a key.
 struct KeyRow<'a> {
     table: &'a Item<'a>,
-    key: &'a Constraint,
+    key: Cow<'a, Constraint>,
     index: usize,
     column: String,
 }
 
-fn key_rows<'a>(catalog: &Catalog, tables: &'a [Item<'a>], kind: &str) -> Vec<KeyRow<'a>> {
+fn key_rows<'a>(state: &State, tables: &'a [Item<'a>], kind: &str) -> Vec<KeyRow<'a>> {
     let mut rows = Vec::new();
     for table @ (_, object) in tables {
-        for key in catalog.constraints(object).into_iter().filter(|it| it.rule.kind_name() == kind)
+        let declared = state.catalog.constraints(object).into_iter().map(Cow::Borrowed);
+        let derived = (kind == "UNIQUE").then(|| derived_key(state, object)).flatten();
+        for key in declared.chain(derived.map(Cow::Owned)).filter(|it| it.rule.kind_name() == kind)
         {
             let names = object.layout().and_then(|layout| layout.names_of(key.rule.columns()));
             let names = names.into_iter().flatten().enumerate();
-            rows.extend(names.map(|(index, column)| KeyRow { table, key, index, column }));
+            rows.extend(names.map(|(index, column)| KeyRow {
+                table,
+                key: key.clone(),
+                index,
+                column,
+            }));
         }
     }
     rows
@@ -172,13 +180,13 @@ fn keys(rows: &[KeyRow]) -> Result<Output> {
 }
 
 fn foreign_keys(catalog: &Catalog, rows: &[KeyRow]) -> Result<Output> {
-    let parent = |row: &KeyRow| Some(catalog.name_of(catalog.referenced(row.key)?.table));
+    let parent = |row: &KeyRow| Some(catalog.name_of(catalog.referenced(&row.key)?.table));
     Listing::of(rows)
         .time("created_on", |row| row.table.1.created_on)
         .text("pk_database_name", |row| Some(parent(row)?.database))
         .text("pk_schema_name", |row| Some(parent(row)?.schema))
         .text("pk_table_name", |row| Some(parent(row)?.name))
-        .text("pk_column_name", |row| catalog.referenced(row.key)?.columns.get(row.index).cloned())
+        .text("pk_column_name", |row| catalog.referenced(&row.key)?.columns.get(row.index).cloned())
         .text("fk_database_name", |row| row.table.0.database.clone())
         .text("fk_schema_name", |row| row.table.0.schema.clone())
         .text("fk_table_name", |row| row.table.0.name.clone())
@@ -187,7 +195,7 @@ fn foreign_keys(catalog: &Catalog, rows: &[KeyRow]) -> Result<Output> {
         .constant("update_rule", "NO ACTION")
         .constant("delete_rule", "NO ACTION")
         .text("fk_name", |row| row.key.name.clone())
-        .text("pk_name", |row| Some(catalog.referenced(row.key)?.key?.name.clone()))
+        .text("pk_name", |row| Some(catalog.referenced(&row.key)?.key?.name.clone()))
         .constant("deferrability", "NOT DEFERRABLE")
         .text("rely", |row| row.key.rely.to_string())
         .text("comment", |row| row.key.comment.clone())

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use serde_json::json;
 use snowmelt_database::output::Listing;
 use snowmelt_refresh::graph_history::{self, GraphNode};
-use snowmelt_refresh::history::{self, Ending, Row};
+use snowmelt_refresh::history::{self, Ending, Stored};
+use snowmelt_refresh::lag::LagSeconds;
 use snowmelt_refresh::lineage::NO_CONSUMER;
 use snowmelt_sql::bind::Relation;
 use snowmelt_types::{ColumnType, Error, QualifiedName, Result, Timestamp};
@@ -61,28 +62,23 @@ impl Request {
         }
         let mut tables = Vec::new();
         for (id, graph_history::GraphRecord { place, .. }) in entries {
-            let rows =
-                history::read(&services.refresher, Some(id), self.start..Timestamp::MAX).await?;
-            let (executing, ended): (Vec<_>, Vec<_>) =
-                rows.into_iter().partition(|row| matches!(row.entry.ending, Ending::Executing));
+            let stored =
+                history::stored(&services.refresher, Some(id), self.start..Timestamp::MAX).await?;
             let data_timestamp = state.catalog.last_refresh(id).map(|last| last.data_timestamp);
             // The start bounds only the figures of lag, so the last refresh may lie before it.
             let since = data_timestamp.unwrap_or(Timestamp::MIN);
-            let earlier = match ended.is_empty() && since < self.start {
-                true => history::read(&services.refresher, Some(id), since..self.start).await?,
-                false => Vec::new(),
-            };
-            let mut endings = earlier.iter().chain(&ended).map(|row| &row.entry.ending);
+            let mut last = last_ending(&stored);
+            if last.is_none() && since < self.start {
+                last = last_ending(
+                    &history::stored(&services.refresher, Some(id), since..self.start).await?,
+                );
+            }
             tables.push(Table {
                 lacks_consumer: lineage.lacks_consumer(id),
                 data_timestamp,
-                lag: LagSeconds::of(
-                    &ended,
-                    services.database.clock.now(),
-                    seconds(place.lag_millis),
-                ),
-                last: endings.rfind(|ending| !matches!(ending, Ending::Executing)).cloned(),
-                executing: executing.first().map(query_id),
+                lag: LagSeconds::of(&stored, services.database.clock.now(), place.lag_millis)?,
+                last,
+                executing: stored.executing.first().map(query_id),
                 state_bytes: services.refresher.state_bytes(id),
                 place,
             });
@@ -97,37 +93,10 @@ impl Request {
     }
 }
 
-/// Lag over time is a sawtooth: it rises with the clock, and falls at each refresh's end.
-#[derive(Default)]
-struct LagSeconds {
-    observed: f64,
-    area: f64,
-    maximum: f64,
-    above_target: f64,
-}
-
-impl LagSeconds {
-    fn of(rows: &[Row], now: Timestamp, target: Option<f64>) -> Option<Self> {
-        let successes: Vec<_> = rows.iter().filter(|row| row.entry.ending.is_success()).collect();
-        let ends = successes.iter().skip(1).map(|row| row.entry.end).chain([now]);
-        let mut lag = Self::default();
-        for (row, until) in successes.iter().zip(ends) {
-            let [low, high] =
-                [row.entry.end, until].map(|time| time.since(row.data_timestamp).as_secs_f64());
-            let length = (high - low).max(0.0);
-            lag.observed += length;
-            lag.area += length * low.midpoint(high);
-            lag.maximum = lag.maximum.max(high).max(low);
-            // Against the lag that it had then.
-            let target = seconds(row.entry.lag_millis).or(target);
-            lag.above_target += target.map_or(0.0, |target| (high - target).clamp(0.0, length));
-        }
-        (!successes.is_empty()).then_some(lag)
-    }
-
-    fn share_of(&self, total: f64) -> f64 {
-        if self.observed > 0.0 { total / self.observed } else { 0.0 }
-    }
+fn last_ending(Stored { rows, packs, .. }: &Stored) -> Option<Ending> {
+    let loose = rows.last().map(|row| (row.data_timestamp, row.entry.ending.clone()));
+    let packed = packs.last().map(|pack| (*pack.span().end(), Ending::NoData));
+    loose.into_iter().chain(packed).max_by_key(|(at, _)| *at).map(|(_, ending)| ending)
 }
 
 fn listing(tables: &[Table]) -> Listing<'_, Table> {

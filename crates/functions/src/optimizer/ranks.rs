@@ -4,7 +4,12 @@ use datafusion::common::ScalarValue;
 use datafusion::logical_expr::expr::WindowFunction;
 use datafusion::logical_expr::{BinaryExpr, Expr, Operator as Op};
 
-use super::Ranking;
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Ranking {
+    RowNumber,
+    Rank,
+    DenseRank,
+}
 
 impl Ranking {
     pub fn of(call: &WindowFunction) -> Option<Self> {
