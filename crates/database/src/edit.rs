@@ -7,7 +7,6 @@
 //! [`Edit::publish`] is for bookkeeping that a crash may lose, such as the history of a refresh that
 //! changed no rows, or when a task was last due. It reaches the disk with the next commit.
 
-use std::any::Any;
 use std::collections::BTreeSet;
 use std::mem;
 use std::ops::Range;
@@ -19,6 +18,7 @@ use snowmelt_storage::{Commit, Durability, StagedWrite, TableId};
 use snowmelt_types::{Result, Timestamp};
 use tokio::sync::OwnedMutexGuard;
 
+use crate::locks::LockHolder;
 use crate::{Database, State, blocking};
 
 /// A state, and how the disk differs from it.
@@ -80,7 +80,7 @@ pub struct Edit {
     pub notes: Vec<LogChange>,
     pub database: Arc<Database>,
     written: BTreeSet<TableId>,
-    held: Vec<Arc<dyn Any + Send + Sync>>,
+    held: Vec<Arc<LockHolder>>,
     tip: OwnedMutexGuard<Tip>,
 }
 
@@ -120,7 +120,7 @@ impl Edit {
     }
 
     /// Keeps locks until the new state is published, even if the caller is cancelled.
-    pub fn hold(&mut self, locks: Arc<dyn Any + Send + Sync>) {
+    pub fn hold(&mut self, locks: Arc<LockHolder>) {
         self.held.push(locks);
     }
 
@@ -162,7 +162,11 @@ impl Edit {
     /// Starts the commit.
     pub async fn stage(mut self) -> Result<Staged> {
         if self.catalog.has_same_objects(&self.before.catalog) {
-            return self.enqueue();
+            let locks = self.held.clone();
+            let staged = self.enqueue()?;
+            self.database.set_ahead(&staged);
+            locks.iter().for_each(|locks| locks.pass_on());
+            return Ok(staged);
         }
         // Observers bind definitions, and a clone reads row ids.
         let enqueue = move || Ok((self.enqueue()?, self));
@@ -224,9 +228,22 @@ impl Tip {
 }
 
 impl Database {
+    /// The newest state, whose rows may still be on their way to the disk.
+    pub fn ahead(&self) -> Staged {
+        let staged = self.staged.lock().clone().filter(|it| it.durability.is_pending());
+        staged.unwrap_or_else(|| Staged { state: self.state(), durability: Durability::reached() })
+    }
+
+    fn set_ahead(&self, staged: &Staged) {
+        *self.staged.lock() = Some(staged.clone());
+    }
+
     fn show(&self, head: Head) {
         let catalog = head.state.catalog.clone();
+        let at = head.state.at;
         let old = mem::replace(&mut *self.published.lock(), head);
+        // It would keep files alive.
+        self.staged.lock().take_if(|staged| staged.state.at <= at);
         if !catalog.has_same_objects(&old.state.catalog) {
             self.observers().iter().for_each(|observer| observer.objects_changed(&catalog));
         }

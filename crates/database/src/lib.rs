@@ -52,6 +52,8 @@ pub struct Database {
     pub commits: watch::Sender<()>,
     observers: Mutex<Vec<Weak<dyn CommitObserver>>>,
     published: Mutex<Head>,
+    /// The last commit of rows alone.
+    staged: Mutex<Option<Staged>>,
     turn: Arc<tokio::sync::Mutex<Tip>>,
     /// Each background task holds a receiver.
     tasks: watch::Sender<()>,
@@ -108,6 +110,7 @@ impl Database {
             closing: CancellationToken::new(),
             commits: watch::Sender::new(()),
             observers: Mutex::default(),
+            staged: Mutex::default(),
             published: head.clone().into(),
             turn: Arc::new(Tip { head, durability: Durability::reached() }.into()),
             tasks: watch::Sender::new(()),

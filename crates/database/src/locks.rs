@@ -4,6 +4,7 @@
 //! statement that completes a deadlock is the one that is undone. A holder with no locks yet, which
 //! no circle can include, also lets older requests go first, so that they are not starved.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -20,7 +21,7 @@ pub enum LockMode {
     /// Adds the rows of files that the table has not loaded yet. Two loads side by side would each
     /// find the same file new, so they take turns.
     Load,
-    /// Changes rows that exist.
+    /// Changes rows that exist. Its holder must read [`Database::ahead`](crate::Database::ahead), or wait for that.
     Change,
     /// Truncates, changes columns, or consumes a stream.
     Exclusive,
@@ -40,17 +41,13 @@ impl LockMode {
 #[derive(Default)]
 pub struct Locks {
     table: Mutex<Table>,
-    released: Notify,
 }
 
 impl Locks {
     /// How many holders wait for a lock that they cannot have yet.
     pub fn blocked(&self) -> usize {
         let table = self.table.lock();
-        let is_blocked = |(holder, wanted): &(&u64, &(Id, LockMode))| {
-            !table.blockers(**holder, **wanted).is_empty() || table.must_queue(**holder, **wanted)
-        };
-        table.wanted.iter().filter(is_blocked).count()
+        table.wanted.iter().filter(|(holder, it)| table.is_blocked(**holder, it.lock)).count()
     }
 }
 
@@ -59,8 +56,13 @@ struct Table {
     /// For each object, its holders and the modes that each holds.
     granted: HashMap<Id, HashMap<u64, Vec<LockMode>>>,
     /// For each holder, what it waits for.
-    wanted: HashMap<u64, (Id, LockMode)>,
+    wanted: BTreeMap<u64, Request>,
     holders: u64,
+}
+
+struct Request {
+    lock: (Id, LockMode),
+    wake: Arc<Notify>,
 }
 
 impl Table {
@@ -78,11 +80,20 @@ impl Table {
     }
 
     fn must_queue(&self, holder: u64, (object, mode): (Id, LockMode)) -> bool {
-        let is_ahead = |(other, wanted): (&u64, &(Id, LockMode))| {
-            *other < holder && wanted.0 == object && wanted.1.conflicts_with(mode)
-        };
-        self.wanted.iter().any(is_ahead)
+        self.wanted
+            .range(..holder)
+            .any(|(_, it)| it.lock.0 == object && it.lock.1.conflicts_with(mode))
             && !self.granted.values().any(|holders| holders.contains_key(&holder))
+    }
+
+    fn is_blocked(&self, holder: u64, lock: (Id, LockMode)) -> bool {
+        self.must_queue(holder, lock) || !self.blockers(holder, lock).is_empty()
+    }
+
+    /// Wakes only those who can go on, since a long queue would otherwise take the processors from them.
+    fn wake(&self) {
+        let free = self.wanted.iter().filter(|(holder, it)| !self.is_blocked(**holder, it.lock));
+        free.for_each(|(_, request)| request.wake.notify_one());
     }
 
     /// Whether any of `blockers` waits, however indirectly, for `holder`.
@@ -90,7 +101,7 @@ impl Table {
         let mut seen = HashSet::default();
         while let Some(blocker) = blockers.pop() {
             if let Some(wanted) = self.wanted.get(&blocker).filter(|_| seen.insert(blocker)) {
-                blockers.extend(self.blockers(blocker, *wanted));
+                blockers.extend(self.blockers(blocker, wanted.lock));
             }
             if blocker == holder {
                 return true;
@@ -124,6 +135,17 @@ impl LockHolder {
         table.held(self.id, object).iter().any(|held| held.conflicts_with(mode))
     }
 
+    /// Lets the next one change rows, once ours are staged. What needs a table to itself still waits.
+    pub(crate) fn pass_on(&self) {
+        let mut table = self.locks.table.lock();
+        let modes = table.granted.values_mut().filter_map(|holders| holders.get_mut(&self.id));
+        modes
+            .flatten()
+            .filter(|mode| **mode == LockMode::Change)
+            .for_each(|mode| *mode = LockMode::Insert);
+        table.wake();
+    }
+
     /// The timeout is in real time, since a simulated clock would stand still for it.
     pub async fn acquire(
         &self,
@@ -133,14 +155,12 @@ impl LockHolder {
         timeout: Duration,
     ) -> Result<()> {
         let _waiting = Waiting(self);
+        let wake = Arc::new(Notify::new());
         let wait = async {
-            loop {
-                let released = self.locks.released.notified();
-                if self.try_acquire(object, name, mode)? {
-                    return Ok(());
-                }
-                released.await;
+            while !self.try_acquire(object, name, mode, &wake)? {
+                wake.notified().await;
             }
+            Ok(())
         };
         tokio::time::timeout(timeout, wait).await.unwrap_or_else(|_| {
             let seconds = timeout.as_secs();
@@ -151,7 +171,13 @@ impl LockHolder {
         })
     }
 
-    fn try_acquire(&self, object: Id, name: &QualifiedName, mode: LockMode) -> Result<bool> {
+    fn try_acquire(
+        &self,
+        object: Id,
+        name: &QualifiedName,
+        mode: LockMode,
+        wake: &Arc<Notify>,
+    ) -> Result<bool> {
         let mut table = self.locks.table.lock();
         let blockers = table.blockers(self.id, (object, mode));
         if blockers.is_empty() && !table.must_queue(self.id, (object, mode)) {
@@ -164,18 +190,19 @@ impl LockHolder {
             return Err(Error::new(ErrorKind::Locked, problem)
                 .with_hint("Only this statement was undone. ROLLBACK lets the other go on."));
         }
-        table.wanted.insert(self.id, (object, mode));
+        table.wanted.insert(self.id, Request { lock: (object, mode), wake: wake.clone() });
         Ok(false)
     }
 }
 
 impl Drop for LockHolder {
     fn drop(&mut self) {
-        self.locks.table.lock().granted.retain(|_, holders| {
+        let mut table = self.locks.table.lock();
+        table.granted.retain(|_, holders| {
             holders.remove(&self.id);
             !holders.is_empty()
         });
-        self.locks.released.notify_waiters();
+        table.wake();
     }
 }
 
@@ -184,8 +211,9 @@ struct Waiting<'a>(&'a LockHolder);
 
 impl Drop for Waiting<'_> {
     fn drop(&mut self) {
-        if self.0.locks.table.lock().wanted.remove(&self.0.id).is_some() {
-            self.0.locks.released.notify_waiters();
+        let mut table = self.0.locks.table.lock();
+        if table.wanted.remove(&self.0.id).is_some() {
+            table.wake();
         }
     }
 }

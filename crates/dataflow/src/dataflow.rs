@@ -281,7 +281,13 @@ impl Dataflow {
         }
         let (output, mut counters) = self.advance().await?;
         let versions = mem::take(&mut self.versions);
-        self.workers.send_to_all(self.id, || Command::Settle(versions.clone()));
+        if self.plan.has_state() {
+            self.workers.send_to_all(self.id, || Command::Settle(versions.clone()));
+            // A new dataflow's copy of a shared index is to be gone before its state is looked at.
+            if self.profile.refreshes() == 0 {
+                self.advance().await?;
+            }
+        }
         counters.push(self.prefilters.take_counters(&self.plan));
         self.profile.add_refresh(&counters);
         let error = self.errors.first(&self.plan);

@@ -202,6 +202,9 @@ fn on_numbers(batch: &Batch, &operation: &Arithmetic) -> Result<ArrayRef> {
     let left_scale = batch.scale(0);
     let right_scale = batch.scale(1);
     let pairs = Pairs::<Decimal128Type>::new(batch, operation);
+    if let Some(result) = pairs.in_words([left_scale, right_scale], precision, scale) {
+        return result;
+    }
     let checked = |value: Option<i128>| value.filter(|&value| decimal::fits(value, precision));
     let aligned =
         |left, right, narrow: fn(i128, i128) -> _, wide: fn(i256, i256) -> Option<i256>| {
@@ -262,6 +265,34 @@ struct Pairs<'a, T: ArrowPrimitiveType> {
     operation: Arithmetic,
     left: &'a [T::Native],
     right: &'a [T::Native],
+}
+
+impl Pairs<'_, Decimal128Type> {
+    /// Works in 64 bits and checks no row, if the batch's largest operands show that this is safe.
+    fn in_words(&self, scales: [u8; 2], precision: u8, scale: u8) -> Option<Result<ArrayRef>> {
+        let bound = |values: &[i128]| {
+            let magnitudes = values.iter().fold(0, |all, value| all | (value ^ (value >> 127)));
+            i64::try_from(magnitudes).ok()?.checked_add(1)
+        };
+        let word = |value: i128| value as i64;
+        match self.operation {
+            Arithmetic::Multiply if scales[0] + scales[1] == scale => {
+                let product = |a, b| i128::from(word(a)) * i128::from(word(b));
+                let largest = i128::from(bound(self.left)?) * i128::from(bound(self.right)?);
+                decimal::fits(largest, precision).then(|| self.map(|a, b| Some(product(a, b))))
+            }
+            Arithmetic::Add | Arithmetic::Subtract => {
+                let [left, right] = scales.map(|own| i64::try_from(power(scale - own)).ok());
+                let (left, right) = left.zip(right)?;
+                let largest = bound(self.left)?.checked_mul(left)?;
+                let largest = largest.checked_add(bound(self.right)?.checked_mul(right)?)?;
+                let right = if self.operation == Arithmetic::Add { right } else { -right };
+                let sum = |a, b| Some((word(a) * left + word(b) * right).into());
+                decimal::fits(largest.into(), precision).then(|| self.map(sum))
+            }
+            _ => None,
+        }
+    }
 }
 
 impl<'a, T: ArrowPrimitiveType> Pairs<'a, T> {

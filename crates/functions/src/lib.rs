@@ -52,6 +52,7 @@ pub use kernel::{may_fail, may_reject};
 pub use lacking::refusal;
 pub use like::like;
 pub use operator::{Operator, binary};
+pub use optimizer::{Cardinality, selectivity};
 pub use optimizer::{Difference, Interval, Sides, ascending, inequality, intervals, small_literal};
 pub use optimizer::{OptimizedSubplan, PushDownFilters, Subplan, SubplanKey};
 pub use optimizer::{any_node, optimize_apart, ranks, subplans};

@@ -13,11 +13,13 @@
 //! | `schedule` | Starts the runs that are due |
 //! | `run` | Orders one run, and records how each refresh ended |
 //! | `job`, `incremental`, `full`, `frozen` | Work out one table's change |
+//! | `feeding`, `difference` | A source's rows as a dataflow gets them: of a reload, only those that differ |
+//! | `unique_keys` | The columns that a query makes unique |
 //! | `checkpoints` | Saves operator state, and deletes its files |
 //! | `recipe` | What a worker process makes a plan from |
 //! | `verify` | Whether a table equals its query |
 //! | `provenance` | Which columns can bound a frozen region |
-//! | `history`, `graph_history` | The logs |
+//! | `history`, `idle_history`, `graph_history`, `lag` | The logs, and the lag that they show |
 
 pub mod binding;
 pub mod checkpoints;

@@ -34,6 +34,10 @@ impl Durability {
         self.0.wait().await.clone()
     }
 
+    pub fn is_pending(&self) -> bool {
+        !self.0.initialized()
+    }
+
     /// Fails if it is known by now that it will never be durable.
     pub fn check(&self) -> Result<()> {
         self.0.get().cloned().unwrap_or(Ok(()))

@@ -57,6 +57,19 @@ impl History {
         Ok(segments)
     }
 
+    /// Whether [`rows`](Self::rows) has only a few small writes to apply to rows that it knows.
+    pub fn is_near(&self, number: u64) -> bool {
+        const STEPS: usize = 32;
+        let epoch = self.version(number).epoch;
+        let Some(resolved) = self.resolved.try_lock() else { return false };
+        let known = resolved.iter().chain(self.bases.get(&epoch)).map(|it| it.version);
+        known.filter(|known| (epoch..=number).contains(known)).max().is_some_and(|known| {
+            let mut steps = self.steps(known + 1..=number);
+            let is_small = |step: &Step| step.slices().all(|slice| slice.part.is_inline());
+            steps.by_ref().take(STEPS).all(is_small) && steps.next().is_none()
+        })
+    }
+
     /// The net change of the versions after `from`, up to `to`.
     pub fn changes(&self, parts: &Parts, from: u64, to: u64) -> Result<NetChange> {
         let mut net = self.net_change(parts, from + 1, to)?;

@@ -87,16 +87,34 @@ impl Slice {
         Self::new(self.part.clone(), self.range.clone(), Some(mask))
     }
 
-    /// Splits the range into pieces of at most `rows`, leaving out those where nothing belongs.
+    /// Up to `length` rows of the range, from `offset` within it.
+    pub fn piece(&self, offset: usize, length: usize) -> Self {
+        let length = length.min(self.range.len() - offset);
+        let start = self.range.start + offset;
+        Self::new(
+            self.part.clone(),
+            start..start + length,
+            self.mask().map(|it| it.slice(offset, length)),
+        )
+    }
+
+    /// Splits it into pieces to each of which at most `rows` belong, and some do.
     pub fn split(self, rows: usize) -> impl Iterator<Item = Self> {
-        let step = if self.count <= rows { self.range.len() } else { rows };
-        let piece = move |start: usize, whole: &Self| {
-            let range = start..whole.range.end.min(start + step);
-            let mask = whole.mask().map(|mask| mask.slice(start - whole.range.start, range.len()));
-            Self::new(whole.part.clone(), range, mask)
+        let mut offset = 0;
+        let next = move || {
+            let left = self.range.len().checked_sub(offset).filter(|left| *left > 0)?;
+            let mut piece = self.piece(offset, if self.count <= rows { left } else { rows });
+            while piece.count <= rows / 2 && piece.range.len() < left {
+                let longer = self.piece(offset, 2 * piece.range.len());
+                if longer.count > rows {
+                    break;
+                }
+                piece = longer;
+            }
+            offset += piece.range.len();
+            Some(piece)
         };
-        let starts = self.range.clone().step_by(step);
-        starts.map(move |start| piece(start, &self)).filter(|piece| piece.count > 0)
+        std::iter::from_fn(next).filter(|piece| piece.count > 0)
     }
 
     /// An estimate, which takes all rows of the part to be of one size.

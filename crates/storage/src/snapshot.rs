@@ -174,7 +174,8 @@ impl Table {
             return Err(Error::internal("a scan needs at least one partition"));
         }
         let number = self.history.readable(at)?;
-        let shares = self.plan(move |history, parts| {
+        let is_quick = keys.is_none() && self.history.is_near(number);
+        let work = move |history: &History, parts: &Parts| {
             let mut rows = history.rows(parts, number)?.to_vec();
             rows.retain(|slice| !ranges.iter().any(|r| r.excludes(&slice.part.description)));
             if let Some(keys) = keys {
@@ -182,8 +183,11 @@ impl Table {
                 rows.retain(|slice| slice.count() > 0);
             }
             Ok(Arc::new(share_out(rows, partitions)))
-        });
-        let shares = shares.boxed().shared();
+        };
+        let shares = match is_quick {
+            true => future::ready(work(&self.history, &self.shared.parts)).boxed().shared(),
+            false => self.plan(work).boxed().shared(),
+        };
         let reader = Reader::new(projection);
         let partition = |index: usize| {
             let reader = reader.clone();
@@ -194,6 +198,28 @@ impl Table {
             shares.clone().map_ok(read).try_flatten_stream().boxed()
         };
         Ok((0..partitions).map(partition).collect())
+    }
+
+    /// About `rows` rows, from a few places all over the table. Blocks.
+    pub fn sample(
+        &self,
+        at: Timestamp,
+        projection: Projection,
+        rows: usize,
+    ) -> Result<RecordBatch> {
+        const PLACES: usize = 8;
+        let slices = self.history.rows(&self.shared.parts, self.history.readable(at)?)?;
+        let step = (slice::count(&slices) as usize).div_ceil(PLACES).max(1);
+        let mut pieces = Vec::new();
+        let mut next = step / 2;
+        for slice in slices.iter() {
+            while next < slice.count() {
+                pieces.push(slice.piece(next * slice.range.len() / slice.count(), rows / PLACES));
+                next += step;
+            }
+            next -= slice.count();
+        }
+        Reader::new(projection).gather(&self.shared.parts, &pieces)
     }
 
     /// The newest rows, for a reader that will not come back: what it decodes is not cached.

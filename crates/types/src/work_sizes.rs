@@ -33,6 +33,8 @@ pub struct Sizes {
     pub shares_indexes: bool,
     /// State beyond this is spilled, whatever the memory limit.
     pub heap_bytes: usize,
+    /// The cache of columns is no larger, whatever the memory limit.
+    pub cache_bytes: usize,
     /// A smaller chunk is not worth a write.
     pub least_spilled_bytes: usize,
     /// A file of chunks is larger only if it holds a single one.
@@ -61,13 +63,14 @@ impl Sizes {
         row_hash_bits: 24,
         shares_indexes: true,
         heap_bytes: usize::MAX,
+        cache_bytes: usize::MAX,
         least_spilled_bytes: 2 << 10,
         file_bytes: 64 << 20,
         large_run_bytes: 1 << 20,
         query_batch_rows: 8192,
         query_partitions_per_worker: 1,
         partition_rows: 64 << 10,
-        broadcast_rows: 128 << 10,
+        broadcast_rows: 1 << 20,
     };
 
     /// Those of production, unless others were adopted first.

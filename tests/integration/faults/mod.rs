@@ -5,6 +5,7 @@
 //! picks one to fail; `EVERY_WRITE=1` fails them all.
 
 mod disk;
+mod writers;
 
 use std::fs;
 use std::path::Path;

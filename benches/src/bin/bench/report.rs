@@ -104,7 +104,8 @@ impl Scores {
             Wanted::AtLeast(_) => figures.min_by(|a, b| a.1.total_cmp(&b.1)),
             Wanted::AtMost(_) => figures.max_by(|a, b| a.1.total_cmp(&b.1)),
         };
-        self.judge(&format!("{what}, at worst"), worst, wanted);
+        let what = if self.figures.len() > 1 { format!("{what}, at worst") } else { what.into() };
+        self.judge(&what, worst, wanted);
     }
 
     fn judge(&self, what: &str, found: Option<(&str, f64)>, wanted: Wanted) {

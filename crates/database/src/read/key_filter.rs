@@ -3,10 +3,11 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, BooleanArray, RecordBatch};
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch};
 use arrow::buffer::BooleanBuffer;
-use arrow::compute::{SortOptions, sort_limit};
-use arrow::datatypes::DataType;
+use arrow::compute::{SortOptions, max, min, sort_limit};
+use arrow::datatypes::{DataType, Int64Type};
+use datafusion::common::cast::as_int64_array;
 use datafusion::common::hash_utils::{RandomState, with_hashes};
 use datafusion::common::{DFSchema, Result as DataFusionResult, ScalarValue};
 use datafusion::logical_expr::{ColumnarValue, Expr, Volatility, create_udf, lit};
@@ -18,7 +19,8 @@ use super::evaluate;
 
 /// A Bloom filter that sets three bits of one word for a key, so that a test is a single load.
 /// With two keys to a word at most, it passes about one in 500 of the others.
-struct Bloom {
+#[derive(Debug)]
+pub struct Bloom {
     words: Vec<u64>,
 }
 
@@ -45,6 +47,66 @@ impl Bloom {
     }
 }
 
+/// Passes every row with one of some keys, and few others.
+#[derive(Debug)]
+pub enum KeySet {
+    /// A bit for each integer from `least` on. NULL passes.
+    Integers {
+        least: i64,
+        words: Vec<u64>,
+    },
+    Hashes(Bloom),
+}
+
+impl KeySet {
+    /// Each batch has an array for each column of the key.
+    pub fn of(batches: &[Vec<ArrayRef>]) -> Result<Self> {
+        if let Some(integers) = Self::of_integers(batches) {
+            return Ok(integers);
+        }
+        let hashes = batches.iter().map(|keys| hash_keys(keys)).collect::<Result<Vec<_>>>()?;
+        Ok(Self::Hashes(Bloom::of(&hashes.concat())))
+    }
+
+    fn of_integers(batches: &[Vec<ArrayRef>]) -> Option<Self> {
+        const BITS_PER_KEY: u64 = 64;
+        const ALWAYS_SMALL_BITS: u64 = 1 << 23;
+        let arrays = batches
+            .iter()
+            .map(|keys| keys[0].as_primitive_opt::<Int64Type>().filter(|_| keys.len() == 1));
+        let arrays = arrays.collect::<Option<Vec<_>>>()?;
+        let least = arrays.iter().filter_map(|it| min(it)).min()?;
+        let span = arrays.iter().filter_map(|it| max(it)).max()?.abs_diff(least);
+        let count: u64 = arrays.iter().map(|it| it.len() as u64).sum();
+        if span > ALWAYS_SMALL_BITS.max(count * BITS_PER_KEY) {
+            return None;
+        }
+        // The last word stays empty, and stands for all that is out of range.
+        let mut words = vec![0; span as usize / 64 + 2];
+        for offset in
+            arrays.iter().flat_map(|it| it.iter().flatten()).map(|key| key.abs_diff(least))
+        {
+            words[offset as usize / 64] |= 1 << (offset % 64);
+        }
+        Some(Self::Integers { least, words })
+    }
+
+    /// `keys` have the types of those that it was made of.
+    pub fn test(&self, keys: &[ArrayRef]) -> DataFusionResult<BooleanBuffer> {
+        let (least, words) = match self {
+            Self::Hashes(bloom) => return hashed(keys, |hashes| bloom.test(hashes)),
+            Self::Integers { least, words } => (*least, words),
+        };
+        let keys = as_int64_array(&keys[0])?;
+        let values = keys.values();
+        let passed = BooleanBuffer::collect_bool(values.len(), |row| {
+            let offset = values[row].wrapping_sub(least) as u64;
+            words[(offset / 64).min(words.len() as u64 - 1) as usize] >> (offset % 64) & 1 == 1
+        });
+        Ok(keys.nulls().map_or(passed.clone(), |valid| &passed | &!valid.inner()))
+    }
+}
+
 /// The hash join's own hash function, so keys that it takes as equal are equal here, NULLs too.
 fn hashed<T>(keys: &[ArrayRef], read: impl FnOnce(&[u64]) -> T) -> DataFusionResult<T> {
     with_hashes(keys, &RandomState::default(), |hashes| Ok(read(hashes)))
@@ -67,13 +129,13 @@ pub fn among(keys: &[Expr], table: &DFSchema, wanted: &[ArrayRef]) -> Result<Exp
     let compiled = keys.iter().map(|key| compile(key, &schema)).collect::<Result<Vec<_>>>()?;
     let schema = schema.inner().clone();
     let types = schema.fields().iter().map(|field| field.data_type().clone()).collect();
-    let bloom = hashed(wanted, Bloom::of).map_err(from_datafusion)?;
+    let wanted = KeySet::of(&[wanted.to_vec()])?;
 
     let test = move |arguments: &[ColumnarValue]| {
         let rows =
             RecordBatch::try_new(schema.clone(), ColumnarValue::values_to_arrays(arguments)?)?;
         let passed = match evaluate(&compiled, &rows) {
-            Ok(keys) => hashed(&keys, |hashes| bloom.test(hashes))?,
+            Ok(keys) => wanted.test(&keys)?,
             // Another condition may yet drop the row at fault. If none does, the join will fail.
             Err(_) => BooleanBuffer::new_set(rows.num_rows()),
         };

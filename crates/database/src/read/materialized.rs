@@ -34,6 +34,7 @@ pub struct Materializations(HashMap<SubplanKey, Arc<Buffered>>);
 struct Buffered {
     /// The subplan's columns that are kept, in ascending order.
     columns: Vec<usize>,
+    estimate: Precision<usize>,
     buffer: Arc<MaterializedCteBuffer>,
     /// Not yet bound to the buffer, which counts its readers.
     scan: MaterializedCteScanExec,
@@ -51,7 +52,7 @@ impl Materializations {
         let buffer = Arc::new(MaterializedCteBuffer::new(id, NAME));
         // This hands the buffer its plan. The scans need nothing more of the operator.
         MaterializedCteExec::new(rows, Arc::new(EmptyExec::new(schema)), buffer.clone());
-        self.0.insert(key, Arc::new(Buffered { columns, buffer, scan }));
+        self.0.insert(key, Arc::new(Buffered { columns, estimate, buffer, scan }));
     }
 
     /// Points a plan's scans of subplans at their buffers.
@@ -87,6 +88,10 @@ impl TableProvider for Materialized {
         TableType::Temporary
     }
 
+    fn statistics(&self) -> Option<Statistics> {
+        Some(Statistics::new_unknown(&self.schema).with_num_rows(self.rows.estimate))
+    }
+
     /// The filters were inexact, so the reader tests them itself.
     async fn scan(
         &self,
@@ -95,7 +100,7 @@ impl TableProvider for Materialized {
         _: &[Expr],
         _: Option<usize>,
     ) -> DataFusionResult<Arc<dyn ExecutionPlan>> {
-        let Buffered { columns, buffer, scan } = &*self.rows;
+        let Buffered { columns, buffer, scan, .. } = &*self.rows;
         let kept = scan.schema();
         let mut outputs = Vec::new();
         for wanted in projection.unwrap_or(columns) {

@@ -3,20 +3,24 @@
 mod counted;
 mod file_urls;
 mod hints;
+mod joins;
 mod key_filter;
 mod materialized;
 mod planner;
 mod range_join;
+mod ranking;
 mod scan;
 mod source;
 mod source_first;
 mod stoppable;
 mod unneeded;
+mod wide;
 
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::{Field, Schema, SchemaRef};
+use datafusion::datasource::{MemTable, source_as_provider};
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_plan::ExecutionPlan;
@@ -31,12 +35,12 @@ use snowmelt_types::{Column, Result, Timestamp};
 
 pub use self::file_urls::{FILE_URL, FileUrls, RELATIVE_PATH, file_url};
 pub(crate) use self::key_filter::hash_keys;
-use self::planner::Planner;
+use self::planner::{Planner, in_good_time};
 pub use self::scan::StoredTable;
 pub use self::source::{Computed, computed, held};
 pub use self::source_first::run_source_first;
+use self::wide::narrowed;
 use crate::output::{Batches, Output, with_schema};
-use crate::threads::off_runtime;
 use crate::{Database, output};
 
 /// A table's rows as they were at `at`.
@@ -72,10 +76,25 @@ pub fn scan(table: &Table, at: Timestamp, projection: Projection) -> Result<Batc
 
 /// Starts a plan. Its partitions run side by side.
 pub async fn run(database: &Database, plan: &LogicalPlan) -> Result<Batches> {
+    if let Some(literals) = literals(plan) {
+        return Ok(futures::stream::iter(literals).map(Ok).boxed());
+    }
     let planner = Planner::new(database);
-    let plan = plan.clone();
-    let planning = async move { planner.physical(planner.optimize(plan).await?).await };
-    start(database, off_runtime(planning).await?)
+    let planning = |plan| async move {
+        let (plan, unbundler) = narrowed(&plan).map_err(from_datafusion)?;
+        Ok((planner.physical(planner.optimize(plan).await?).await?, unbundler))
+    };
+    let (plan, unbundler) = in_good_time(plan.clone(), planning).await?;
+    Ok(unbundler.into_iter().fold(start(database, plan)?, |batches, it| it.apply(batches)))
+}
+
+/// The rows of a plain `INSERT ... VALUES`, which need no plan.
+fn literals(plan: &LogicalPlan) -> Option<Vec<RecordBatch>> {
+    let LogicalPlan::TableScan(scan) = plan else { return None };
+    let provider = source_as_provider(&scan.source).ok()?;
+    let [rows] = &provider.downcast_ref::<MemTable>()?.batches[..] else { return None };
+    let is_whole = scan.projection.is_none() && scan.filters.is_empty() && scan.fetch.is_none();
+    rows.try_read().ok().filter(|_| is_whole).map(|rows| rows.clone())
 }
 
 fn start(database: &Database, plan: Arc<dyn ExecutionPlan>) -> Result<Batches> {

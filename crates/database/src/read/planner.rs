@@ -5,22 +5,26 @@
 
 use std::sync::Arc;
 
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::execution::SessionState;
-use datafusion::logical_expr::LogicalPlan;
+use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::{
     ExecutionPlan, ExecutionPlanProperties, Partitioning, StatisticsArgs, StatisticsContext,
 };
 use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
-use snowmelt_functions::{from_datafusion, optimize_apart};
+use snowmelt_functions::{Subplan, from_datafusion, may_reject, optimize_apart};
 use snowmelt_sql::bind::{null_safe_keys, short_circuit, view_parents};
 use snowmelt_types::{Interrupt, Result};
 
 use super::counted::count_window_inputs;
+use super::joins::{SizedInputPlanner, plan_joins};
 use super::materialized::Materializations;
 use super::range_join::{RangeJoinPlanner, range_joins};
+use super::ranking::{TopKPlanner, own_ranks, top_ks};
 use super::stoppable::stoppable_joins;
 use crate::Database;
+use crate::threads::off_runtime;
 
 pub struct Planner {
     session: SessionState,
@@ -53,6 +57,8 @@ impl Planner {
     pub async fn physical(&self, optimized: LogicalPlan) -> Result<Arc<dyn ExecutionPlan>> {
         let plan = view_parents(optimized)
             .and_then(short_circuit)
+            .and_then(plan_joins)
+            .and_then(top_ks)
             .and_then(range_joins)
             .map_err(from_datafusion)?;
         if let Ok(parallel) = planned(&self.session, &plan).await {
@@ -65,11 +71,54 @@ impl Planner {
     }
 }
 
+/// Plans on a thread of its own, unless the plan is so small that changing threads would take longer.
+pub async fn in_good_time<T: Send + 'static, F: Future<Output = Result<T>> + Send + 'static>(
+    plan: LogicalPlan,
+    planning: impl FnOnce(LogicalPlan) -> F,
+) -> Result<T> {
+    if is_small(&plan) { Box::pin(planning(plan)).await } else { off_runtime(planning(plan)).await }
+}
+
+fn is_small(plan: &LogicalPlan) -> bool {
+    const MOST_PARTS: usize = 100;
+    let mut parts = 0;
+    let may_be_slow = plan.exists(|node| {
+        let is_simple = match node {
+            LogicalPlan::TableScan(scan) => Subplan::of(scan).is_none(),
+            LogicalPlan::Projection(_) | LogicalPlan::Filter(_) | LogicalPlan::Aggregate(_) => true,
+            LogicalPlan::Limit(_) | LogicalPlan::Sort(_) | LogicalPlan::EmptyRelation(_) => true,
+            _ => false,
+        };
+        parts += 1;
+        let walked = node.apply_expressions(|expr| {
+            expr.apply(|part| {
+                parts += 1;
+                // A call on constants is evaluated while planning, and some are slow.
+                let is_slow = matches!(part, Expr::ScalarFunction(_)) && may_reject(part);
+                Ok(if parts > MOST_PARTS || is_slow {
+                    TreeNodeRecursion::Stop
+                } else {
+                    TreeNodeRecursion::Continue
+                })
+            })
+        });
+        Ok(!is_simple || walked? == TreeNodeRecursion::Stop)
+    });
+    may_be_slow.is_ok_and(|it| !it)
+}
+
 async fn planned(session: &SessionState, plan: &LogicalPlan) -> Result<Arc<dyn ExecutionPlan>> {
     Interrupt::check()?;
-    let planner = DefaultPhysicalPlanner::with_extension_planners(vec![Arc::new(RangeJoinPlanner)]);
+    let planner = DefaultPhysicalPlanner::with_extension_planners(vec![
+        Arc::new(RangeJoinPlanner),
+        Arc::new(SizedInputPlanner),
+        Arc::new(TopKPlanner),
+    ]);
     let plan = planner.create_physical_plan(plan, session).await;
-    plan.and_then(count_window_inputs).and_then(stoppable_joins).map_err(from_datafusion)
+    plan.and_then(own_ranks)
+        .and_then(count_window_inputs)
+        .and_then(stoppable_joins)
+        .map_err(from_datafusion)
 }
 
 pub fn estimated_rows(plan: &dyn ExecutionPlan) -> Option<usize> {

@@ -6,40 +6,51 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, RecordBatch};
-use arrow::datatypes::{Schema, SchemaRef};
+use arrow::array::{ArrayRef, AsArray, BooleanArray, RecordBatch, StructArray};
+use arrow::buffer::BooleanBuffer;
+use arrow::compute::and;
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::stats::Precision;
 use datafusion::common::{Column, DFSchema, Result as DataFusionResult};
 use datafusion::datasource::source_as_provider;
+use datafusion::logical_expr::expr_rewriter::unnormalize_col;
 use datafusion::logical_expr::utils::{conjunction, split_conjunction};
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableScan, TableType};
 use datafusion::physical_plan::ExecutionPlan;
+use futures::StreamExt;
 use snowmelt_catalog::Layout;
 use snowmelt_functions::{from_datafusion, to_datafusion};
+use snowmelt_sql::bind::{compile, guard_terms};
 use snowmelt_storage::{
     ColumnRange, KeyLookup, Projection, RowFilter, ScanRequest, Snapshot, StoredColumn, TableId,
 };
-use snowmelt_types::{ColumnType, Sizes, Timestamp, row_id};
+use snowmelt_types::{ColumnType, Result, Sizes, Timestamp, row_id};
 
 use super::hints::{Hint, combinations};
+use super::joins::RuntimeFilter;
 use super::key_filter::hash_keys;
 use super::source::{SourceExec, project};
 use crate::output::with_schema;
 
-/// Its schema is the table's columns, and then the row id.
+const BUNDLE: &str = "METADATA$BUNDLE";
+
+/// Its schema is the table's columns, and then the row id. If it is narrowed, a bundle may follow.
 #[derive(Clone, Debug)]
 pub struct StoredTable {
     pub id: TableId,
     pub snapshot: Snapshot,
     pub at: Timestamp,
     columns: Vec<StoredColumn>,
+    bundled: Arc<[StoredColumn]>,
     schema: SchemaRef,
     /// The positions of its primary key, if an index can find rows by that.
     key: Vec<usize>,
     /// Keys that a join will ask for. Rows with any other may be left out.
     wanted: Option<Box<KeyLookup>>,
+    /// Likewise, each for the column at a position.
+    runtime_filters: Arc<[(usize, Arc<RuntimeFilter>)]>,
 }
 
 impl StoredTable {
@@ -53,12 +64,44 @@ impl StoredTable {
         let key = layout.primary_key().and_then(|key| layout.positions_of(key.rule.columns()));
         let columns = layout.stored();
         let key = key.filter(|key| key.iter().all(|at| has_one_form(columns[*at].column_type)));
-        Self { id, snapshot, at, columns, schema, key: key.unwrap_or_default(), wanted: None }
+        Self {
+            id,
+            snapshot,
+            at,
+            columns,
+            schema,
+            key: key.unwrap_or_default(),
+            wanted: None,
+            bundled: Arc::default(),
+            runtime_filters: Arc::default(),
+        }
     }
 
     /// The table that a scan reads, if it is a stored one.
     pub fn of(scan: &TableScan) -> Option<Self> {
         source_as_provider(&scan.source).ok()?.downcast_ref::<Self>().cloned()
+    }
+
+    pub fn is_row_id(&self, position: usize) -> bool {
+        position == self.columns.len()
+    }
+
+    /// With only the columns at these ascending positions, and the name of the bundle if it has one.
+    pub fn narrowed(&self, kept: &[usize], bundled: &[usize]) -> (Self, Option<&'static str>) {
+        let field = |at: &usize| self.schema.field(*at).clone();
+        let name = (!bundled.is_empty()).then_some(BUNDLE);
+        let bundle = name
+            .map(|name| Field::new_struct(name, Vec::from_iter(bundled.iter().map(field)), true));
+        let fields = kept.iter().map(field).chain([row_id::field()]).chain(bundle);
+        let key = self.key.iter().map(|at| kept.binary_search(at).ok()).collect::<Option<_>>();
+        let table = Self {
+            columns: kept.iter().map(|at| self.columns[*at]).collect(),
+            bundled: bundled.iter().map(|at| self.columns[*at]).collect(),
+            schema: Arc::new(Schema::new(Vec::from_iter(fields))),
+            key: key.unwrap_or_default(),
+            ..self.clone()
+        };
+        (table, name)
     }
 
     pub fn everything(&self) -> Projection {
@@ -71,24 +114,70 @@ impl StoredTable {
 
     /// What to read for these positions in the schema, which ascend.
     pub fn projection(&self, positions: &[usize]) -> Projection {
+        let plain = positions.iter().filter_map(|at| self.columns.get(*at));
+        let bundled = self.bundled.iter().filter(|_| positions.last() > Some(&self.columns.len()));
         Projection {
-            columns: positions.iter().filter_map(|at| self.columns.get(*at).copied()).collect(),
+            columns: plain.chain(bundled).copied().collect(),
             row_id: positions.contains(&self.columns.len()),
         }
     }
 
-    fn row_filter(&self, session: &dyn Session, condition: Expr) -> DataFusionResult<RowFilter> {
-        let positions = condition.column_refs().into_iter().map(|c| self.schema.index_of(&c.name));
-        let positions = Vec::from_iter(positions.collect::<Result<BTreeSet<_>, _>>()?);
+    pub fn filtered_by(self, column: &Column, filter: Arc<RuntimeFilter>) -> Self {
+        let added = self.position(column).map(|position| (position, filter));
+        Self {
+            runtime_filters: self.runtime_filters.iter().cloned().chain(added).collect(),
+            ..self
+        }
+    }
+
+    /// The share of a sample that passes a scan's filters. Blocks.
+    pub fn share_passing(&self, filters: &[Expr]) -> Option<f64> {
+        const SAMPLE_ROWS: usize = 4096;
+        let RowFilter { projection, predicate } = self.row_filter(filters).ok()??;
+        let sample =
+            self.snapshot.table(self.id).ok()?.sample(self.at, projection, SAMPLE_ROWS).ok()?;
+        // None that pass may still be some.
+        Some(
+            (predicate(&sample).ok()?.true_count() as f64 + 0.5) / (sample.num_rows() as f64 + 0.5),
+        )
+    }
+
+    fn row_filter(&self, filters: &[Expr]) -> Result<Option<RowFilter>> {
+        let condition = conjunction(filters.iter().cloned());
+        if condition.is_none() && self.runtime_filters.is_empty() {
+            return Ok(None);
+        }
+        let positions =
+            condition.iter().flat_map(Expr::column_refs).map(|c| self.schema.index_of(&c.name));
+        let mut positions = positions.collect::<Result<BTreeSet<_>, _>>()?;
+        positions.extend(self.runtime_filters.iter().map(|(position, _)| *position));
+        let positions = Vec::from_iter(positions);
         let schema = Arc::new(self.schema.project(&positions)?);
-        let test = session.create_physical_expr(condition, &DFSchema::try_from(schema.clone())?)?;
-        let test = snowmelt_sql::bind::guard_terms(&test)?;
-        let predicate = move |batch: &RecordBatch| {
-            let batch = with_schema(&schema, batch.columns().to_vec(), batch.num_rows())?;
-            let passed = test.evaluate(&batch).and_then(|value| value.into_array(batch.num_rows()));
-            Ok(passed.map_err(from_datafusion)?.as_boolean().clone())
+        let named = DFSchema::try_from(schema.clone()).map_err(from_datafusion)?;
+        let ready = |it: Expr| {
+            guard_terms(&compile(&unnormalize_col(it), &named)?).map_err(from_datafusion)
         };
-        Ok(RowFilter { projection: self.projection(&positions), predicate: Arc::new(predicate) })
+        let test = condition.map(ready).transpose()?;
+        let by_keys = self
+            .runtime_filters
+            .iter()
+            .map(|(at, it)| (positions.partition_point(|p| p < at), it.clone()));
+        let by_keys = Vec::from_iter(by_keys);
+        let predicate = move |batch: &RecordBatch| {
+            let rows = batch.num_rows();
+            let passed = by_keys.iter().filter_map(|(at, filter)| filter.test(batch.column(*at)));
+            let passed =
+                passed.reduce(|a, b| &a & &b).unwrap_or_else(|| BooleanBuffer::new_set(rows));
+            let passed = BooleanArray::new(passed, None);
+            let Some(test) = &test else { return Ok(passed) };
+            let batch = with_schema(&schema, batch.columns().to_vec(), rows)?;
+            let holds = test.evaluate(&batch).and_then(|value| value.into_array(rows));
+            Ok(and(holds.map_err(from_datafusion)?.as_boolean(), &passed)?)
+        };
+        Ok(Some(RowFilter {
+            projection: self.projection(&positions),
+            predicate: Arc::new(predicate),
+        }))
     }
 
     fn position(&self, column: &Column) -> Option<usize> {
@@ -124,7 +213,10 @@ impl StoredTable {
             hints.iter().filter(|(column, _)| column == at).find_map(|(_, hint)| hint.values())
         });
         let keys = values.collect::<Option<Vec<_>>>().and_then(|values| combinations(&values));
-        (ranges.collect(), keys.and_then(|keys| self.lookup(&keys)).or(self.wanted.as_deref().cloned()))
+        (
+            ranges.collect(),
+            keys.and_then(|keys| self.lookup(&keys)).or(self.wanted.as_deref().cloned()),
+        )
     }
 }
 
@@ -161,7 +253,8 @@ impl TableProvider for StoredTable {
         filters: &[Expr],
         _: Option<usize>,
     ) -> DataFusionResult<Arc<dyn ExecutionPlan>> {
-        let wanted = projection.map_or_else(|| (0..=self.columns.len()).collect(), <[_]>::to_vec);
+        let wanted =
+            projection.map_or_else(|| (0..self.schema.fields().len()).collect(), <[_]>::to_vec);
         let read = Vec::from_iter(BTreeSet::from_iter(wanted.iter().copied()));
         let places: Vec<_> = wanted.iter().map(|at| read.partition_point(|r| r < at)).collect();
 
@@ -173,8 +266,7 @@ impl TableProvider for StoredTable {
         let partitions = shares.clamp(1, session.config().target_partitions());
         let projection = self.projection(&read);
         let request = ScanRequest { at: self.at, projection, ranges, keys, partitions };
-        let condition = conjunction(filters.iter().cloned());
-        let filter = condition.map(|condition| self.row_filter(session, condition)).transpose()?;
+        let filter = self.row_filter(filters).map_err(to_datafusion)?;
 
         // DataFusion guesses the same share for a filter of its own.
         let estimate = match filter {
@@ -183,9 +275,29 @@ impl TableProvider for StoredTable {
             None => Precision::Exact(rows),
         };
         let schema = Arc::new(self.schema.project(&wanted)?);
+        let bundle = read
+            .last()
+            .filter(|at| **at > self.columns.len())
+            .map(|at| self.schema.field(*at).clone());
+        let plain = read.partition_point(|at| *at < self.columns.len());
         Ok(SourceExec::plan(schema, partitions, estimate, move || {
             let partitions = table.scan_where(request.clone(), filter.clone())?.into_iter();
+            let partitions = partitions.map(|batches| match bundle.clone() {
+                Some(field) => {
+                    batches.map(move |batch| with_bundle(&batch?, plain, &field)).boxed()
+                }
+                None => batches,
+            });
             Ok(partitions.map(|batches| project(batches, places.clone())).collect())
         }))
     }
+}
+
+/// Moves the columns of `bundle`, which begin at `first`, into one at the end.
+fn with_bundle(batch: &RecordBatch, first: usize, bundle: &Field) -> Result<RecordBatch> {
+    let DataType::Struct(fields) = bundle.data_type() else { return Ok(batch.clone()) };
+    let mut columns = batch.columns().to_vec();
+    let bundled = columns.drain(first..first + fields.len()).collect();
+    columns.push(Arc::new(StructArray::try_new(fields.clone(), bundled, None)?));
+    Ok(RecordBatch::try_from_iter(columns.into_iter().map(|column| ("", column)))?)
 }

@@ -194,6 +194,10 @@ impl TableProvider for Computed {
         TableType::Temporary
     }
 
+    fn statistics(&self) -> Option<Statistics> {
+        Some(Statistics::new_unknown(&self.schema).with_num_rows(Precision::Inexact(self.rows)))
+    }
+
     async fn scan(
         &self,
         _: &dyn Session,

@@ -20,13 +20,13 @@ use snowmelt_sql::bind::compile;
 use snowmelt_types::Result;
 
 use super::key_filter::{among, within};
-use super::planner::{Planner, estimated_rows};
+use super::planner::{Planner, estimated_rows, in_good_time};
 use super::scan::StoredTable;
 use super::source::once;
+use super::wide::narrowed;
 use super::{bytes_of, evaluate, start};
 use crate::Database;
 use crate::output::Batches;
-use crate::threads::off_runtime;
 
 /// A source with more than this share of the target's rows leaves too little to filter out.
 const LARGEST_SHARE: u64 = 4;
@@ -48,8 +48,11 @@ struct Site {
 /// As `run`. The target is the table whose row id is read.
 pub async fn run_source_first(database: &Database, plan: &LogicalPlan) -> Result<Batches> {
     let planner = Planner::new(database);
-    let plan = plan.clone();
-    let mut plan = off_runtime(async move { planner.optimize(plan).await }).await?;
+    let optimizing = |plan| async move {
+        let (plan, unbundler) = narrowed(&plan).map_err(from_datafusion)?;
+        Ok((planner.optimize(plan).await?, unbundler))
+    };
+    let (mut plan, unbundler) = in_good_time(plan.clone(), optimizing).await?;
     let mut site = None;
     let find = |node: &LogicalPlan| {
         site = Site::at(node);
@@ -60,12 +63,13 @@ pub async fn run_source_first(database: &Database, plan: &LogicalPlan) -> Result
         let (source, scan) = site.read_source(database).await?;
         plan = site.rewrite(plan, source, scan)?;
     }
-    start(database, physical(database, plan).await?)
+    let batches = start(database, physical(database, plan).await?)?;
+    Ok(unbundler.into_iter().fold(batches, |batches, it| it.apply(batches)))
 }
 
 async fn physical(database: &Database, optimized: LogicalPlan) -> Result<Arc<dyn ExecutionPlan>> {
     let planner = Planner::new(database);
-    off_runtime(async move { planner.physical(optimized).await }).await
+    in_good_time(optimized, |plan| async move { planner.physical(plan).await }).await
 }
 
 impl Site {

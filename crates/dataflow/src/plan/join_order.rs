@@ -6,12 +6,11 @@
 
 use datafusion::logical_expr::Expr;
 use foldhash::HashMap;
-use snowmelt_functions::may_fail;
+use snowmelt_functions::{Cardinality, may_fail, selectivity};
 use snowmelt_types::{Interrupt, Result};
 
 use super::NodeId;
 use super::early::Sum;
-use super::estimate::{Size, selectivity};
 use super::joins::{Side, as_key, is_within};
 use super::lower::Lowering;
 use super::region::{Condition, Kind, Region};
@@ -21,7 +20,7 @@ use super::scalar::{as_column, columns_used, intern, narrow};
 pub struct Part {
     pub side: Side,
     pub inputs: Vec<usize>,
-    pub size: Size,
+    pub size: Cardinality,
     /// What its rows have sums of, in their order.
     pub sums: Vec<Sum>,
     /// Inner, unless it is an input that is yet to be attached.
@@ -92,7 +91,7 @@ impl<'a> Candidates<'a> {
 pub struct KeyValues {
     classes: Vec<Vec<usize>>,
     /// Where each input's columns end, and its size.
-    inputs: Vec<(usize, Size)>,
+    inputs: Vec<(usize, Cardinality)>,
 }
 
 impl KeyValues {
@@ -103,7 +102,7 @@ impl KeyValues {
         columns.iter().map(|at| input(at).1.unfiltered).fold(f64::INFINITY, f64::min)
     }
 
-    pub fn size_of(&self, input: usize) -> Size {
+    pub fn size_of(&self, input: usize) -> Cardinality {
         self.inputs[input].1
     }
 }
@@ -116,7 +115,7 @@ struct Choice {
     /// Whether it pairs rows with aggregates that it cannot yet compare them with. Each change of those
     /// would pass through all later joins, for every pair.
     is_premature: bool,
-    size: Size,
+    size: Cardinality,
 }
 
 /// None if the join cannot be done yet.
@@ -128,34 +127,24 @@ fn appraise(
 ) -> Option<Choice> {
     let [left, right] = [&parts[left_at], &parts[right_at]];
     let both = [&*left.side.columns, &*right.side.columns].concat();
-    let mut most = 1.0_f64;
-    let mut product = 1.0;
+    let mut keys = Vec::new();
     let mut share = 1.0;
-    let mut is_keyless = true;
     for condition in candidates.due(parts, left_at, right_at) {
         if right.kind == Kind::Outer && !condition.is_safe(&[left, right]) {
             return None;
         }
         match as_key(&condition.test, &left.side.columns, &right.side.columns) {
-            Some(key) => {
-                let values = values.of(key.left).min(values.of(key.right));
-                most = most.max(values);
-                product *= values;
-                is_keyless = false;
-            }
+            Some(key) => keys.push(values.of(key.left).min(values.of(key.right))),
             None if is_within(&condition.test, &both) => share *= selectivity(&condition.test),
             None => return None,
         }
     }
-    let keys = product.min(left.size.unfiltered).min(right.size.unfiltered).max(most);
-    let matches = right.size.rows / keys * share;
+    let is_keyless = keys.is_empty();
+    let matches = right.size.matches(left.size, &keys) * share;
     let size = match right.kind {
         Kind::Semi => left.size.times(matches.min(1.0)),
         Kind::Outer => left.size.times(matches.max(1.0)),
-        Kind::Inner => {
-            Size { unfiltered: left.size.unfiltered.max(right.size.unfiltered), ..left.size }
-                .times(matches)
-        }
+        Kind::Inner => left.size.joined(matches, right.size),
     };
     let is_premature = (left.has_aggregates || right.has_aggregates)
         && right.kind == Kind::Inner
@@ -213,7 +202,7 @@ impl Lowering<'_> {
         Ok((self.builder.map(node, outputs.collect())?, sums))
     }
 
-    fn part(&mut self, region: &mut Region, index: usize, size: Size) -> Result<Part> {
+    fn part(&mut self, region: &mut Region, index: usize, size: Cardinality) -> Result<Part> {
         let early = std::mem::take(&mut region.inputs[index].early);
         let input = &region.inputs[index];
         let mut read = early.reads();
@@ -244,7 +233,7 @@ impl Lowering<'_> {
         region: &mut Region,
         left: &Part,
         right: &Part,
-        size: Size,
+        size: Cardinality,
     ) -> Result<Part> {
         let due = Vec::from_iter(region.conditions.extract_if(.., |it| it.is_due(left, right)));
         let mut tests = Vec::new();

@@ -124,6 +124,10 @@ impl Plan {
         choices.sum::<usize>() > 1
     }
 
+    pub(crate) fn has_state(&self) -> bool {
+        self.nodes.iter().any(|node| matches!(node.operator, Operator::Arrange(_)))
+    }
+
     pub(crate) fn clock(&self) -> Option<usize> {
         self.inputs.iter().position(|input| *input == Input::Clock)
     }

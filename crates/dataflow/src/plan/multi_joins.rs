@@ -5,11 +5,10 @@
 
 use arrow::datatypes::DataType;
 use datafusion::logical_expr::Expr;
-use snowmelt_functions::{inequality, may_fail};
+use snowmelt_functions::{Cardinality, inequality, may_fail};
 use snowmelt_types::Result;
 
 use super::builder::Builder;
-use super::estimate::Size;
 use super::join_order::{Candidates, Part};
 use super::joins::{Side, as_key};
 use super::region::{Condition, Kind, Region};
@@ -65,7 +64,7 @@ impl Builder {
         &mut self,
         region: &mut Region,
         parts: &[Part],
-        next: Size,
+        next: Cardinality,
     ) -> Result<Option<Side>> {
         let inner = (0..parts.len()).rev().filter(|at| parts[*at].kind == Kind::Inner);
         let centre = inner.max_by(|a, b| parts[*a].size.rows.total_cmp(&parts[*b].size.rows));

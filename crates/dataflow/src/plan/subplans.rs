@@ -7,16 +7,15 @@ use std::collections::BTreeSet;
 
 use arrow::array::new_empty_array;
 use datafusion::logical_expr::{LogicalPlan, TableScan};
-use snowmelt_functions::{OptimizedSubplan, Subplan};
+use snowmelt_functions::{Cardinality, OptimizedSubplan, Subplan};
 use snowmelt_types::{Error, Result};
 
 use super::NodeId;
 use super::builder::Builder;
-use super::estimate::Size;
 use super::lower::Lowering;
 
 pub struct Shared {
-    pub size: Size,
+    pub size: Cardinality,
     columns: BTreeSet<usize>,
     /// None during the first lowering.
     node: Option<NodeId>,

@@ -4,7 +4,7 @@ use datafusion::common::ScalarValue;
 use datafusion::logical_expr::expr::WindowFunction;
 use datafusion::logical_expr::{BinaryExpr, Expr, Operator as Op};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Hash)]
 pub enum Ranking {
     RowNumber,
     Rank,
@@ -13,7 +13,11 @@ pub enum Ranking {
 
 impl Ranking {
     pub fn of(call: &WindowFunction) -> Option<Self> {
-        match call.fun.name() {
+        Self::named(call.fun.name())
+    }
+
+    pub fn named(function: &str) -> Option<Self> {
+        match function {
             "row_number" => Some(Self::RowNumber),
             "rank" => Some(Self::Rank),
             "dense_rank" => Some(Self::DenseRank),

@@ -35,7 +35,7 @@ pub async fn open(options: Options) -> Result<Arc<Services>> {
     let is_durable = options.directory.is_some();
     let store = Store::open(StoreOptions {
         directory: options.directory,
-        cache_bytes: shares.cache,
+        cache_bytes: shares.cache.min(snowmelt_types::Sizes::current().cache_bytes),
         lock_timeout: options.lock_timeout,
         holder: options.process_name,
         clock: Arc::new(move || store_clock.for_commit()),

@@ -20,7 +20,7 @@ use super::routing::{Router, split};
 use super::statements::table_name;
 use crate::session::context::StatementContext;
 use crate::session::rules::Rules;
-use crate::session::transaction::{Prepared, Target, Verb};
+use crate::session::transaction::{Prepared, Target, Verb, once_durable};
 
 const CHARACTERS_SHOWN: usize = 200;
 
@@ -90,6 +90,14 @@ pub async fn joined_change(
 }
 
 async fn apply_clauses(
+    cx: &mut StatementContext,
+    prepared: Prepared<BoundMerge>,
+    forbidden_by: Option<&str>,
+) -> Result<Counts> {
+    once_durable(prepared.effects.rests_on.clone(), route_rows(cx, prepared, forbidden_by)).await
+}
+
+async fn route_rows(
     cx: &mut StatementContext,
     Prepared { bound, targets, mut effects }: Prepared<BoundMerge>,
     forbidden_by: Option<&str>,

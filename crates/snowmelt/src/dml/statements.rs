@@ -15,7 +15,7 @@ use snowmelt_types::{Error, ObjectName, Result, quote_identifier};
 use super::inserter::{Inserter, change_rows, listed};
 use super::merge::joined_change;
 use crate::session::context::StatementContext;
-use crate::session::transaction::{Prepared, Target, Verb};
+use crate::session::transaction::{Prepared, Target, Verb, once_durable};
 
 /// The columns that a batch fills: all by position, or by name all that have no default.
 fn columns_of(batch: &RecordBatch, layout: &Layout) -> Option<Vec<String>> {
@@ -151,8 +151,12 @@ async fn change_table_rows(
     selection: Option<&ast::Expr>,
 ) -> Result<u64> {
     let bind = |binder: &Binder, _: &[Target]| binder.rows_to_change(table, assignments, selection);
-    let Prepared { bound: RowsToChange { plan, assigned }, targets, mut effects } =
-        cx.prepare(verb, &[&table_name(table)?], LockMode::Change, bind).await?;
+    let prepared = cx.prepare(verb, &[&table_name(table)?], LockMode::Change, bind).await?;
+    once_durable(prepared.effects.rests_on.clone(), apply_change(cx, prepared)).await
+}
+
+async fn apply_change(cx: &mut StatementContext, prepared: Prepared<RowsToChange>) -> Result<u64> {
+    let Prepared { bound: RowsToChange { plan, assigned }, targets, mut effects } = prepared;
     let Target { object, layout, rules, .. } = &targets[0];
     let mut writer = cx.database.store.writer(object.table_id(), layout.stored());
     let mut batches = read::run_source_first(&cx.database, &plan).await?;

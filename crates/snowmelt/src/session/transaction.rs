@@ -4,6 +4,9 @@
 //! and stages its rows. Its [`WriteSet`] are then committed, or added to the open transaction. As it
 //! holds the lock from before it reads until the commit, the rows that it deletes still exist then.
 //!
+//! An UPDATE, DELETE or MERGE passes its lock on as soon as its commit is staged. The next one, if it is in no
+//! transaction, works on those rows at once, and says nothing until they are durable.
+//!
 //! Each procedure and anonymous block is a *scope*. It joins the transaction that it finds, unless
 //! it begins its own, which sets the other aside. A transaction ends only in the scope that began it.
 
@@ -16,11 +19,11 @@ use snowmelt_catalog::{Catalog, Id, Kind, Layout, LoadRecordChange, Object, Offs
 use snowmelt_database::locks::{LockHolder, LockMode};
 use snowmelt_database::output::Output;
 use snowmelt_database::reloads::Reload;
-use snowmelt_database::{Edit, State};
+use snowmelt_database::{Edit, Staged, State};
 use snowmelt_sql::bind::Binder;
 use snowmelt_sql::statement::{ObjectKind, Privilege};
 use snowmelt_stages::location::StagedFile;
-use snowmelt_storage::{Pending, StagedWrite};
+use snowmelt_storage::{Durability, Pending, StagedWrite};
 use snowmelt_types::{Error, ErrorKind, ObjectName, Result, Timestamp};
 
 use super::context::StatementContext;
@@ -55,6 +58,8 @@ pub struct WriteSet {
     pub load_records: Vec<LoadRecordChange>,
     /// The files to delete once their rows are durable.
     pub purged: Vec<StagedFile>,
+    /// Of the rows that it read.
+    pub rests_on: Durability,
 }
 
 impl WriteSet {
@@ -62,7 +67,14 @@ impl WriteSet {
         let writes = Vec::new();
         let load_records = Vec::new();
         let purged = Vec::new();
-        Self { locks, writes, consumed: BTreeMap::new(), load_records, purged }
+        Self {
+            locks,
+            writes,
+            consumed: BTreeMap::new(),
+            load_records,
+            purged,
+            rests_on: Durability::reached(),
+        }
     }
 
     fn is_empty(&self) -> bool {
@@ -72,6 +84,7 @@ impl WriteSet {
     }
 
     pub fn apply(self, edit: &mut Edit) -> Result<()> {
+        self.rests_on.check()?;
         for write in self.writes {
             if edit.catalog.live(write.table().0).is_none() {
                 let problem =
@@ -90,6 +103,15 @@ impl WriteSet {
         edit.hold(self.locks);
         Ok(())
     }
+}
+
+/// The outcome of `work`, once the rows that it has read are durable.
+pub async fn once_durable<T>(
+    rests_on: Durability,
+    work: impl Future<Output = Result<T>>,
+) -> Result<T> {
+    let outcome = work.await;
+    rests_on.wait().await.and(outcome)
 }
 
 /// What a statement does to the tables that it writes to.
@@ -313,10 +335,11 @@ impl StatementContext {
         let mut reads_streams = false;
         // Whatever was read before a lock was taken may be out of date, so each one starts it over.
         loop {
-            let state = match reads_streams {
-                true => self.with_own_writes(self.database.moment().await)?,
-                false => self.state()?,
+            let (state, rests_on) = match reads_streams {
+                true => (self.database.moment().await, Durability::reached()),
+                false => self.state_for(mode).await,
             };
+            let state = self.with_own_writes(state)?;
             let found = targets.iter().map(|name| self.target(&state, name, verb));
             let mut found = found.collect::<Result<Vec<_>>>()?;
             let ids: Vec<_> = found.iter().map(|target| target.object.id).collect();
@@ -333,9 +356,22 @@ impl StatementContext {
             if verb.inserts() {
                 self.find_reloads(&state, &mut found, mode == LockMode::Exclusive)?;
             }
-            let effects = WriteSet { consumed: uses.consumed, ..WriteSet::new(locks) };
+            let effects = WriteSet { consumed: uses.consumed, rests_on, ..WriteSet::new(locks) };
             return Ok(Prepared { bound, targets: found, effects });
         }
+    }
+
+    /// What a statement that holds its locks in this mode is to read.
+    async fn state_for(&self, mode: LockMode) -> (State, Durability) {
+        if mode == LockMode::Change {
+            let Staged { state, durability } = self.database.ahead();
+            if self.session.transaction.is_none() {
+                return (state, durability);
+            }
+            // If it fails, the published state is the newest.
+            durability.wait().await.ok();
+        }
+        (self.database.state(), Durability::reached())
     }
 
     fn find_reloads(&self, state: &State, targets: &mut [Target], truncates: bool) -> Result<()> {

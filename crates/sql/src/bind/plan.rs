@@ -2,12 +2,14 @@
 //!
 //! Names are resolved already, so these skip `LogicalPlanBuilder`'s searches and rewrites.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
-use datafusion::common::{Column, NullEquality, UnnestOptions};
+use datafusion::common::{Column, DFSchema, NullEquality, UnnestOptions};
+use datafusion::logical_expr::expr::Alias;
 use datafusion::logical_expr::{
-    Aggregate, Case, Expr, Filter, Join, JoinConstraint, JoinType, LogicalPlan, LogicalPlanBuilder,
-    Projection, Union, Unnest, Window,
+    Aggregate, Case, Expr, ExprSchemable, Filter, Join, JoinConstraint, JoinType, LogicalPlan,
+    LogicalPlanBuilder, Projection, Union, Unnest, Window,
 };
 use snowmelt_functions::from_datafusion;
 use snowmelt_types::Result;
@@ -33,9 +35,33 @@ pub fn one_row() -> Result<LogicalPlan> {
 }
 
 pub fn project(input: LogicalPlan, exprs: impl IntoIterator<Item = Expr>) -> Result<LogicalPlan> {
-    Projection::try_new(exprs.into_iter().collect(), Arc::new(input))
-        .map(LogicalPlan::Projection)
-        .map_err(from_datafusion)
+    let exprs = Vec::from_iter(exprs);
+    let projection = match schema_of_columns(&input, &exprs) {
+        Some(schema) => Projection::try_new_with_schema(exprs, Arc::new(input), Arc::new(schema)),
+        None => Projection::try_new(exprs, Arc::new(input)),
+    };
+    projection.map(LogicalPlan::Projection).map_err(from_datafusion)
+}
+
+/// The schema of a wide projection. DataFusion would search all of the input's columns for each.
+fn schema_of_columns(input: &LogicalPlan, exprs: &[Expr]) -> Option<DFSchema> {
+    const WIDE: usize = 64;
+    let schema =
+        Some(input.schema()).filter(|it| it.fields().len() >= WIDE && exprs.len() >= WIDE)?;
+    let known = HashMap::<_, _>::from_iter(
+        schema.iter().map(|(table, field)| ((table, field.name()), field)),
+    );
+    let field = |column: &Column| known.get(&(column.relation.as_ref(), &column.name)).copied();
+    let fields = exprs.iter().map(|expr| match expr {
+        Expr::Column(column) => Some((column.relation.clone(), field(column)?.clone())),
+        Expr::Alias(Alias { expr, relation, name, metadata: None })
+            if let Expr::Column(column) = &**expr =>
+        {
+            Some((relation.clone(), Arc::new(field(column)?.as_ref().clone().with_name(name))))
+        }
+        other => other.to_field(schema).ok(),
+    });
+    DFSchema::new_with_metadata(fields.collect::<Option<_>>()?, schema.metadata().clone()).ok()
 }
 
 /// All but the one that DataFusion adds to grouping sets.

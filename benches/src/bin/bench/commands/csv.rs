@@ -12,7 +12,7 @@ use tpchgen::csv::LineItemCsv;
 
 use crate::answer::{check, text_rows};
 use crate::peers::duckdb::DuckDb;
-use crate::report::{figure, megabytes, target};
+use crate::report::{figure, megabytes, result, target};
 use crate::times::{Times, timed};
 use crate::{Options, Result, process};
 
@@ -60,6 +60,7 @@ pub async fn run(options: &Options) -> Result<()> {
     }
     figure("DuckDB", format!("{theirs}; peak memory {}", megabytes(peak)));
     let ratio = ours.over(&theirs);
+    result("A load, in DuckDB's time", format!("{ratio:.2}"));
     target(&format!("{ratio:.2} times DuckDB's time; at most 2 wanted"), ratio <= 2.0);
     Ok(())
 }

@@ -6,7 +6,7 @@ use tokio::time::sleep;
 
 use crate::answer::{check, numbers};
 use crate::process::cpu_time;
-use crate::report::{self, figure};
+use crate::report::{self, figure, result};
 use crate::{Options, Result};
 
 const TABLES_PER_SOURCE: i64 = 10;
@@ -60,6 +60,7 @@ pub async fn run(options: &Options) -> Result<()> {
     println!("Each table was refreshed on schedule at least twice, and has the right rows.");
 
     let found = share * 100.0;
+    result("The share of a core that idle tables use", format!("{found:.2}%"));
     let wanted = TARGET_SHARE * 100.0;
     report::target(
         &format!("idle tables use {found:.2}% of a core; under {wanted}% wanted"),

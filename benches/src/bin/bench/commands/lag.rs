@@ -14,7 +14,7 @@ use tokio::time::{MissedTickBehavior, interval, sleep};
 use crate::answer::{Checksum, check, numbers};
 use crate::dataset::Dataset;
 use crate::query::LAYOUT;
-use crate::report::{self, figure};
+use crate::report::{self, figure, result};
 use crate::times::{Times, timed};
 use crate::{Options, Result};
 
@@ -70,6 +70,7 @@ pub async fn run(options: &Options) -> Result<()> {
 
     for (when, share) in [("alone", alone), ("beside the load", beside)] {
         let found = share * 100.0;
+        result(&format!("The time within the lag, {when}"), format!("{found:.2}%"));
         let wanted = TARGET_SHARE * 100.0;
         report::target(
             &format!(

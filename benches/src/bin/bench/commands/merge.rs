@@ -12,7 +12,7 @@ use snowmelt::arrow::array::{ArrayRef, Int64Array, RecordBatch, StringArray};
 
 use crate::answer::{check, numbers};
 use crate::peers::duckdb::DuckDb;
-use crate::report::{self, figure};
+use crate::report::{self, figure, result};
 use crate::times::{Times, timed};
 use crate::{Options, Result};
 
@@ -216,6 +216,7 @@ pub async fn run(options: &Options) -> Result<()> {
     );
     let Some(duckdb) = duckdb else { return Ok(()) };
     let ratio = merges.over(&duckdb);
+    result("A MERGE, in DuckDB's time", format!("{ratio:.2}"));
     report::target(
         &format!(
             "a MERGE takes {ratio:.2} times DuckDB's time; at most {TARGET_TIMES_DUCKDB} wanted"

@@ -3,7 +3,7 @@
 use snowmelt_benches::nexmark;
 
 use crate::query::{Query, choose};
-use crate::report::{attempt, figure};
+use crate::report::{attempt, figure, result};
 use crate::trial::{Events, Trial, Workload};
 use crate::{Options, Result};
 
@@ -11,6 +11,7 @@ pub fn run(options: &Options) -> Result<()> {
     let known = nexmark::QUERIES.map(|n| Query::new(format!("q{n}"), nexmark::query(n)));
     let events = Events::new(options);
     figure("Events", format!("{} batches of {}", events.batches, events.batch_events));
+    let mut rates = Vec::new();
     for query in choose(options, known.into(), &[])? {
         let outcome = Trial::new(options, &query, Workload::Events(events)).run(options, None);
         let Some(outcome) = attempt(&query.name, outcome) else { continue };
@@ -22,6 +23,14 @@ pub fn run(options: &Options) -> Result<()> {
             query.name,
             phase.changes.median(),
             phase.describe_refreshes()
+        );
+        rates.push((rate as u64, query.name));
+    }
+    rates.sort();
+    if let Some(((least, name), (median, _))) = rates.first().zip(rates.get(rates.len() / 2)) {
+        result(
+            "Events a second, at the median and at worst",
+            format!("{median}; {least} ({name})"),
         );
     }
     Ok(())

@@ -9,12 +9,14 @@ use snowmelt_server::{Limits, Listener, Server, Settings};
 use ureq::Agent;
 
 use crate::answer::{check, numbers};
-use crate::report::{self, figure};
+use crate::report::{self, figure, result};
 use crate::times::Times;
 use crate::{Options, Result};
 
 const CLIENTS: u64 = 100;
 const LENGTH: Duration = Duration::from_secs(60);
+const LEAST_RATE: f64 = 2643.0;
+const LONGEST_UPDATE: Duration = Duration::from_micros(81_500);
 const PASSWORD: &str = "bench";
 
 const SET_UP: &str = "
@@ -53,9 +55,21 @@ pub async fn run(options: &Options) -> Result<()> {
     for (kind, time) in clients.iter().flat_map(|client| &client.times) {
         times.entry(*kind).or_default().push(*time);
     }
-    times.into_iter().for_each(|(kind, times)| figure(kind, times));
+    times.iter().for_each(|(kind, times)| figure(kind, times));
     let statements: usize = clients.iter().map(|client| client.times.len()).sum();
-    figure("Statements a second", format!("{:.0}", statements as f64 / took.as_secs_f64()));
+    let rate = statements as f64 / took.as_secs_f64();
+    result(
+        &format!("Statements a second, from {CLIENTS} clients on one table"),
+        format!("{rate:.0}"),
+    );
+    let [insert, update] =
+        ["INSERT", "UPDATE"].map(|it| times.get(it).map(Times::median).unwrap_or_default());
+    result("The median INSERT, and UPDATE", format!("{insert:.1?}; {update:.1?}"));
+    report::target(&format!("at least {LEAST_RATE} statements a second"), rate >= LEAST_RATE);
+    report::target(
+        &format!("a median UPDATE of at most {LONGEST_UPDATE:?}"),
+        update <= LONGEST_UPDATE,
+    );
 
     let mut expected = Vec::new();
     for Client { number, rows, .. } in &clients {

@@ -12,7 +12,7 @@ use crate::answer::check_peer;
 use crate::dataset::Dataset;
 use crate::peers::duckdb::DuckDb;
 use crate::query::{Query, choose};
-use crate::report::{Scores, Wanted, attempt, figure, megabytes};
+use crate::report::{Scores, Wanted, attempt, figure, megabytes, result};
 use crate::times::Times;
 use crate::trial::{Churning, Edit, Ending, Trial};
 use crate::{Options, Result};
@@ -49,6 +49,7 @@ fn measure(
     let phase = &ours.phases[0];
     let total = phase.steps.total() + ours.compaction;
     figure(&format!("{name}: DML"), &phase.changes);
+    result(&format!("The process's peak memory, for {name}"), phase.memory());
     figure(&format!("{name}: refresh"), phase.describe_refreshes());
     figure(
         &format!("{name}: in all"),
@@ -86,7 +87,8 @@ fn sustain(duckdb: &mut DuckDb, query: &Query, workload: &Churning) -> Result<Du
     let checkpoint = duckdb.run("CHECKPOINT")?;
     let total = changes.total() + recomputes.total() + checkpoint;
     figure("DuckDB: DML", changes);
-    figure("DuckDB: recompute", format!("{recomputes}; {}", megabytes(duckdb.take_peak_memory())));
+    figure("DuckDB: recompute", recomputes);
+    result("DuckDB's peak memory", megabytes(duckdb.take_peak_memory()));
     figure(
         "DuckDB: in all",
         format!("{total:.1?}, of which {checkpoint:.1?} for a last checkpoint"),

@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use tokio::time::sleep;
 
 use crate::answer::{check, numbers};
-use crate::report::{self, figure};
+use crate::report::{self, result};
 use crate::times::{Times, timed};
 use crate::{Options, Result};
 
@@ -36,7 +36,7 @@ async fn simulated_day(options: &Options) -> Result<()> {
         .await?;
     let day = "INSERT INTO source VALUES (1); CALL SYSTEM$WAIT(1, 'HOURS');".repeat(24);
     let (_, took) = timed(session.execute(&day)).await?;
-    figure("A day of a one-minute gated task", format!("{took:.1?}"));
+    result("A simulated day of a one-minute gated task", format!("{took:.1?}"));
 
     let runs = "SELECT COUNT_IF(state = 'SUCCEEDED'), COUNT_IF(state = 'SKIPPED'), (SELECT SUM(n) FROM sink)
                 FROM TABLE(INFORMATION_SCHEMA.TASK_HISTORY(RESULT_LIMIT => 10000))";
@@ -75,7 +75,7 @@ async fn triggered(options: &Options) -> Result<()> {
     }
     engine.close().await?;
     let longest = delays.longest();
-    figure("From an INSERT to the task's statement", delays);
+    result("From an INSERT to a triggered task's statement", delays);
     let outcome = format!("a triggered task starts within {longest:.1?}; {START_TARGET:?} wanted");
     report::target(&outcome, longest <= START_TARGET);
     Ok(())

@@ -16,7 +16,7 @@ use crate::dataset::copy_database;
 use crate::options::engine;
 use crate::peers::duckdb::{DuckDb, quoted};
 use crate::query::{Query, choose};
-use crate::report::{Scores, Wanted, attempt, figure, megabytes};
+use crate::report::{Scores, Wanted, attempt, figure, megabytes, result};
 use crate::times::{Times, timed};
 use crate::{Options, Result};
 
@@ -92,8 +92,8 @@ pub async fn run(options: &Options) -> Result<()> {
             speedups.add(&query.name, attempt(&query.name, compared));
         }
     }
-    figure("The sum of all state", megabytes(state_bytes));
-    figure("A first refresh, in DuckDB's time", format!("{:.1}", loads.geometric_mean()));
+    result("The sum of all state", megabytes(state_bytes));
+    result("A first refresh, in DuckDB's time", format!("{:.1}", loads.geometric_mean()));
     let what = "a refresh's speed-up over DuckDB's recompute";
     speedups.judge_mean(what, Wanted::AtLeast(25.0));
     speedups.judge_worst(what, Wanted::AtLeast(3.0));

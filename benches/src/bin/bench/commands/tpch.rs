@@ -11,8 +11,8 @@ use crate::answer::check_peer;
 use crate::dataset::{Dataset, tables_read};
 use crate::peers::duckdb::DuckDb;
 use crate::query::{Query, choose};
-use crate::report::{Scores, Wanted, attempt, figure, megabytes};
-use crate::trial::{Churning, Edit, Trial};
+use crate::report::{Scores, Wanted, attempt, figure, megabytes, result};
+use crate::trial::{Churning, Edit, Phase, Trial};
 use crate::{Options, Result, chart};
 
 const SMALL_CHURN: f64 = 0.1;
@@ -47,10 +47,13 @@ pub async fn run(options: &Options) -> Result<()> {
     let headings = String::from_iter(columns.iter().map(|column| format!(" |{column:>27}")));
     println!("  {:<7}{:>18}{headings}", "", "DuckDB");
     let mut results = Vec::new();
+    let mut small_changes = Vec::new();
     for query in &queries {
-        let speedups = measure(options, query, &workload, &database, duckdb.as_mut());
+        let speedups =
+            measure(options, query, &workload, &database, duckdb.as_mut(), &mut small_changes);
         results.push((query, attempt(&query.name, speedups)));
     }
+    summarise(&small_changes);
     if duckdb.is_none() {
         println!("Targets not measured: they are against DuckDB.");
         return Ok(());
@@ -73,6 +76,7 @@ fn measure(
     workload: &Churning,
     database: &Path,
     duckdb: Option<&mut DuckDb>,
+    small_changes: &mut Vec<Phase>,
 ) -> Result<Speedups> {
     let trial = Trial::new(options, query, workload.workload()).with_peer(duckdb.is_some());
     let outcome = trial.run(options, Some(database))?;
@@ -96,7 +100,23 @@ fn measure(
     }
     let is_rebuilt = outcome.phases.iter().any(|phase| phase.rebuilds > 0);
     println!("  {:<7}{line}{}", label(query), if is_rebuilt { " (rebuilt)" } else { "" });
+    let is_small =
+        |edit| matches!(edit, Edit::Orders(orders) if orders == options.orders(SMALL_CHURN));
+    let phases = workload.phases.iter().zip(outcome.phases);
+    small_changes.extend(
+        phases.filter(|((edit, _), _)| is_small(*edit) && sees_changes(query)).map(|it| it.1),
+    );
     Ok(speedups)
+}
+
+fn summarise(small_changes: &[Phase]) {
+    let times = || small_changes.iter().map(|phase| phase.refreshes.median());
+    let memories = || small_changes.iter().filter_map(|phase| phase.peak_memory_bytes);
+    if let Some((least, most)) = times().min().zip(times().max()) {
+        result(&format!("A refresh at {SMALL_CHURN}% churn"), format!("{least:.1?} to {most:.1?}"));
+        let [least, most] = [memories().min(), memories().max()].map(megabytes);
+        result("The process's peak memory meanwhile", format!("{least} to {most}"));
+    }
 }
 
 fn sees_changes(query: &Query) -> bool {

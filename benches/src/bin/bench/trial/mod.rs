@@ -17,6 +17,7 @@ use std::time::Duration;
 use std::{env, thread};
 
 use serde::{Deserialize, Serialize};
+use snowmelt_types::Sizes;
 
 pub use churn::{Churning, Edit, Ending};
 pub use events::Events;
@@ -33,6 +34,9 @@ use crate::report::megabytes;
 use crate::times::Times;
 use crate::workers::SECRET;
 use crate::{Options, Result};
+
+/// Room for one change, and for the file that its deletes are found in.
+const LEAST_CACHE_BYTES: usize = 48 << 20;
 
 #[derive(Serialize, Deserialize)]
 pub enum Workload {
@@ -52,6 +56,7 @@ pub struct Trial {
     /// The addresses of worker processes.
     cluster: Vec<String>,
     memory_limit: Option<usize>,
+    has_least_cache: bool,
     samples_memory: bool,
     is_checked: bool,
     returns_rows: bool,
@@ -119,6 +124,7 @@ impl Trial {
             workers,
             cluster: Vec::new(),
             memory_limit,
+            has_least_cache: false,
             samples_memory,
             is_checked,
             returns_rows: false,
@@ -127,6 +133,10 @@ impl Trial {
 
     pub fn with_workers(self, workers: usize) -> Self {
         Self { workers, ..self }
+    }
+
+    pub fn with_least_cache(self) -> Self {
+        Self { has_least_cache: true, ..self }
     }
 
     pub fn on_cluster(self, cluster: Vec<String>) -> Self {
@@ -170,7 +180,10 @@ impl Trial {
     }
 
     async fn perform(&self, directory: &Path) -> Result<Outcome> {
-        if self.memory_limit.is_some() {
+        if self.has_least_cache {
+            Sizes { cache_bytes: LEAST_CACHE_BYTES, ..Sizes::PRODUCTION }.adopt();
+        }
+        if self.memory_limit.is_some() || self.has_least_cache {
             crate::allocator::give_memory_back_soon();
         }
         if self.samples_memory {

@@ -3,6 +3,7 @@
 mod access;
 mod driver;
 mod files;
+mod kills;
 mod lifecycle;
 mod limits;
 mod sql_api;
