@@ -1,6 +1,6 @@
 //! Matches the rows that are loaded into a truncated table with those that it had, by key.
 //!
-//! A row whose key was there before becomes the old row's [heir](row_id::heir). Streams on the table still
+//! A row whose key was there before becomes the old row's [heir](row_id). Streams on the table still
 //! see a delete and an insert, but a dynamic table sees one row, which has changed or has not.
 //!
 //! The invariant: a truncated row has at most one heir. Nothing else is needed for a right result, so keys
@@ -15,7 +15,8 @@ use futures::TryStreamExt;
 use parking_lot::Mutex;
 use snowmelt_catalog::{Catalog, Layout};
 use snowmelt_storage::{Projection, StoredColumn, Table, TableId, TableWriter};
-use snowmelt_types::{Result, Timestamp, row_id};
+use snowmelt_types::row_id::{self, Legacy};
+use snowmelt_types::{Result, Timestamp};
 
 use crate::State;
 use crate::read::{hash_keys, scan};
@@ -31,7 +32,6 @@ pub struct Reload {
     /// Where the key is among the table's columns.
     positions: Vec<usize>,
     columns: Vec<StoredColumn>,
-    number: u64,
     ancestors: tokio::sync::Mutex<Ancestors>,
 }
 
@@ -40,8 +40,8 @@ enum Ancestors {
         table: Table,
         version: Timestamp,
     },
-    /// The origins that have no heir yet, by the hashes of their keys.
-    Free(HashMap<u64, u64>),
+    /// The rows that have no heir yet, by the hashes of their keys.
+    Free(HashMap<u64, Legacy>),
 }
 
 /// Whether a dynamic table was last refreshed from this version, or an earlier one.
@@ -89,7 +89,7 @@ impl Reloads {
         Ok(reload.clone())
     }
 
-    /// Frees the memory of a reload that will get no more rows.
+    /// Lets go of a reload that no later write will add to.
     pub fn end(&self, id: TableId) {
         self.0.lock().entry(id).and_modify(|(_, reload)| *reload = None);
     }
@@ -106,12 +106,7 @@ impl Reload {
     fn new(table: &Table, layout: &Layout, positions: Vec<usize>, version: Timestamp) -> Arc<Self> {
         let ancestors = Ancestors::Unread { table: table.clone(), version };
         let columns = positions.iter().map(|at| layout.columns[*at].stored()).collect();
-        Arc::new(Self {
-            positions,
-            columns,
-            number: table.version_count(),
-            ancestors: ancestors.into(),
-        })
+        Arc::new(Self { positions, columns, ancestors: ancestors.into() })
     }
 
     /// For each row, the id that it inherits, if any.
@@ -123,7 +118,7 @@ impl Reload {
             *ancestors = Ancestors::Free(self.read(table, *version).await?);
         }
         let Ancestors::Free(free) = &mut *ancestors else { unreachable!("they were just read") };
-        let heirs = hashes.iter().map(|hash| Some(row_id::heir(free.remove(hash)?, self.number)));
+        let heirs = hashes.iter().map(|hash| free.remove(hash).map(Legacy::heir));
         let heirs = heirs.collect();
         if free.len() < free.capacity() / 8 {
             free.shrink_to_fit();
@@ -131,7 +126,7 @@ impl Reload {
         Ok(heirs)
     }
 
-    async fn read(&self, table: &Table, version: Timestamp) -> Result<HashMap<u64, u64>> {
+    async fn read(&self, table: &Table, version: Timestamp) -> Result<HashMap<u64, Legacy>> {
         // Even a write that truncates must spare these, since it may fail.
         let is_truncated = table.last_truncated() == Some(version);
         let inserted = if is_truncated { table.ids_since_truncation().await? } else { Vec::new() };
@@ -142,13 +137,10 @@ impl Reload {
             scan(table, version, Projection { columns: self.columns.clone(), row_id: true })?;
         while let Some(batch) = batches.try_next().await? {
             let (keys, ids) = batch.columns().split_at(self.columns.len());
-            let origins = row_id::values(ids[0].as_fixed_size_binary()).map(row_id::origin);
-            let rows =
-                hash_keys(keys)?.into_iter().zip(origins).filter(|(_, id)| !taken.contains(id));
-            // The rows of a dynamic table's clone have ids that are too long to inherit.
-            free.extend(
-                rows.filter_map(|(hash, origin)| Some((hash, u64::try_from(origin).ok()?))),
-            );
+            let ids = row_id::values(ids[0].as_fixed_size_binary());
+            let rows = hash_keys(keys)?.into_iter().zip(ids);
+            let rows = rows.filter(|(_, id)| !taken.contains(&row_id::origin(*id)));
+            free.extend(rows.filter_map(|(hash, id)| Some((hash, Legacy::of(id)?))));
         }
         Ok(free)
     }

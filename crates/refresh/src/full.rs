@@ -47,6 +47,8 @@ pub async fn refresh(job: &Job, work: &mut RefreshStats) -> Result<StagedWrite> 
             {
                 let layout = &job.binding.layout;
                 reload = database.reloads.begin(&database.state(), stored.id(), layout, key)?;
+                // No other write will add to it, so it goes with this one, even if that fails.
+                database.reloads.end(stored.id());
             }
         }
         (None, _) => {}
@@ -55,7 +57,6 @@ pub async fn refresh(job: &Job, work: &mut RefreshStats) -> Result<StagedWrite> 
     while let Some(rows) = batches.try_next().await? {
         reloads::insert(reload.as_deref(), &mut writer, active(&region, rows.columns())?).await?;
     }
-    job.refresher.database.reloads.end(job.object.table_id());
     writer.finish().await
 }
 

@@ -5,7 +5,9 @@
 
 use datafusion::common::DFSchema;
 use datafusion::logical_expr::utils::split_conjunction;
-use datafusion::logical_expr::{BinaryExpr, Expr, Join, JoinType, LogicalPlan, Operator, Window};
+use datafusion::logical_expr::{
+    BinaryExpr, Expr, Join, JoinType, LogicalPlan, Operator, Projection,
+};
 use foldhash::HashMap;
 use snowmelt_catalog::{Constraint, Id, Object, Rule};
 use snowmelt_database::State;
@@ -89,15 +91,14 @@ impl Search<'_> {
                     .filter(|it| is_plain && !it.is_empty()))
             }
             LogicalPlan::Projection(projection) => {
-                let values = Vec::from_iter(projection.expr.iter().map(|it| it.clone().unalias()));
-                let place = |part: &Expr| values.iter().position(|value| value == part);
-                let keys = self.keys(&projection.input);
-                keys.iter().flat_map(|key| own(key.iter().map(place).collect())).collect()
+                selected(projection, self.keys(&projection.input))
             }
             LogicalPlan::SubqueryAlias(alias) => own(self.positions(&alias.input)),
             LogicalPlan::Filter(filter) => {
-                let first = first_of_each(&filter.predicate, &filter.input);
-                first.into_iter().chain(self.keys(&filter.input)).collect()
+                let columns = filter.predicate.column_refs().into_iter().cloned().map(Expr::from);
+                let ranks = columns.filter(|it| ranks::highest(&filter.predicate, it) == Some(1));
+                let first = ranks.filter_map(|rank| partition_key(&filter.input, &rank));
+                first.chain(self.keys(&filter.input)).collect()
             }
             LogicalPlan::Join(join) => self.of_join(join),
             LogicalPlan::Window(_) | LogicalPlan::Sort(_) | LogicalPlan::Limit(_) => {
@@ -142,25 +143,40 @@ impl Search<'_> {
     }
 }
 
-/// The keys of the partitions of which `condition` keeps only the first row.
-fn first_of_each(condition: &Expr, input: &LogicalPlan) -> Vec<Key> {
-    let is_first = |rank: &Expr| ranks::highest(condition, rank) == Some(1);
-    match input {
-        LogicalPlan::Window(Window { input: below, window_expr, schema }) => {
-            let results = columns_at(schema, below.schema().fields().len()..schema.fields().len());
-            let own =
-                window_expr.iter().zip(&results).filter_map(|(call, rank)| {
-                    match ranks::bare(call) {
-                        Expr::WindowFunction(call)
-                            if call.fun.name() == "row_number" && is_first(rank) =>
-                        {
-                            Some(call.params.partition_by.clone()).filter(|key| !key.is_empty())
-                        }
-                        _ => None,
-                    }
-                });
-            own.chain(first_of_each(condition, below)).collect()
+/// Those keys of a projection's input that it keeps whole.
+fn selected(projection: &Projection, keys: impl IntoIterator<Item = Key>) -> Vec<Key> {
+    let values = Vec::from_iter(projection.expr.iter().map(|it| it.clone().unalias()));
+    let place = |part: &Expr| values.iter().position(|value| value == part);
+    let places =
+        keys.into_iter().filter_map(|key| key.iter().map(place).collect::<Option<Vec<_>>>());
+    places.map(|places| columns_at(&projection.schema, places)).collect()
+}
+
+/// What a column of the plan is partitioned by, if it is a ROW_NUMBER.
+fn partition_key(plan: &LogicalPlan, rank: &Expr) -> Option<Key> {
+    let at = plan.schema().index_of_column(rank.try_as_col()?).ok()?;
+    let renamed = |input: &LogicalPlan| {
+        let key = partition_key(input, &Expr::from(input.schema().qualified_field(at)))?;
+        let places = key.iter().map(|part| input.schema().index_of_column(part.try_as_col()?).ok());
+        Some(columns_at(plan.schema(), places.collect::<Option<Vec<_>>>()?))
+    };
+    match plan {
+        LogicalPlan::Window(window) => {
+            let Some(at) = at.checked_sub(window.input.schema().fields().len()) else {
+                return partition_key(&window.input, rank);
+            };
+            let Expr::WindowFunction(call) = ranks::bare(&window.window_expr[at]) else {
+                return None;
+            };
+            let key = &call.params.partition_by;
+            (call.fun.name() == "row_number" && !key.is_empty()).then(|| key.clone())
         }
-        _ => Vec::new(),
+        LogicalPlan::Projection(projection) => {
+            let key = partition_key(&projection.input, ranks::bare(&projection.expr[at]));
+            selected(projection, key).pop()
+        }
+        LogicalPlan::SubqueryAlias(alias) => renamed(&alias.input),
+        LogicalPlan::TableScan(scan) => renamed(Subplan::of(scan)?.plan()),
+        _ => None,
     }
 }

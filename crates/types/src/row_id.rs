@@ -15,20 +15,33 @@ pub const COLUMN: &str = "METADATA$ROW_ID";
 
 pub const DATA_TYPE: DataType = DataType::FixedSizeBinary(16);
 
-/// The first 40 bits of an heir's id. Then come 24 that tell reloads apart, and the 64 of its first ancestor.
-const HEIR: u128 = 0xb7_e151_628a;
+/// The upper half of an heir's id. The lower half counts its ancestors, and then has the id of the first.
+const HEIR: u128 = 0xb7e1_5162_8aed_2a6a;
+const ORIGIN_BITS: u32 = 40;
 
 pub fn is_heir(id: u128) -> bool {
-    id >> 88 == HEIR
+    id >> 64 == HEIR
 }
 
 /// The id of a row's first ancestor, which may be its own.
 pub fn origin(id: u128) -> u128 {
-    if is_heir(id) { id & u128::from(u64::MAX) } else { id }
+    if is_heir(id) { id % (1 << ORIGIN_BITS) } else { id }
 }
 
-pub fn heir(origin: u64, reload: u64) -> u128 {
-    HEIR << 88 | u128::from(reload & 0xff_ffff) << 64 | u128::from(origin)
+/// What a row leaves to its heir: half of an id that no row of its line has had.
+#[derive(Clone, Copy)]
+pub struct Legacy(u64);
+
+impl Legacy {
+    /// None for an id that is too long, as those of a dynamic table's clone are, or a line that is.
+    pub fn of(id: u128) -> Option<Self> {
+        let has_room = is_heir(id) || id >> ORIGIN_BITS == 0;
+        (id as u64).checked_add(1 << ORIGIN_BITS).filter(|_| has_room).map(Self)
+    }
+
+    pub fn heir(self) -> u128 {
+        HEIR << 64 | u128::from(self.0)
+    }
 }
 
 pub fn field() -> Field {

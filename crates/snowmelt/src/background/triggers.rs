@@ -1,10 +1,12 @@
 //! Starts the runs of tasks that are due, by a schedule or by a stream's changes.
 
+use std::ops::ControlFlow::{Break, Continue};
 use std::sync::Arc;
 
 use snowmelt_catalog::task_options::HEALTH_CHECK;
 use snowmelt_catalog::{RunCause, Task};
 use snowmelt_database::State;
+use snowmelt_sql::{ast, parse_expression};
 use snowmelt_storage::TableId;
 use snowmelt_types::Timestamp;
 
@@ -12,6 +14,8 @@ use super::task_run::{task_context, test_condition};
 use crate::session::services::{Quiet, Services, Watched};
 use crate::session::streams::stream_of;
 use crate::session::tasks::graph_run::GraphRun;
+
+const HAS_DATA: &str = "SYSTEM$STREAM_HAS_DATA";
 
 /// What a look at the tasks found.
 #[derive(Default)]
@@ -97,7 +101,7 @@ fn is_quiet(services: &Arc<Services>, state: &State, root: &Task, watched: &mut 
         None => {
             let cx = task_context(services, &state.catalog, root, None);
             let Ok((false, uses)) = test_condition(&cx, root) else { return false };
-            if uses.has_found_data || uses.found_empty.is_empty() {
+            if uses.has_found_data || !asks_only_streams(root) {
                 watched.all = true;
                 return true;
             }
@@ -112,4 +116,17 @@ fn is_quiet(services: &Arc<Services>, state: &State, root: &Task, watched: &mut 
     watched.tables.extend(versions.iter().map(|(table, _)| *table));
     quiet.tasks.insert(root.id, versions);
     true
+}
+
+/// Whether the condition stays as it is while its streams do. One that reads the clock does not.
+fn asks_only_streams(task: &Task) -> bool {
+    let condition = task.definition.condition.as_deref().and_then(|it| parse_expression(it).ok());
+    let asks_more = |part: &ast::Expr| match part {
+        ast::Expr::Function(call) if call.name.to_string().eq_ignore_ascii_case(HAS_DATA) => {
+            Continue(())
+        }
+        ast::Expr::BinaryOp { .. } | ast::Expr::Nested(_) | ast::Expr::Value(_) => Continue(()),
+        _ => Break(()),
+    };
+    condition.is_some_and(|it| ast::visit_expressions(&it, asks_more).is_continue())
 }
