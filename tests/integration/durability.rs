@@ -96,10 +96,11 @@ async fn the_history_of_refreshes_is_bounded() {
         CALL SYSTEM$WAIT(5, 'HOURS');";
     run(&mut database.engine.session(), script).await;
     database.engine.close().await.unwrap();
-    // 24,001 refreshes. The cap of 20,000 is applied after every thousandth.
+    // 24,001 refreshes. The cap of 20,000 is applied after every thousandth, and idle ones are packed by 64.
+    // Two more entries are left over.
     let log = rusqlite::Connection::open(database.directory.path().join("commits.sqlite")).unwrap();
     let kept: i64 = log.query_row("SELECT count(*) FROM logs", [], |row| row.get(0)).unwrap();
-    assert_eq!(kept, 20_001);
+    assert_eq!(kept, 20_000 / 64 + 2);
 }
 
 #[tokio::test(flavor = "multi_thread")]

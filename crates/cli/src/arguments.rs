@@ -126,8 +126,8 @@ pub struct ServeArguments {
     /// The largest file that a PUT can send
     #[arg(long, value_name = "SIZE", default_value = "1GiB", value_parser = quantity::size)]
     pub max_upload: usize,
-    /// The memory for all kept results, and so the largest result
-    #[arg(long, value_name = "SIZE", default_value = "1GiB", value_parser = quantity::size)]
+    /// The size of all kept results, in memory and on disk, and so the largest result
+    #[arg(long, value_name = "SIZE", default_value = "16GiB", value_parser = quantity::size)]
     pub max_results: usize,
     /// The most connections at once
     #[arg(long, value_name = "N", default_value_t = 512, value_parser = value_parser!(u32).range(1..=1_000_000))]

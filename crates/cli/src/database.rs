@@ -32,8 +32,8 @@ fn plain_builder(command: &str, directory: Option<&Path>, flags: &Resources) -> 
     if let Some(workers) = flags.workers {
         builder = builder.workers(workers.into());
     }
+    crate::allocator::hold_within(flags.memory_limit);
     if let Some(bytes) = flags.memory_limit {
-        crate::allocator::give_memory_back_soon();
         builder = builder.memory_limit(bytes);
     }
     builder

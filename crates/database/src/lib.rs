@@ -12,6 +12,7 @@ pub mod cluster_keys;
 pub mod compaction;
 mod edit;
 pub mod locks;
+pub mod memory;
 pub mod output;
 pub mod read;
 pub mod reloads;
@@ -37,12 +38,14 @@ use self::compaction::{Backlog, Pins};
 pub use self::edit::{Edit, LogChange, Staged};
 use self::edit::{Head, Tip};
 use self::locks::Locks;
+use self::memory::Budget;
 use self::reloads::Reloads;
 
 pub struct Database {
     pub store: Store,
     pub clock: Arc<Clock>,
     pub datafusion: SessionState,
+    pub memory: Arc<Budget>,
     pub locks: Arc<Locks>,
     pub backlog: Backlog,
     pub pins: Pins,
@@ -95,7 +98,12 @@ pub fn is_outage(kind: ErrorKind) -> bool {
 }
 
 impl Database {
-    pub fn new(store: Store, clock: Arc<Clock>, datafusion: SessionState) -> Result<Arc<Self>> {
+    pub fn new(
+        store: Store,
+        clock: Arc<Clock>,
+        datafusion: SessionState,
+        memory: Arc<Budget>,
+    ) -> Result<Arc<Self>> {
         let last_commit = store.last_commit();
         last_commit.map_or(Ok(()), |last| clock.resume_from(last))?;
         let catalog = load_catalog(store.records()?)?;
@@ -103,6 +111,7 @@ impl Database {
         let head = Head::stored(State { catalog, snapshot: store.snapshot(), at });
         Ok(Arc::new(Self {
             datafusion,
+            memory,
             locks: Arc::default(),
             backlog: Backlog::default(),
             pins: Pins::default(),

@@ -48,14 +48,14 @@ impl Memory {
     /// Whether a new chunk should go to a file. Those of loads and large merges go sooner, which
     /// leaves room for those of small refreshes, as they soon die.
     pub(crate) fn is_short(&self, is_bulk: bool) -> bool {
-        let for_bulk = (self.pool_bytes / 3).saturating_sub(IN_FLIGHT_BYTES);
-        let share = if is_bulk { for_bulk } else { for_bulk + self.pool_bytes / 6 };
+        let for_bulk = (self.pool_bytes / 5 * 2).saturating_sub(IN_FLIGHT_BYTES);
+        let share = if is_bulk { for_bulk } else { for_bulk + self.pool_bytes / 5 };
         self.is_beyond(share.min(sizes().heap_bytes))
     }
 
     /// Fails if a recursion may grow no further.
     pub(crate) fn check_recursion(&self) -> Result<()> {
-        if !self.is_beyond(self.pool_bytes / 6 * 5) {
+        if !self.is_beyond(self.pool_bytes) {
             return Ok(());
         }
         Err(Error::new(ErrorKind::Storage, "A recursion needs more memory than the limit allows.")

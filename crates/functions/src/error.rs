@@ -13,7 +13,11 @@ pub fn to_datafusion(error: Error) -> DataFusionError {
 /// Recovers the error that [`to_datafusion`] wrapped, or translates one of DataFusion's own.
 pub fn from_datafusion(error: DataFusionError) -> Error {
     let outermost: &(dyn std::error::Error + 'static) = &error;
-    let mut causes = std::iter::successors(Some(outermost), |cause| cause.source());
+    let mut causes = std::iter::successors(Some(outermost), |cause| {
+        // An error of I/O skips the one that it wraps.
+        let wrapped = cause.downcast_ref::<std::io::Error>().and_then(|it| it.get_ref());
+        wrapped.map(|it| it as _).or_else(|| cause.source())
+    });
     if let Some(ours) = causes.find_map(|cause| cause.downcast_ref::<Error>()) {
         return ours.clone();
     }
@@ -25,13 +29,27 @@ pub fn from_datafusion(error: DataFusionError) -> Error {
         DataFusionError::Plan(message) => Error::invalid(in_words(message)),
         DataFusionError::SchemaError(inner, _) => Error::invalid(in_words(&inner.to_string())),
         DataFusionError::Execution(message) => Error::data(in_words(message)),
-        DataFusionError::ResourcesExhausted(_) => {
-            Error::new(ErrorKind::Storage, "The query needs more memory than the limit allows.")
-                .with_hint("Raise --memory-limit, or make the query's groups or joins smaller.")
-        }
+        DataFusionError::ResourcesExhausted(operator) => out_of_memory(operator),
         DataFusionError::IoError(inner) => Error::new(ErrorKind::Storage, inner.to_string()),
         other => Error::internal(in_words(&other.message())),
     }
+}
+
+/// Names what could not be spilled, by the operator that asked for more.
+fn out_of_memory(operator: &str) -> Error {
+    let causes = [
+        ("window", "One partition of a window"),
+        ("Recursive", "A recursion"),
+        ("Aggregate", "One group of an aggregate"),
+        ("Sort", "A sort of rows this wide"),
+        ("TopK", "An ORDER BY with a LIMIT, of rows this wide,"),
+        ("join", "A join that cannot be divided by its keys"),
+        ("subquery", "A subquery in a clause of this statement"),
+    ];
+    let cause =
+        causes.iter().find(|(word, _)| operator.contains(word)).map_or("The query", |it| it.1);
+    Error::new(ErrorKind::Storage, format!("{cause} needs more memory than the limit allows."))
+        .with_hint("Raise --memory-limit, or give it fewer or narrower rows.")
 }
 
 /// A shared error cannot be moved out of its wrapper, and Arrow's cannot be cloned.

@@ -102,7 +102,7 @@ fn register_server(registry: &Registry, shared: &Shared) -> prometheus::Result<(
         ("connections", "Open connections.", open),
         ("sessions", "Sessions that drivers hold.", sessions.count()),
         ("statements_running", "Statements under way.", jobs.running()),
-        ("result_bytes", "The memory of kept results.", jobs.kept_bytes()),
+        ("result_bytes", "The size of kept results.", jobs.kept_bytes()),
     ] {
         let gauge = Gauge::new(name, help)?;
         gauge.set(value as f64);

@@ -95,11 +95,11 @@ impl Server {
         // Last, since a password that is stored but never shown would lock everyone out.
         let (password, generated_password) = Password::open(&directory, settings.password.take())?;
         let shared = Arc::new(Shared {
+            jobs: Arc::new(Jobs::new(settings.limits.result_bytes, engine.memory())),
             engine,
             access: Access::new(password),
             sessions: Sessions::default(),
             uploads: Uploads::default(),
-            jobs: Arc::new(Jobs::new(settings.limits.result_bytes)),
             requests,
             metrics: Metrics::default(),
             connections: Arc::new(Semaphore::new(settings.limits.connections)),
@@ -108,6 +108,7 @@ impl Server {
         });
         let router = routes()
             .layer(middleware::from_fn_with_state(shared.clone(), guard::guard))
+            .layer(middleware::map_response_with_state(shared.clone(), crate::net::answer::spooled))
             .with_state(shared.clone());
         let authority = is_generated.then(|| tls::authority_path(&directory));
         let port = Port { shared, router, tls: acceptor };

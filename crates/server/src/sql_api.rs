@@ -165,7 +165,7 @@ fn pending(handle: &str) -> Response {
 
 async fn answer(job: Arc<Job>, handle: String, partition: usize) -> Result<Response> {
     let is_large = job.pages().is_some_and(|pages| !pages.is_small(partition));
-    blocking_if(is_large, move || {
+    job.writing(is_large, move |job| {
         let mut body = match job.ended().map(|ended| &ended.outcome) {
             Some(Ok(Outcome::Rows(pages))) => rows(pages, partition, job.style)?,
             Some(Ok(Outcome::Several(children))) => json!({
@@ -204,7 +204,7 @@ fn metadata(row_type: Value, partitions: impl IntoIterator<Item = (usize, usize)
 }
 
 fn rows(pages: &Pages, partition: usize, style: Style) -> Result<Value> {
-    let page = pages.all().get(partition).ok_or_else(|| {
+    let page = pages.take(partition).ok_or_else(|| {
         Failure::malformed(format!("The result has partitions 0 to {}.", pages.len() - 1))
     })?;
     let style = if style == Style::ApiText { style } else { Style::Api };

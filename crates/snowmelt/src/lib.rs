@@ -45,6 +45,8 @@ pub use api::changes::{Consumption, Subscription};
 pub use api::check::{CheckOutcome, CheckReport, Finding};
 pub use api::engine::{Engine, EngineBuilder};
 pub use api::error::{Error, Result};
+#[doc(hidden)]
+pub use api::memory::default_memory_limit;
 pub use api::report::{RefreshReport, TableRefresh};
 pub use api::rows::{Answer, Column, Rows, to_text};
 pub use api::session::Session;
@@ -56,6 +58,8 @@ pub use api::worker::{Worker, WorkerBuilder};
 pub use arrow;
 pub use objects::dynamic_table::RefreshAction;
 pub use session::state::LoadProgress;
+#[doc(hidden)]
+pub use snowmelt_database::memory::{Budget, Held};
 pub use snowmelt_types::{ErrorKind, Position};
 #[doc(hidden)]
 pub use snowmelt_types::{sync_directory, used_bytes};

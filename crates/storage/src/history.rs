@@ -124,12 +124,26 @@ impl History {
         versions.flat_map(|number| &self.version(number).steps)
     }
 
+    /// The mean size in memory of a row of the newest base and of the latest writes.
+    pub fn row_bytes(&self) -> usize {
+        const WRITES: u64 = 64;
+        let slices = self.newest_slices(self.last.saturating_sub(WRITES));
+        let (bytes, rows) = slices
+            .fold((0, 0), |(bytes, rows), it| (bytes + it.decoded_bytes(), rows + it.count()));
+        bytes / rows.max(1)
+    }
+
     /// The bytes of the newest base and of what has been inserted since.
     pub fn stored_bytes(&self) -> u64 {
+        self.newest_slices(0).map(Slice::stored_bytes).sum()
+    }
+
+    /// The newest base, and what has been inserted since, by versions from `first` on.
+    fn newest_slices(&self, first: u64) -> impl Iterator<Item = &Slice> {
         let epoch = self.version(self.last).epoch;
         let base = self.bases.get(&epoch);
-        let since = base.map_or(epoch, |base| base.version + 1);
+        let since = base.map_or(epoch, |base| base.version + 1).max(first);
         let inserts = self.steps(since..=self.last).flat_map(|step| &step.inserts);
-        base.iter().flat_map(|base| &*base.segments).chain(inserts).map(Slice::stored_bytes).sum()
+        base.into_iter().flat_map(|base| &*base.segments).chain(inserts)
     }
 }

@@ -4,7 +4,7 @@
 //! more slots exist only in the cache, for the order of the rows by id and by key.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, UInt32Array};
 use arrow::buffer::ScalarBuffer;
@@ -131,6 +131,23 @@ pub(crate) struct Parts {
     pub cache: Arc<Cache>,
     pub chores: Chores,
     pub next_id: AtomicU64,
+    /// The bytes of the inline parts that are not yet committed.
+    pub uncommitted: Arc<AtomicUsize>,
+}
+
+/// Counts itself among the uncommitted bytes.
+struct Payload(Bytes, Arc<AtomicUsize>);
+
+impl AsRef<[u8]> for Payload {
+    fn as_ref(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+impl Drop for Payload {
+    fn drop(&mut self) {
+        self.1.fetch_sub(self.0.len(), Ordering::Relaxed);
+    }
 }
 
 impl Parts {
@@ -159,7 +176,11 @@ impl Parts {
         let id = self.next_id.fetch_add(1, Ordering::Relaxed);
         let part = Part { id, description, status: Mutex::default(), chores: self.chores.clone() };
         match form {
-            Form::Inline => part.status.lock().payload = Some(bytes),
+            Form::Inline => {
+                self.uncommitted.fetch_add(bytes.len(), Ordering::Relaxed);
+                part.status.lock().payload =
+                    Some(Bytes::from_owner(Payload(bytes, self.uncommitted.clone())));
+            }
             Form::File => self.disk.put_file(id, bytes)?,
         }
         // What was just written is what the next refresh reads.

@@ -18,7 +18,7 @@ use crate::StoredColumn;
 use crate::ids::Ids;
 use crate::part::{Part, Parts};
 use crate::slice::Slice;
-use crate::store::Shared;
+use crate::store::{Shared, Tuning};
 
 /// Small slices are joined only up to this size.
 const JOINED_BYTES: usize = 8 << 20;
@@ -116,7 +116,9 @@ impl Reader {
         let Some((slice, columns)) = group.pop().zip(columns.pop()) else {
             return Ok(stream::empty().boxed());
         };
-        let pieces = slice.split(shared.tuning.batch_rows);
+        let Tuning { batch_rows, part_bytes, .. } = shared.tuning;
+        let row_bytes = slice.decoded_bytes().div_ceil(slice.count()).max(1);
+        let pieces = slice.split((part_bytes / 4 / row_bytes).clamp(1, batch_rows));
         Ok(stream::iter(pieces.map(move |piece| self.batch(&piece, &columns))).boxed())
     }
 

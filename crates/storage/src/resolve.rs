@@ -5,6 +5,7 @@
 //! recent answer, and apply the net change between the two, forwards or backwards. So the work is
 //! in proportion to what changed since the last scan.
 
+use std::borrow::Cow;
 use std::cell::LazyCell;
 use std::sync::Arc;
 
@@ -20,6 +21,9 @@ use crate::slice::{self, Slice};
 
 /// How many answers a table remembers.
 const REMEMBERED: usize = 4;
+
+/// A larger delete is resolved in passes, which bounds its memory.
+const IDS_AT_ONCE: usize = if cfg!(test) { 7 } else { 1 << 20 };
 
 /// A search for one id costs about as much as a pass over this many rows.
 const ROWS_PER_SEARCH: usize = 32;
@@ -119,11 +123,20 @@ impl History {
 
 /// Takes out of `rows` those whose id is in `removed`.
 fn subtract(parts: &Parts, rows: &[Slice], removed: &[Slice]) -> Result<Vec<Slice>> {
-    let mut sorted = Vec::with_capacity(slice::count(removed) as usize);
+    let mut left = Cow::Borrowed(rows);
+    let mut ids = Vec::with_capacity(IDS_AT_ONCE.min(slice::count(removed) as usize));
     for slice in removed {
-        let ids = parts.ids(&slice.part)?;
-        sorted.extend(slice.rows().map(|row| ids.get(row)));
+        if ids.len() + slice.count() > IDS_AT_ONCE {
+            left = without_ids(parts, &left, &mut ids)?.into();
+            ids.clear();
+        }
+        let all = parts.ids(&slice.part)?;
+        ids.extend(slice.rows().map(|row| all.get(row)));
     }
+    without_ids(parts, &left, &mut ids)
+}
+
+fn without_ids(parts: &Parts, rows: &[Slice], sorted: &mut [u128]) -> Result<Vec<Slice>> {
     sorted.sort_unstable();
     let set = LazyCell::new(|| sorted.iter().copied().collect::<HashSet<u128>>());
 

@@ -136,7 +136,7 @@ impl Table {
         .await
     }
 
-    /// Whether the versions in `(from, to]` truncate the table, and insert [heirs](row_id::heir) of its rows.
+    /// Whether the versions in `(from, to]` truncate the table, and insert [heirs](row_id) of its rows.
     pub fn is_reloaded(&self, from: Timestamp, to: Timestamp) -> bool {
         let Ok(Some((from, to))) = self.between(from, to) else { return false };
         let inserts = || self.history.steps(from + 1..=to).flat_map(|step| &step.inserts);
@@ -144,9 +144,9 @@ impl Table {
             && inserts().any(|slice| row_id::is_heir(slice.part.description.ids.max))
     }
 
-    /// How many versions it has had.
-    pub fn version_count(&self) -> u64 {
-        self.history.last + 1
+    /// About how much memory a row takes.
+    pub fn row_bytes(&self) -> usize {
+        self.history.row_bytes()
     }
 
     /// About how much disk the newest version takes. History does not count.

@@ -92,7 +92,7 @@ impl Store {
     /// Opens the database, or creates it.
     pub async fn open(options: StoreOptions) -> Result<Self> {
         // A write holds some four parts in memory, which a small limit has no room for.
-        let part_bytes = (options.cache_bytes / 16).clamp(4 << 20, Tuning::STANDARD.part_bytes);
+        let part_bytes = (options.cache_bytes / 12).clamp(4 << 20, Tuning::STANDARD.part_bytes);
         Self::open_tuned(options, Tuning { part_bytes, ..Tuning::STANDARD }).await
     }
 
@@ -277,7 +277,7 @@ impl Shared {
         // Nothing may fail after this, or the janitor would take the dropped state for garbage.
         let janitor = janitor::start(disk.clone(), cache.clone(), to_do)?;
         Ok(Self {
-            parts: Parts { disk, cache, chores, next_id },
+            parts: Parts { disk, cache, chores, next_id, uncommitted: Arc::default() },
             mark,
             tuning,
             next_table_id: loaded.counters.next_table_id.into(),

@@ -16,7 +16,7 @@ use tokio::task::JoinHandle;
 use crate::history::Step;
 use crate::part::{Form, Parts};
 use crate::slice::{self, Slice};
-use crate::store::{Shared, joined};
+use crate::store::{Shared, Tuning, joined};
 use crate::{StoredColumn, TableId, ids};
 
 /// How many files one writer encodes while its caller goes on.
@@ -113,7 +113,10 @@ impl TableWriter {
         for change_type in [ChangeType::Deleted, ChangeType::InsertedWithIds, ChangeType::Inserted]
         {
             let buffer = &self.buffers[change_type as usize];
-            if buffer.bytes > self.shared.tuning.inline_bytes {
+            let Tuning { inline_bytes, part_bytes, .. } = self.shared.tuning;
+            // A long transaction would otherwise hold all its rows in memory.
+            let is_crowded = self.shared.parts.uncommitted.load(Ordering::Relaxed) > 2 * part_bytes;
+            if buffer.bytes > if is_crowded { inline_bytes / 64 } else { inline_bytes } {
                 self.spill(change_type).await?;
             } else if buffer.rows > 0 {
                 self.await_spills(0).await?;

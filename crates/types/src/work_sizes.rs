@@ -48,6 +48,8 @@ pub struct Sizes {
     pub partition_rows: usize,
     /// A join in a query is partitioned unless one side has fewer rows.
     pub broadcast_rows: usize,
+    /// A join or a set of distinct values in a query is no larger in memory, whatever the limit.
+    pub operator_bytes: usize,
 }
 
 impl Sizes {
@@ -71,6 +73,7 @@ impl Sizes {
         query_partitions_per_worker: 1,
         partition_rows: 64 << 10,
         broadcast_rows: 1 << 20,
+        operator_bytes: usize::MAX,
     };
 
     /// Those of production, unless others were adopted first.

@@ -32,6 +32,7 @@ pub fn draw(site: Site, number: u64) -> Sizes {
             query_partitions_per_worker: dice.pick(&[1, 1, 2]),
             partition_rows: dice.pick(&[2, 10, usual.partition_rows]),
             broadcast_rows: dice.pick(&[0, 6, usual.broadcast_rows]),
+            operator_bytes: dice.pick(&[0, 400, usual.operator_bytes, usual.operator_bytes]),
             ..of_dataflows
         },
     }

@@ -5,6 +5,8 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 use std::{fs, thread};
 
+pub use crate::allocator::unreclaimable_memory;
+
 /// Linux reports times in hundredths of a second, whatever its own tick.
 const TICK: Duration = Duration::from_millis(10);
 
@@ -17,13 +19,6 @@ pub fn take_peak_memory(process: u32) -> Option<u64> {
 }
 
 static UNRECLAIMABLE_PEAK: AtomicU64 = AtomicU64::new(0);
-
-/// The resident memory that has no disk behind it.
-pub fn unreclaimable_memory() -> Option<u64> {
-    let kilobytes =
-        |name| field("/proc/self/status", name)?.strip_suffix(" kB")?.parse::<u64>().ok();
-    Some(["RssAnon", "RssShmem"].map(kilobytes).into_iter().sum::<Option<u64>>()? * 1024)
-}
 
 /// The bytes of all the files below a directory.
 pub fn disk_use(path: &Path) -> u64 {

@@ -19,8 +19,8 @@ pub async fn worker(arguments: WorkerArguments, interrupts: &Interrupts) -> Resu
     if let Some(threads) = arguments.threads {
         builder = builder.threads(threads.into());
     }
+    crate::allocator::hold_within(arguments.memory_limit);
     if let Some(bytes) = arguments.memory_limit {
-        crate::allocator::give_memory_back_soon();
         builder = builder.memory_limit(bytes);
     }
     let worker = builder.bind().await?;

@@ -78,7 +78,8 @@ impl ChangeSource {
             Self::View(view) => view.feed(database, interval)?,
         };
         let columns = self.columns();
-        let mut batches = pair::labelled(feed, schema(&columns), self.is_view());
+        let mut batches =
+            pair::labelled(feed, schema(&columns), self.is_view(), database.memory.spool());
         if let Self::Table(.., Some(urls)) = self {
             batches = urls.clone().update(batches);
         }

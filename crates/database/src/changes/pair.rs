@@ -1,7 +1,7 @@
 //! Matches the rows that go with the rows that come, by id.
 //!
 //! A pair with equal values is no change, and any other pair is an update. The rows that go are
-//! held in memory, and come out last. Those that come pass straight through.
+//! spooled, and come out last. Those that come pass straight through.
 
 use std::sync::Arc;
 
@@ -14,9 +14,10 @@ use arrow::compute::{SortOptions, filter_record_batch, interleave};
 use arrow::datatypes::SchemaRef;
 use foldhash::{HashMap, HashSet};
 use futures::{StreamExt, TryStreamExt, stream};
-use snowmelt_types::{Result, row_id};
+use snowmelt_types::{Error, Result, row_id};
 
 use super::Feed;
+use crate::memory::{Held, Spool};
 use crate::output::Batches;
 
 const ID_DIGITS: usize = 40;
@@ -31,24 +32,32 @@ enum Fate {
 struct Pairing {
     schema: SchemaRef,
     is_view: bool,
-    old: Vec<(RecordBatch, Vec<Fate>)>,
+    /// Has the rows that go, until they are all there and move to `old`.
+    spool: Option<Spool>,
+    old: Vec<RecordBatch>,
+    held: Option<Held>,
+    old_fates: Vec<Vec<Fate>>,
     /// Where each id is in `old`.
     places: HashMap<u128, (usize, usize)>,
     /// A joined row comes once for each of its parts that changed. Only a view's ids are noted.
     arrived: HashSet<u128>,
 }
 
-pub fn labelled(feed: Feed, schema: SchemaRef, is_view: bool) -> Batches {
-    let (old, places, arrived) = Default::default();
-    let pairing = Pairing { schema, is_view, old, places, arrived };
+pub fn labelled(feed: Feed, schema: SchemaRef, is_view: bool, spool: Spool) -> Batches {
+    let (old, held, old_fates, places, arrived) = Default::default();
+    let pairing =
+        Pairing { schema, is_view, spool: Some(spool), old, held, old_fates, places, arrived };
     let batches = stream::try_unfold((feed.fuse(), pairing), |(mut feed, mut pairing)| async {
         while let Some(change) = feed.try_next().await? {
             if change.weight > 0 {
                 return Ok(Some((pairing.arrive(&change.rows)?, (feed, pairing))));
             }
-            pairing.depart(change.rows);
+            pairing.depart(change.rows)?;
         }
-        let Some((rows, fates)) = pairing.old.pop() else { return Ok(None) };
+        pairing.end_departures()?;
+        let Some((rows, fates)) = pairing.old.pop().zip(pairing.old_fates.pop()) else {
+            return Ok(None);
+        };
         Ok(Some((pairing.label(&rows, &fates, "DELETE")?, (feed, pairing))))
     });
     batches.boxed()
@@ -59,9 +68,9 @@ fn ids(rows: &RecordBatch) -> &FixedSizeBinaryArray {
 }
 
 impl Pairing {
-    fn depart(&mut self, rows: RecordBatch) {
+    fn depart(&mut self, rows: RecordBatch) -> Result<()> {
         let fates = row_id::values(ids(&rows)).enumerate().map(|(row, id)| {
-            let place = (self.old.len(), row);
+            let place = (self.old_fates.len(), row);
             if *self.places.entry(id).or_insert(place) == place {
                 Fate::Alone
             } else {
@@ -69,10 +78,22 @@ impl Pairing {
             }
         });
         let fates = fates.collect();
-        self.old.push((rows, fates));
+        self.old_fates.push(fates);
+        self.spool
+            .as_mut()
+            .ok_or_else(|| Error::internal("a row went after one had come"))?
+            .push(rows)
+    }
+
+    fn end_departures(&mut self) -> Result<()> {
+        if let Some((old, held)) = self.spool.take().map(Spool::finish).transpose()? {
+            (self.old, self.held) = (old, Some(held));
+        }
+        Ok(())
     }
 
     fn arrive(&mut self, rows: &RecordBatch) -> Result<RecordBatch> {
+        self.end_departures()?;
         let mut fates = vec![Fate::Alone; rows.num_rows()];
         let mut paired = Vec::new();
         let mut partners = Vec::new();
@@ -86,7 +107,7 @@ impl Pairing {
             }
         }
         for column in (0..rows.num_columns() - 1).filter(|_| !paired.is_empty()) {
-            let old = Vec::from_iter(self.old.iter().map(|(rows, _)| rows.column(column).as_ref()));
+            let old = Vec::from_iter(self.old.iter().map(|rows| rows.column(column).as_ref()));
             let old = interleave(&old, &partners)?;
             let compare = make_comparator(&old, rows.column(column), SortOptions::default())?;
             for (pair, row) in paired.iter().enumerate() {
@@ -96,7 +117,7 @@ impl Pairing {
             }
         }
         for (row, (batch, old_row)) in paired.into_iter().zip(partners) {
-            self.old[batch].1[old_row] = fates[row];
+            self.old_fates[batch][old_row] = fates[row];
         }
         self.label(rows, &fates, "INSERT")
     }

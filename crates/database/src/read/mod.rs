@@ -1,6 +1,6 @@
 //! Reading: what names stand for while a query is bound, and running the plan that comes of it.
 
-mod counted;
+mod bounded;
 mod file_urls;
 mod hints;
 mod joins;
@@ -98,7 +98,7 @@ fn literals(plan: &LogicalPlan) -> Option<Vec<RecordBatch>> {
 }
 
 fn start(database: &Database, plan: Arc<dyn ExecutionPlan>) -> Result<Batches> {
-    let batches = stoppable::execute(plan, database.datafusion.task_ctx());
+    let batches = stoppable::execute(plan, database.datafusion.task_ctx(), database.memory.clone());
     Ok(batches.map_err(from_datafusion)?.map_err(from_datafusion).boxed())
 }
 

@@ -3,6 +3,7 @@
 //! One of DataFusion's rules cannot be stopped halfway. So a planner owns all that it needs, and can be
 //! left behind on a thread of its own by a statement that is cancelled.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
@@ -17,22 +18,27 @@ use snowmelt_functions::{Subplan, from_datafusion, may_reject, optimize_apart};
 use snowmelt_sql::bind::{null_safe_keys, short_circuit, view_parents};
 use snowmelt_types::{Interrupt, Result};
 
-use super::counted::count_window_inputs;
+use super::bounded::{
+    batch_rows, group_distinct_values, paced_projections, spilling_top_sorts, streaming_windows,
+    with_batch_rows,
+};
 use super::joins::{SizedInputPlanner, plan_joins};
 use super::materialized::Materializations;
 use super::range_join::{RangeJoinPlanner, range_joins};
 use super::ranking::{TopKPlanner, own_ranks, top_ks};
 use super::stoppable::stoppable_joins;
 use crate::Database;
+use crate::memory::Budget;
 use crate::threads::off_runtime;
 
 pub struct Planner {
     session: SessionState,
+    memory: Arc<Budget>,
 }
 
 impl Planner {
     pub fn new(database: &Database) -> Self {
-        Self { session: database.datafusion.clone() }
+        Self { session: database.datafusion.clone(), memory: database.memory.clone() }
     }
 
     /// Each subplan is planned in full, and the result reads its rows as it would a table's.
@@ -58,16 +64,21 @@ impl Planner {
         let plan = view_parents(optimized)
             .and_then(short_circuit)
             .and_then(plan_joins)
+            .and_then(|plan| group_distinct_values(plan, &self.memory))
             .and_then(top_ks)
             .and_then(range_joins)
             .map_err(from_datafusion)?;
-        if let Ok(parallel) = planned(&self.session, &plan).await {
+        let rows = batch_rows(&plan, &self.memory).map_err(from_datafusion)?;
+        let mut session = Cow::Borrowed(&self.session);
+        if rows < session.config().batch_size() {
+            *session.to_mut().config_mut() = self.session.config().clone().with_batch_size(rows);
+        }
+        if let Ok(parallel) = planned(&session, &plan, &self.memory).await {
             return Ok(parallel);
         }
         // DataFusion can lose track of an order as it repartitions, and then cannot use its own plan.
-        let mut serial = self.session.clone();
-        serial.config_mut().options_mut().execution.target_partitions = 1;
-        planned(&serial, &plan).await
+        session.to_mut().config_mut().options_mut().execution.target_partitions = 1;
+        planned(&session, &plan, &self.memory).await
     }
 }
 
@@ -107,7 +118,11 @@ fn is_small(plan: &LogicalPlan) -> bool {
     may_be_slow.is_ok_and(|it| !it)
 }
 
-async fn planned(session: &SessionState, plan: &LogicalPlan) -> Result<Arc<dyn ExecutionPlan>> {
+async fn planned(
+    session: &SessionState,
+    plan: &LogicalPlan,
+    memory: &Arc<Budget>,
+) -> Result<Arc<dyn ExecutionPlan>> {
     Interrupt::check()?;
     let planner = DefaultPhysicalPlanner::with_extension_planners(vec![
         Arc::new(RangeJoinPlanner),
@@ -116,8 +131,11 @@ async fn planned(session: &SessionState, plan: &LogicalPlan) -> Result<Arc<dyn E
     ]);
     let plan = planner.create_physical_plan(plan, session).await;
     plan.and_then(own_ranks)
-        .and_then(count_window_inputs)
-        .and_then(stoppable_joins)
+        .and_then(paced_projections)
+        .and_then(|plan| spilling_top_sorts(plan, memory))
+        .and_then(|plan| streaming_windows(plan, memory))
+        .and_then(|plan| stoppable_joins(plan, memory))
+        .map(|plan| with_batch_rows(plan, session.config().batch_size()))
         .map_err(from_datafusion)
 }
 

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
+use arrow::array::RecordBatch;
 use arrow::datatypes::{Field, Schema, SchemaRef};
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
@@ -18,6 +19,7 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties, StatisticsArgs,
 };
+use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 use snowmelt_functions::{from_datafusion, to_datafusion};
@@ -44,13 +46,34 @@ impl SourceExec {
         rows: Precision<usize>,
         open: impl Fn() -> Result<Vec<Batches>> + Send + Sync + 'static,
     ) -> Arc<dyn ExecutionPlan> {
+        Self::new(schema, partitions, rows, Arc::new(open))
+    }
+
+    /// Each partition has to be [given](Self::give) its rows before it is read.
+    pub fn empty(schema: SchemaRef, partitions: usize) -> Arc<Self> {
+        let open = || Err(Error::internal("a source was read before it had rows"));
+        let source = Self::new(schema, partitions, Precision::Absent, Arc::new(open));
+        source.unread.lock().resize_with(partitions, || None);
+        source
+    }
+
+    pub fn give(&self, partition: usize, rows: BoxStream<'static, DataFusionResult<RecordBatch>>) {
+        self.unread.lock()[partition] = Some(rows.map_err(from_datafusion).boxed());
+    }
+
+    fn new(
+        schema: SchemaRef,
+        partitions: usize,
+        rows: Precision<usize>,
+        open: Arc<Open>,
+    ) -> Arc<Self> {
         let properties = Arc::new(PlanProperties::new(
             EquivalenceProperties::new(schema),
             Partitioning::UnknownPartitioning(partitions),
             EmissionType::Incremental,
             Boundedness::Bounded,
         ));
-        Arc::new(Self { properties, rows, open: Arc::new(open), unread: Mutex::default() })
+        Arc::new(Self { properties, rows, open, unread: Mutex::default() })
     }
 
     fn partition(&self, partition: usize) -> Result<Batches> {

@@ -9,6 +9,7 @@ use std::any::Any;
 use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::sync::{Arc, Once};
+use std::time::Duration;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Schema};
@@ -27,10 +28,14 @@ use futures::future::BoxFuture;
 use futures::stream::BoxStream;
 use snowmelt_functions::to_datafusion;
 use snowmelt_sql::bind::map_join_filter;
-use snowmelt_types::{Interrupt, RaiseOnDrop};
+use snowmelt_types::{Interrupt, RaiseOnDrop, Sizes};
+use tokio::time::timeout;
 
+use super::bounded::spilling_join;
+use super::planner::estimated_rows;
 use super::range_join::RangeJoinExec;
 use super::unneeded::drop_unneeded_errors;
+use crate::memory::Budget;
 use crate::threads::query_threads;
 
 struct InheritInterrupts;
@@ -53,8 +58,14 @@ impl JoinSetTracer for InheritInterrupts {
     }
 }
 
-/// Makes each join yield between batches, and check the interrupt in its filter.
-pub fn stoppable_joins(plan: Arc<dyn ExecutionPlan>) -> Result<Arc<dyn ExecutionPlan>> {
+/// A query whose reader is away for so long keeps no other from starting.
+const STALL: Duration = Duration::from_secs(1);
+
+/// Makes each join spill, yield between batches, and check the interrupt in its filter.
+pub fn stoppable_joins(
+    plan: Arc<dyn ExecutionPlan>,
+    memory: &Arc<Budget>,
+) -> Result<Arc<dyn ExecutionPlan>> {
     plan.transform_up(|node| {
         if !(node.is::<HashJoinExec>()
             || node.is::<NestedLoopJoinExec>()
@@ -65,15 +76,24 @@ pub fn stoppable_joins(plan: Arc<dyn ExecutionPlan>) -> Result<Arc<dyn Execution
         }
         let join =
             map_join_filter(node, |filter| Ok(Arc::new(Stoppable { filter: filter.clone() })))?;
-        Ok(Transformed::yes(Arc::new(CooperativeExec::new(drop_unneeded_errors(join.data)?)) as _))
+        let join = spilling_join(drop_unneeded_errors(join.data)?, memory);
+        Ok(Transformed::yes(Arc::new(CooperativeExec::new(join)) as _))
     })
     .data()
+}
+
+fn is_large(plan: &dyn ExecutionPlan) -> bool {
+    match &plan.children()[..] {
+        [] => estimated_rows(plan) >= Some(Sizes::PRODUCTION.partition_rows),
+        children => children.iter().any(|child| is_large(child.as_ref())),
+    }
 }
 
 /// Runs a plan until it ends, or the stream is dropped.
 pub fn execute(
     plan: Arc<dyn ExecutionPlan>,
     context: Arc<TaskContext>,
+    memory: Arc<Budget>,
 ) -> Result<BoxStream<'static, Result<RecordBatch>>> {
     static TRACER: Once = Once::new();
     // If the program has a tracer of its own, a query's further tasks stop only where they yield.
@@ -82,10 +102,18 @@ pub fn execute(
     let mut relay = RecordBatchReceiverStream::builder(plan.schema(), 1);
     let sender = relay.tx();
     let forward = async move {
+        let mut ticket = if is_large(&*plan) { Some(memory.admission.enter().await) } else { None };
         let mut batches = execute_stream(plan, context)?;
         while let Some(batch) = batches.next().await {
             let has_failed = batch.is_err();
-            if sender.send(batch).await.is_err() || has_failed {
+            let room = match timeout(STALL, sender.reserve()).await {
+                Ok(room) => room,
+                Err(_) => {
+                    drop(ticket.take());
+                    sender.reserve().await
+                }
+            };
+            if room.map(|room| room.send(batch)).is_err() || has_failed {
                 break;
             }
         }

@@ -14,7 +14,7 @@ use snowmelt::StatementKind;
 use super::sessions::Driver;
 use super::{Refusal, Reply, success, upload};
 use crate::access::digest;
-use crate::failure::{Failure, Result, blocking_if};
+use crate::failure::{Failure, Result};
 use crate::jobs::{Child, Job, Outcome, SessionAfter};
 use crate::server::Shared;
 use crate::wire::{
@@ -87,7 +87,7 @@ fn is_in_arrow(job: &Job, pages: &Pages) -> bool {
 pub async fn answer(job: Arc<Job>, requester: Requester) -> Reply {
     let is_large = job.pages().is_some_and(|pages| !pages.is_small(0));
     let id = requester.id.clone();
-    let written = blocking_if(is_large, move || data(&job, &requester).map(success)).await;
+    let written = job.writing(is_large, move |job| data(job, &requester).map(success)).await;
     written.map_err(|failure| Refusal { failure, query_id: Some(id) })
 }
 
@@ -111,7 +111,7 @@ fn data(job: &Job, requester: &Requester) -> Result<Value> {
 
 fn rows(job: &Job, pages: &Pages, requester: &Requester) -> Result<Value> {
     let answer = &pages.answer;
-    let first = &pages.all()[0];
+    let first = pages.take(0).ok_or_else(|| Failure::internal("A result has no page."))?;
     let mut data = json!({
         "rowtype": row_type(answer.columns()),
         "total": answer.num_rows(), "returned": answer.num_rows(),
@@ -166,10 +166,10 @@ pub async fn page(
     let unknown = || Failure::not_found("That page is unknown, or no longer kept.");
     let job = shared.jobs.find(&id).ok().filter(|job| key == Some(digest(&job.page_key)));
     let job = job.ok_or_else(unknown)?;
-    blocking_if(true, move || {
+    job.writing(true, move |job| {
         let pages = job.pages().ok_or_else(unknown)?;
-        let page = pages.all().get(number).ok_or_else(unknown)?;
-        match is_in_arrow(&job, pages) {
+        let page = pages.take(number).ok_or_else(unknown)?;
+        match is_in_arrow(job, pages) {
             true => pages.arrow(page),
             false => pages.json(page, Style::DriverJson),
         }

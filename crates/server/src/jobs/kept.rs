@@ -1,20 +1,26 @@
-//! The jobs that can still be asked for, within a limit of memory.
+//! The jobs that can still be asked for, within a limit on their size.
 //!
 //! A result counts from its first batch. Room is made by forgetting the oldest results: first those
-//! that went out whole in their first answer, and are kept only in case that was lost.
+//! that went out whole in their first answer, and are kept only in case that was lost. One that a
+//! client may still be reading is not forgotten to make room.
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::{Ended, Job};
 use crate::failure::{Failure, Result};
-use crate::settings::RESULT_LIFE;
+use crate::settings::{MAX_RUNNING, RESULT_LIFE};
+use crate::wire::Pages;
 
 /// About what a job with no rows takes.
 pub const JOB_BYTES: usize = 2 << 10;
 const DELIVERED_BYTES: usize = 64 << 20;
+/// A job may hold this much that does not spill.
+const UNSPILLED_BYTES: usize = 16 << 10;
+/// A result that is not read within this time is taken to be abandoned.
+const TIME_TO_READ: Duration = Duration::from_secs(3600);
 
 pub struct Kept {
     by_id: HashMap<String, Arc<Job>>,
@@ -23,6 +29,8 @@ pub struct Kept {
     /// Of results that are still being computed.
     reserved: usize,
     limit: usize,
+    /// The memory for what does not spill.
+    heap: usize,
 }
 
 #[derive(Default)]
@@ -33,7 +41,18 @@ struct Queue {
 
 impl Queue {
     fn forget_oldest(&mut self, by_id: &mut HashMap<String, Arc<Job>>) -> bool {
-        let Some((job, bytes, _)) = self.jobs.pop_front() else { return false };
+        self.forget(0, by_id)
+    }
+
+    fn forget_oldest_spent(&mut self, by_id: &mut HashMap<String, Arc<Job>>) -> bool {
+        let spent = self.jobs.iter().position(|(job, _, ended)| {
+            job.pages().is_some_and(Pages::were_all_taken) || ended.elapsed() > TIME_TO_READ
+        });
+        spent.is_some_and(|position| self.forget(position, by_id))
+    }
+
+    fn forget(&mut self, position: usize, by_id: &mut HashMap<String, Arc<Job>>) -> bool {
+        let Some((job, bytes, _)) = self.jobs.remove(position) else { return false };
         self.bytes -= bytes;
         by_id.remove(&job.id);
         if let Some(id) = job.ended().and_then(|ended| ended.query_id.as_ref()) {
@@ -44,9 +63,9 @@ impl Queue {
 }
 
 impl Kept {
-    pub fn new(limit: usize) -> Self {
+    pub fn new(limit: usize, memory_limit: usize) -> Self {
         let (by_id, delivered, awaited) = Default::default();
-        Self { by_id, delivered, awaited, reserved: 0, limit }
+        Self { by_id, delivered, awaited, reserved: 0, limit, heap: memory_limit / 16 }
     }
 
     pub fn find(&self, id: &str) -> Option<Arc<Job>> {
@@ -63,24 +82,33 @@ impl Kept {
 
     /// The bytes go back by [`release`](Self::release), or stay with a job that ends.
     pub fn reserve(&mut self, bytes: usize) -> Result<()> {
-        if self.reserved + bytes > self.limit {
+        if self.reserved + bytes > self.limit || !self.make_room(bytes) {
             let problem = format!(
-                "The result does not fit in the {} bytes that the server keeps for all results. \
+                "The result does not fit in the {} bytes that the server keeps for all results, \
+                 beside those that are still to be read. \
                  Hint: Select less, unload it with COPY INTO, or raise --max-results.",
                 self.limit
             );
             return Err(Failure::of_statement("390414", "54000", problem));
         }
-        self.reserve_anyway(bytes);
+        self.reserved += bytes;
         Ok(())
     }
 
     pub fn reserve_anyway(&mut self, bytes: usize) {
+        self.make_room(bytes);
         self.reserved += bytes;
-        while self.bytes() > self.limit
-            && (self.delivered.forget_oldest(&mut self.by_id)
-                || self.awaited.forget_oldest(&mut self.by_id))
-        {}
+    }
+
+    fn make_room(&mut self, bytes: usize) -> bool {
+        while self.bytes() + bytes > self.limit {
+            if !self.delivered.forget_oldest(&mut self.by_id)
+                && !self.awaited.forget_oldest_spent(&mut self.by_id)
+            {
+                return false;
+            }
+        }
+        true
     }
 
     pub fn release(&mut self, bytes: usize) {
@@ -98,8 +126,13 @@ impl Kept {
         let queue = if is_awaited { &mut self.awaited } else { &mut self.delivered };
         queue.jobs.push_back((job.clone(), bytes, Instant::now()));
         queue.bytes += bytes;
-        while self.delivered.bytes > DELIVERED_BYTES {
+        while self.delivered.bytes > DELIVERED_BYTES.min(self.heap) {
             self.delivered.forget_oldest(&mut self.by_id);
+        }
+        if self.awaited.jobs.len() > MAX_RUNNING.max(self.heap / UNSPILLED_BYTES)
+            && !self.awaited.forget_oldest_spent(&mut self.by_id)
+        {
+            self.awaited.forget_oldest(&mut self.by_id);
         }
     }
 

@@ -16,7 +16,7 @@ use std::time::{Duration, Instant, SystemTime};
 use axum::http::StatusCode;
 use futures::FutureExt;
 use parking_lot::Mutex;
-use snowmelt::{Answer, Engine, Session, SessionStatus, Upload};
+use snowmelt::{Answer, Budget, Engine, Session, SessionStatus, Upload};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, SetOnce};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
@@ -26,7 +26,7 @@ use self::kept::Kept;
 pub use self::request_log::{Claim, RequestLog};
 pub use self::work::Work;
 use crate::access::secret;
-use crate::failure::{Failure, Result};
+use crate::failure::{Failure, Result, blocking_if};
 use crate::metrics::StatementCounts;
 use crate::settings::{GRACE, MAX_RUNNING};
 use crate::wire::{Pages, Style};
@@ -123,6 +123,19 @@ impl Job {
         let _ = self.ended.set(Ended { query_id: None, outcome: Err(refusal), session: None });
     }
 
+    /// Writes a page. A large one takes many times its size meanwhile, and so waits its turn.
+    pub async fn writing<T: Send + 'static>(
+        self: Arc<Self>,
+        is_large: bool,
+        write: impl FnOnce(&Self) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let turn = match self.pages().filter(|_| is_large) {
+            Some(pages) => pages.writers.clone().acquire_owned().await.ok(),
+            None => None,
+        };
+        blocking_if(is_large, move || (write(&self), turn).0).await
+    }
+
     pub fn pages(&self) -> Option<&Pages> {
         match &self.ended()?.outcome {
             Ok(Outcome::Rows(pages)) => Some(pages),
@@ -133,6 +146,8 @@ impl Job {
 
 pub struct Jobs {
     kept: Mutex<Kept>,
+    memory: Arc<Budget>,
+    page_writers: Arc<Semaphore>,
     permits: Arc<Semaphore>,
     is_stopping: AtomicBool,
     cancel_all: CancellationToken,
@@ -143,9 +158,11 @@ pub struct Jobs {
 pub struct JobPermit(OwnedSemaphorePermit);
 
 impl Jobs {
-    pub fn new(result_bytes: usize) -> Self {
+    pub fn new(result_bytes: usize, memory: Arc<Budget>) -> Self {
         Self {
-            kept: Kept::new(result_bytes).into(),
+            kept: Kept::new(result_bytes, memory.limit()).into(),
+            page_writers: Semaphore::new(memory.slots().div_ceil(2)).into(),
+            memory,
             permits: Semaphore::new(MAX_RUNNING).into(),
             is_stopping: AtomicBool::new(false),
             cancel_all: CancellationToken::new(),

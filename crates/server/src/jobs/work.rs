@@ -3,8 +3,7 @@
 use std::time::Duration;
 
 use axum::http::StatusCode;
-use snowmelt::arrow::array::{ArrayRef, RecordBatch, UInt32Array};
-use snowmelt::arrow::compute::take;
+use snowmelt::arrow::array::RecordBatch;
 use snowmelt::{Rows, Script, Session, Statement, StatementKind};
 use tokio::sync::OwnedMutexGuard;
 use tokio::time::{Instant, sleep_until};
@@ -185,9 +184,7 @@ impl<'a> RunningJob<'a> {
         let is_query = rows.kind() == StatementKind::Query;
         let stopped = self.stopped();
         let is_call = rows.kind() == StatementKind::Call;
-        let answer = rows.into_answer_with(|batch| {
-            let batch = compact(batch)?;
-            let bytes = batch.get_array_memory_size();
+        let answer = rows.into_spooled_answer(&self.jobs.memory, |bytes| {
             let mut kept = self.jobs.kept.lock();
             if is_query {
                 kept.reserve(bytes)?
@@ -201,12 +198,12 @@ impl<'a> RunningJob<'a> {
                 kept.reserve_anyway(bytes)
             }
             self.reserved += bytes;
-            Ok::<_, Failure>(batch)
+            Ok::<_, Failure>(())
         });
         tokio::select! {
             biased;
             stopped = stopped, if is_query => Err(stopped),
-            answer = answer => Ok(Outcome::Rows(Pages::new(answer?))),
+            answer = answer => answer.map(|(answer, held)| Outcome::Rows(Pages::new(answer, held, self.jobs.page_writers.clone()))),
         }
     }
 
@@ -236,18 +233,4 @@ impl Drop for RunningJob<'_> {
     fn drop(&mut self) {
         self.jobs.kept.lock().release(self.reserved);
     }
-}
-
-/// A few rows may be a slice of a large block, all of which they would keep in memory.
-fn compact(batch: RecordBatch) -> Result<RecordBatch> {
-    const SLACK_BYTES: usize = 1 << 10;
-    let column = |column: &ArrayRef| {
-        let used = snowmelt::used_bytes(std::slice::from_ref(column));
-        if column.get_array_memory_size() <= used + used / 4 + SLACK_BYTES {
-            return Ok(column.clone());
-        }
-        take(column, &UInt32Array::from_iter_values(0..column.len() as u32), None)
-    };
-    let columns = batch.columns().iter().map(column).collect::<Result<_, _>>()?;
-    Ok(RecordBatch::try_new(batch.schema(), columns)?)
 }

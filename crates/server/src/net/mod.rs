@@ -1,5 +1,6 @@
 //! Connections, and all that is checked before a request reaches a route.
 
+pub mod answer;
 pub mod body;
 pub mod connection;
 pub mod guard;

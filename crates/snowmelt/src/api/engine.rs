@@ -5,6 +5,7 @@ use std::time::{Duration, SystemTime};
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
+use snowmelt_database::memory::Budget;
 use snowmelt_database::threads::off_runtime;
 use snowmelt_dataflow::{Cluster, Secret};
 use snowmelt_refresh::checkpoints;
@@ -44,6 +45,12 @@ impl Engine {
     /// A new session, in `SNOWMELT.PUBLIC`. Sessions run side by side.
     pub fn session(&self) -> Session {
         Session::new(self.clone())
+    }
+
+    /// For a server, whose results share the engine's memory.
+    #[doc(hidden)]
+    pub fn memory(&self) -> Arc<Budget> {
+        self.services.database.memory.clone()
     }
 
     /// Compacts every table now, and deletes the history that has expired. That also happens in
@@ -103,7 +110,7 @@ impl EngineBuilder {
     }
 
     /// How many threads maintain dynamic tables, and how many a query uses. The default is one for
-    /// each core.
+    /// each core, or fewer under a small memory limit.
     pub fn workers(mut self, workers: usize) -> Self {
         self.0.workers = Some(workers);
         self
@@ -121,10 +128,9 @@ impl EngineBuilder {
         self
     }
 
-    /// Bounds, in bytes, the memory of queries, of the cache of columns and of the state of dynamic
-    /// tables. State beyond its share is spilled to the database's directory, and a statement that
-    /// cannot spill fails. The default is three quarters of the machine's or the container's memory,
-    /// for each engine.
+    /// Bounds the engine's memory, in bytes. What does not fit is spilled to the database's directory,
+    /// and a statement that cannot spill fails. The default is three quarters of the machine's or the
+    /// container's memory, for each engine.
     pub fn memory_limit(mut self, bytes: usize) -> Self {
         self.0.memory_limit = Some(bytes);
         self

@@ -1,14 +1,8 @@
-//! How the memory limit is shared out.
+//! The memory limit of a process that is given none.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::LazyLock;
 
-use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
-use snowmelt_functions::from_datafusion;
-use snowmelt_types::Result;
 use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
-
-/// Without a limit of the user's, the cache gains little from more.
-const DEFAULT_CACHE_BYTES: usize = 1 << 30;
 
 /// That of the machine, or of the process's control group if that is less. None if it is unknown.
 static AVAILABLE: LazyLock<Option<usize>> = LazyLock::new(|| {
@@ -24,36 +18,7 @@ static AVAILABLE: LazyLock<Option<usize>> = LazyLock::new(|| {
     known.min()?.try_into().ok()
 });
 
-pub struct MemoryBudget {
-    pub cache: usize,
-    /// For queries and operator state together.
-    pool: Option<usize>,
-}
-
-impl MemoryBudget {
-    pub fn of(limit: Option<usize>) -> Self {
-        limit.map_or_else(|| Self::by_default(*AVAILABLE), Self::within)
-    }
-
-    /// It has the pool.
-    pub fn runtime(&self) -> Result<Arc<RuntimeEnv>> {
-        let mut runtime = RuntimeEnvBuilder::new();
-        if let Some(bytes) = self.pool {
-            runtime = runtime.with_memory_limit(bytes, 1.0);
-        }
-        runtime.build_arc().map_err(from_datafusion)
-    }
-
-    fn within(limit: usize) -> Self {
-        Self { cache: limit / 4, pool: Some(limit - limit / 4) }
-    }
-
-    /// The rest is for the rows in flight, which are not counted, and for the pages of spilled state.
-    fn by_default(available: Option<usize>) -> Self {
-        let Some(available) = available else {
-            return Self { cache: DEFAULT_CACHE_BYTES, pool: None };
-        };
-        let Self { cache, pool } = Self::within(available / 4 * 3);
-        Self { cache: cache.min(DEFAULT_CACHE_BYTES), pool }
-    }
+/// The rest is for the limit to be passed by a quarter, and for the pages of what is spilled.
+pub fn default_memory_limit() -> Option<usize> {
+    AVAILABLE.map(|available| available / 4 * 3)
 }

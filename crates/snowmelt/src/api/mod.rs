@@ -7,7 +7,7 @@ pub mod changes;
 pub mod check;
 pub mod engine;
 pub mod error;
-mod memory;
+pub mod memory;
 mod open;
 mod options;
 mod procedure;

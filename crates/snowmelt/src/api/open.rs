@@ -5,6 +5,7 @@ use std::sync::Arc;
 use snowmelt_catalog::{DEFAULT_DATABASE, DEFAULT_ROLE};
 use snowmelt_database::Database;
 use snowmelt_database::clock::Clock;
+use snowmelt_database::memory::{Budget, Shares};
 use snowmelt_dataflow::{Memory, Pool};
 use snowmelt_refresh::checkpoints::{self, Checkpoints};
 use snowmelt_refresh::refresher::Refresher;
@@ -13,7 +14,7 @@ use snowmelt_storage::{Store, StoreOptions};
 use snowmelt_types::{Error, Result};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::memory::MemoryBudget;
+use super::memory::default_memory_limit;
 use super::options::{Options, count_workers};
 use crate::background::scheduler::BackgroundWork;
 use crate::execute::builtins::SqlBuiltins;
@@ -24,11 +25,9 @@ use crate::session::tasks::runner::Runner;
 use crate::session::watcher::Watcher;
 
 pub async fn open(options: Options) -> Result<Arc<Services>> {
-    let workers = count_workers(options.workers)?;
     let cluster = options.cluster.transpose()?;
-    let shares = MemoryBudget::of(options.memory_limit);
-    let runtime = shares.runtime()?;
-    let memory = Memory::new(&runtime.memory_pool);
+    let shares = Shares::new(options.memory_limit, default_memory_limit());
+    let workers = count_workers(options.workers, shares)?;
 
     let clock = Arc::new(Clock::new(options.simulated_start));
     let store_clock = clock.clone();
@@ -46,20 +45,21 @@ pub async fn open(options: Options) -> Result<Arc<Services>> {
     let path = store.path()?.canonicalize().ok().filter(|_| is_durable);
     let identity = path.map_or(0, |path| xxh3_64(path.as_os_str().as_encoded_bytes()));
     let pool = cluster.map_or_else(|| Pool::new(workers), |it| Pool::on(it, identity));
-    let checkpoints = Checkpoints::new(&store.path()?, is_durable, memory);
+    let budget = Budget::new(shares, store.path()?, workers);
+    let runtime = budget.runtime()?;
+    let checkpoints =
+        Checkpoints::new(&store.path()?, is_durable, Memory::new(&runtime.memory_pool));
     let roots = StageRoots::new(&store.path()?, options.mapped_urls, options.allowed_directories)?;
     let datafusion = snowmelt_sql::bind::session_state(workers, runtime);
-    let database = Database::new(store, clock, datafusion)?;
+    let database = Database::new(store, clock, datafusion, budget)?;
     let refresher = Refresher::new(database.clone(), pool, checkpoints);
     let scheduler = Arc::<Scheduler>::default();
     database.observe(Arc::<Scheduler>::downgrade(&scheduler));
-    if is_new {
-        let mut edit = database.edit().await;
-        container::create_first_database(&mut edit, DEFAULT_DATABASE, DEFAULT_ROLE)?;
-        edit.commit().await?;
+    if let Err(error) = prepare(&database, is_new).await {
+        // The thread that commits may outlive us, and the caller may open the directory again at once.
+        database.store.close().await.ok();
+        return Err(error);
     }
-    // Those that are left belong to sessions of a process that is gone.
-    database.remove_temporaries(None).await?;
     Ok(Arc::new(Services {
         runner: Runner::new(database.clock.now()),
         running: Statements::default(),
@@ -73,6 +73,16 @@ pub async fn open(options: Options) -> Result<Arc<Services>> {
         refresher,
         database,
     }))
+}
+
+async fn prepare(database: &Arc<Database>, is_new: bool) -> Result<()> {
+    if is_new {
+        let mut edit = database.edit().await;
+        container::create_first_database(&mut edit, DEFAULT_DATABASE, DEFAULT_ROLE)?;
+        edit.commit().await?;
+    }
+    // Those that are left belong to sessions of a process that is gone.
+    database.remove_temporaries(None).await
 }
 
 pub async fn close(services: &Services) -> Result<()> {

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use snowmelt_database::memory::Shares;
 use snowmelt_dataflow::Cluster;
 use snowmelt_types::{Error, Result, Timestamp};
 
@@ -45,9 +46,9 @@ impl Default for Options {
 }
 
 /// One for each core, unless the user says otherwise.
-pub fn count_workers(wanted: Option<usize>) -> Result<usize> {
+pub fn count_workers(wanted: Option<usize>, shares: Shares) -> Result<usize> {
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    let workers = Some(wanted.unwrap_or(cores.min(MAX_WORKERS)));
+    let workers = Some(wanted.unwrap_or(cores.min(MAX_WORKERS).min(shares.most_workers())));
     workers
         .filter(|workers| (1..=MAX_WORKERS).contains(workers))
         .ok_or_else(|| Error::invalid(format!("The number of workers is 1 to {MAX_WORKERS}.")))

@@ -1,13 +1,16 @@
 use std::fmt;
 use std::panic::AssertUnwindSafe;
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use arrow::array::{Array, ArrayRef, RecordBatch, StringArray};
 use arrow::datatypes::DataType;
 use futures::stream::BoxStream;
 use futures::{Stream, StreamExt, TryStreamExt, future};
+use snowmelt_database::memory::{Budget, Held};
 use snowmelt_database::output::Output;
+use snowmelt_database::read::bytes_of;
 use snowmelt_types::Position;
 
 use super::error::{Error, Result};
@@ -85,22 +88,29 @@ impl Rows {
     }
 
     /// Reads the batches that are left into memory.
-    pub async fn into_answer(self) -> Result<Answer> {
-        self.into_answer_with(Ok).await
+    pub async fn into_answer(mut self) -> Result<Answer> {
+        let batches = (&mut self.batches).try_collect().await?;
+        Ok(self.answer(batches))
     }
 
-    /// The same, but `keep` sees each batch. It can fail, as for a limit on memory, or give another
-    /// with the same columns.
+    /// The same, but batches spill when memory is short. `admit` sees the size of each, and can fail.
     #[doc(hidden)]
-    pub async fn into_answer_with<E: From<Error>>(
+    pub async fn into_spooled_answer<E: From<Error>>(
         mut self,
-        mut keep: impl FnMut(RecordBatch) -> Result<RecordBatch, E>,
-    ) -> Result<Answer, E> {
-        let mut batches = Vec::new();
+        memory: &Arc<Budget>,
+        mut admit: impl FnMut(usize) -> Result<(), E>,
+    ) -> Result<(Answer, Held), E> {
+        let mut spool = memory.spool();
         while let Some(batch) = self.batches.try_next().await? {
-            batches.push(keep(batch)?);
+            admit(bytes_of(&batch))?;
+            spool.push(batch).map_err(Error::new)?;
         }
-        Ok(Answer { columns: self.columns, batches, kind: self.kind, query_id: self.query_id })
+        let (batches, held) = spool.finish().map_err(Error::new)?;
+        Ok((self.answer(batches), held))
+    }
+
+    fn answer(self, batches: Vec<RecordBatch>) -> Answer {
+        Answer { columns: self.columns, batches, kind: self.kind, query_id: self.query_id }
     }
 }
 

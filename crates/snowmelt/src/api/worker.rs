@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use snowmelt_database::memory::Shares;
 use snowmelt_dataflow::{Host, HostOptions, Memory, Secret};
 use snowmelt_refresh::recipe;
 use snowmelt_stages::failed;
@@ -12,7 +13,7 @@ use snowmelt_types::Timestamp;
 use tempfile::TempDir;
 
 use super::error::{Error, Result};
-use super::memory::MemoryBudget;
+use super::memory::default_memory_limit;
 use super::options::count_workers;
 
 /// One process of a cluster. It holds a share of the state of dynamic tables, and does a share of
@@ -96,8 +97,8 @@ impl WorkerBuilder {
         Self { directory: Some(path.into()), ..self }
     }
 
-    /// How many threads it offers. The default is one for each core. A cluster uses as many of each
-    /// process as the one with the fewest has.
+    /// How many threads it offers. The default is one for each core, or fewer under a small memory limit.
+    /// A cluster uses as many of each process as the one with the fewest has.
     pub fn threads(self, threads: usize) -> Self {
         Self { threads: Some(threads), ..self }
     }
@@ -113,8 +114,9 @@ impl WorkerBuilder {
     }
 
     async fn build(self) -> snowmelt_types::Result<Worker> {
+        let shares = Shares::new(self.memory_limit, default_memory_limit());
         let secret = self.secret?;
-        let threads = count_workers(self.threads)?;
+        let threads = count_workers(self.threads, shares)?;
         let (directory, temporary) = match self.directory {
             Some(directory) => (directory, None),
             None => {
@@ -138,7 +140,7 @@ impl WorkerBuilder {
             secret,
             threads,
             directory,
-            memory: Memory::new(&MemoryBudget::of(self.memory_limit).runtime()?.memory_pool),
+            memory: Memory::new(&shares.pool()),
             planner: Box::new(move |bytes| recipe::plan(bytes, snapshot.clone())),
         });
         Ok(Worker { host: host.await?, temporary })

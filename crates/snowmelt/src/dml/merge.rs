@@ -1,7 +1,5 @@
 //! MERGE, UPDATE FROM and DELETE USING: the statements in which a row can be chosen more than once.
 
-use std::collections::hash_map::Entry;
-
 use arrow::array::{Array, AsArray, RecordBatch};
 use arrow::compute::{filter_record_batch, is_not_null};
 use foldhash::HashMap;
@@ -40,11 +38,24 @@ enum Fate {
     MultiJoined,
 }
 
+/// By row id. Ids mostly follow each other, so neighbours share an entry.
+#[derive(Default)]
+struct Fates(HashMap<u128, [Option<Fate>; Self::NEIGHBOURS]>);
+
+impl Fates {
+    const NEIGHBOURS: usize = 32;
+
+    fn of(&mut self, id: u128) -> &mut Option<Fate> {
+        &mut self.0.entry(id / Self::NEIGHBOURS as u128).or_default()
+            [id as usize % Self::NEIGHBOURS]
+    }
+}
+
 /// Changes each row of the target at most once.
 struct Changer<'a> {
     rules: &'a Rules,
     writer: TableWriter,
-    fates: HashMap<u128, Fate>,
+    fates: Fates,
     /// The session parameter that forbids an arbitrary choice, if it is set.
     forbidden_by: Option<&'a str>,
     counts: Counts,
@@ -107,7 +118,7 @@ async fn route_rows(
     let mut changer = Changer {
         rules: &target.rules,
         writer: database.store.writer(target.object.table_id(), target.layout.stored()),
-        fates: HashMap::default(),
+        fates: Fates::default(),
         forbidden_by,
         counts: Counts::default(),
     };
@@ -172,24 +183,19 @@ impl Changer<'_> {
     fn claim(&mut self, rows: &RecordBatch, fate: Fate) -> Result<RecordBatch> {
         let ids = rows.column(self.rules.layout.columns.len()).as_fixed_size_binary();
         let mut is_first = vec![false; ids.len()];
-        self.fates.reserve(ids.len());
         for (row, id) in row_id::values(ids).enumerate() {
-            match self.fates.entry(id) {
-                Entry::Vacant(free) => {
-                    free.insert(fate);
-                    is_first[row] = true;
+            let known = self.fates.of(id);
+            match (*known, fate, self.forbidden_by) {
+                (None, ..) => (*known, is_first[row]) = (Some(fate), true),
+                (Some(Fate::Deleted), Fate::Deleted, _) => {}
+                (_, _, Some(parameter)) => {
+                    return Err(duplicate(&self.rules.layout, &rows.slice(row, 1), parameter)?);
                 }
-                Entry::Occupied(mut earlier) => match (*earlier.get(), fate, self.forbidden_by) {
-                    (Fate::Deleted, Fate::Deleted, _) => {}
-                    (_, _, Some(parameter)) => {
-                        return Err(duplicate(&self.rules.layout, &rows.slice(row, 1), parameter)?);
-                    }
-                    (Fate::Updated, _, None) => {
-                        earlier.insert(Fate::MultiJoined);
-                        self.counts.multi_joined += 1;
-                    }
-                    (_, _, None) => {}
-                },
+                (Some(Fate::Updated), _, None) => {
+                    *known = Some(Fate::MultiJoined);
+                    self.counts.multi_joined += 1;
+                }
+                (_, _, None) => {}
             }
         }
         Ok(filter_record_batch(rows, &is_first.into())?)

@@ -70,7 +70,7 @@ pub async fn execute(
     let output = cx.abort_on_error(output);
     task::finish_runs(cx).await?;
     let seen = cx.database.state().at;
-    cx.session.results.record(output, cx.committed, seen)
+    cx.session.results.record(output, cx.committed, seen, cx.database.memory.spool())
 }
 
 async fn run_outermost(

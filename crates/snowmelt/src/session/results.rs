@@ -10,6 +10,7 @@ use arrow::array::RecordBatch;
 use datafusion::common::ScalarValue;
 use futures::{StreamExt, stream};
 use parking_lot::Mutex;
+use snowmelt_database::memory::{Held, Spool};
 use snowmelt_database::output::Output;
 use snowmelt_database::read::computed;
 use snowmelt_sql::bind::{Argument, Relation};
@@ -42,29 +43,36 @@ pub struct KeptAnswer {
 struct Past {
     id: String,
     columns: Vec<Column>,
-    rows: Arc<Mutex<Rows>>,
+    rows: Arc<Mutex<Option<Rows>>>,
 }
 
-/// Filled as the caller reads the result.
-#[derive(Default)]
+/// There once the caller has read the result to its end.
 struct Rows {
     batches: Vec<RecordBatch>,
     bytes: usize,
-    is_complete: bool,
-    is_lost: bool,
+    _held: Held,
 }
 
-impl Rows {
-    fn add(&mut self, batch: &RecordBatch) {
-        self.bytes += used_bytes(batch.columns());
-        self.batches.push(batch.clone());
-        if self.is_lost || self.bytes > BYTES_PER_RESULT {
-            self.lose();
-        }
-    }
+/// Copies a result as it passes. It gives up on one that fails, is too large, or finds no room.
+struct Recorder {
+    spool: Option<Spool>,
+    bytes: usize,
+    into: Arc<Mutex<Option<Rows>>>,
+}
 
-    fn lose(&mut self) {
-        *self = Self { is_lost: true, ..Self::default() };
+impl Recorder {
+    fn note(&mut self, next: Option<&Result<RecordBatch>>) -> Option<()> {
+        let mut spool = self.spool.take()?;
+        let Some(batch) = next else {
+            let (batches, _held) = spool.finish().ok()?;
+            *self.into.lock() = Some(Rows { batches, bytes: self.bytes, _held });
+            return None;
+        };
+        let batch = batch.as_ref().ok()?;
+        self.bytes += used_bytes(batch.columns());
+        self.spool =
+            (self.bytes <= BYTES_PER_RESULT && spool.push(batch.clone()).is_ok()).then_some(spool);
+        Some(())
     }
 }
 
@@ -87,12 +95,13 @@ impl Results {
         output: Result<Output>,
         committed: Option<Timestamp>,
         seen: Timestamp,
+        spool: Spool,
     ) -> Result<Output> {
         let mut bytes = 0;
         for mut rows in self.kept.iter().rev().map(|past| past.rows.lock()) {
-            bytes += rows.bytes;
+            bytes += rows.as_ref().map_or(0, |rows| rows.bytes);
             if bytes > BYTES_KEPT {
-                rows.lose();
+                *rows = None;
             }
         }
         if self.kept.len() == STATEMENTS_KEPT {
@@ -101,18 +110,15 @@ impl Results {
         }
         let id = new_id(committed.unwrap_or(seen), committed.is_some());
         let columns = output.as_ref().map(|output| output.columns.clone()).unwrap_or_default();
-        let rows = Arc::<Mutex<Rows>>::default();
+        let rows = Arc::<Mutex<_>>::default();
         self.kept.push_back(Past { id, columns, rows: rows.clone() });
 
         let Output { columns, batches } = output?;
-        let batches = stream::unfold((batches, rows), |(mut batches, rows)| async {
+        let recorder = Recorder { spool: Some(spool), bytes: 0, into: rows };
+        let batches = stream::unfold((batches, recorder), |(mut batches, mut recorder)| async {
             let next = batches.next().await;
-            match &next {
-                Some(Ok(batch)) => rows.lock().add(batch),
-                Some(Err(_)) => rows.lock().lose(),
-                None => rows.lock().is_complete = true,
-            }
-            Some((next?, (batches, rows)))
+            recorder.note(next.as_ref());
+            Some((next?, (batches, recorder)))
         });
         Ok(Output { columns, batches: batches.boxed() })
     }
@@ -158,13 +164,13 @@ impl Results {
                 Error::new(ErrorKind::NotFound, problem).with_code("000709", "02000")
             })?;
         let rows = past.rows.lock();
-        if rows.is_lost || !rows.is_complete {
+        let Some(rows) = &*rows else {
             let megabytes = BYTES_PER_RESULT >> 20;
             return Err(Error::invalid(format!("The result of {} is not kept.", past.id))
                 .with_hint(format!(
                     "It failed, was not read to its end, or took more than {megabytes} MB."
                 )));
-        }
+        };
         Ok(relation(past.columns.clone(), rows.batches.clone()))
     }
 }

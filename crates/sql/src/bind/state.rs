@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use datafusion::execution::memory_pool::MemoryLimit;
 use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::optimizer::Optimizer;
@@ -38,6 +39,10 @@ pub fn session_state(partitions: usize, runtime: Arc<RuntimeEnv>) -> SessionStat
         .with_create_default_catalog_and_schema(false);
     // The logical and the physical planner differ on whether a CASE can be NULL.
     config.options_mut().execution.skip_physical_aggregate_schema_check = true;
+    if let MemoryLimit::Finite(pool) = runtime.memory_pool.memory_limit() {
+        let for_merging = &mut config.options_mut().execution.sort_spill_reservation_bytes;
+        *for_merging = (*for_merging).min(pool / 32);
+    }
     let options = &mut config.options_mut().optimizer;
     options.hash_join_single_partition_threshold_rows = sizes.broadcast_rows;
     options.hash_join_single_partition_threshold = 32 * sizes.broadcast_rows;

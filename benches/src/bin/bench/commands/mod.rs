@@ -12,6 +12,7 @@ mod lag;
 mod latency;
 mod layout;
 mod load;
+mod memory;
 mod merge;
 mod nexmark;
 mod queries;
@@ -20,6 +21,7 @@ mod serve;
 mod shapes;
 mod sharing;
 mod spill;
+mod stalled;
 mod sustained;
 mod tasks;
 mod top;
@@ -78,6 +80,10 @@ pub enum Benchmark {
     Restart,
     /// Memory and refreshes, with state four times the memory limit
     Spill,
+    /// Memory under a limit of 2 GB, for all of TPC-H at ten times the scale
+    Memory,
+    /// The memory of a server under 512 MB, with a hundred stalled readers
+    Stalled,
     /// Memory, disk use and the time to open, over 100,000 commits and refreshes
     Endurance,
     /// Two worker processes of one thread, against one process of two
@@ -124,6 +130,8 @@ impl Benchmark {
             Self::Serve => serve::run(options).await,
             Self::Restart => restart::run(options).await,
             Self::Spill => spill::run(options).await,
+            Self::Memory => memory::run(options).await,
+            Self::Stalled => stalled::run(options).await,
             Self::Endurance => endurance::run(options).await,
             Self::Cluster => cluster::run(options).await,
             Self::Tasks => tasks::run(options).await,

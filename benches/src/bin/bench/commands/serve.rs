@@ -1,10 +1,12 @@
 //! Do 100 clients of one server, writing, reading and refreshing at once, see no error and lose no row?
 
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::thread;
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
+use snowmelt::Engine;
 use snowmelt_server::{Limits, Listener, Server, Settings};
 use ureq::Agent;
 
@@ -17,7 +19,7 @@ const CLIENTS: u64 = 100;
 const LENGTH: Duration = Duration::from_secs(60);
 const LEAST_RATE: f64 = 2643.0;
 const LONGEST_UPDATE: Duration = Duration::from_micros(81_500);
-const PASSWORD: &str = "bench";
+pub const PASSWORD: &str = "bench";
 
 const SET_UP: &str = "
     CREATE TABLE ledger (client INT, id INT, cents INT);
@@ -29,27 +31,9 @@ pub async fn run(options: &Options) -> Result<()> {
     let engine = builder.open().await?;
     let mut session = engine.session();
     session.execute(SET_UP).await?;
-    let listener = Listener::bind(Settings {
-        address: ([127, 0, 0, 1], 0).into(),
-        directory: directory.path().join("server"),
-        password: Some(PASSWORD.into()),
-        tls: None,
-        allows_plain_http: false,
-        host_names: Vec::new(),
-        limits: Limits {
-            request_bytes: 64 << 20,
-            upload_bytes: 0,
-            connections: 512,
-            result_bytes: 1 << 30,
-        },
-    });
-    let listener = listener.await?;
-    let url = listener.url();
     let length = LENGTH.mul_f64(options.scale);
-    let mut clients = tokio::task::spawn_blocking(move || all_clients(&url, length));
-    let mut ended = None;
-    Server::new(listener, engine.clone())?.run(async { ended = Some((&mut clients).await) }).await;
-    let (clients, took) = ended.ok_or("The clients did not end.")???;
+    let (clients, took) =
+        serving(&engine, directory.path(), move |url| all_clients(url, length)).await?;
 
     let mut times = BTreeMap::<_, Times>::new();
     for (kind, time) in clients.iter().flat_map(|client| &client.times) {
@@ -92,6 +76,38 @@ pub async fn run(options: &Options) -> Result<()> {
     Ok(())
 }
 
+/// Serves the engine for as long as `clients` works on its URL.
+pub async fn serving<T: Send + 'static>(
+    engine: &Engine,
+    directory: &Path,
+    clients: impl FnOnce(&str) -> Result<T> + Send + 'static,
+) -> Result<T> {
+    let listener = Listener::bind(Settings {
+        address: ([127, 0, 0, 1], 0).into(),
+        directory: directory.join("server"),
+        password: Some(PASSWORD.into()),
+        tls: None,
+        allows_plain_http: false,
+        host_names: Vec::new(),
+        limits: Limits {
+            request_bytes: 64 << 20,
+            upload_bytes: 0,
+            connections: 512,
+            result_bytes: 16 << 30,
+        },
+    });
+    let listener = listener.await?;
+    let url = listener.url();
+    let mut clients = tokio::task::spawn_blocking(move || clients(&url));
+    let mut ended = None;
+    Server::new(listener, engine.clone())?.run(async { ended = Some((&mut clients).await) }).await;
+    ended.ok_or("The clients did not end.")??
+}
+
+pub fn agent() -> Agent {
+    Agent::config_builder().proxy(None).http_status_as_error(false).build().into()
+}
+
 fn all_clients(url: &str, length: Duration) -> Result<(Vec<Client>, Duration)> {
     let start = Instant::now();
     let clients = thread::scope(|threads| {
@@ -123,7 +139,7 @@ impl Client {
     fn connect(url: &str, number: u64) -> Result<Self> {
         let mut client = Self {
             number,
-            agent: Agent::config_builder().proxy(None).http_status_as_error(false).build().into(),
+            agent: agent(),
             endpoint: format!("{url}/api/v2/statements?requestId="),
             authorization: format!("Bearer {PASSWORD}"),
             is_driver: number.is_multiple_of(2),

@@ -105,7 +105,7 @@ impl Churning {
         Ok(())
     }
 
-    pub(super) async fn apply(
+    pub async fn apply(
         &self,
         session: &mut Session,
         change: Change,

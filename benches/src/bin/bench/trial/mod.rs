@@ -183,9 +183,10 @@ impl Trial {
         if self.has_least_cache {
             Sizes { cache_bytes: LEAST_CACHE_BYTES, ..Sizes::PRODUCTION }.adopt();
         }
-        if self.memory_limit.is_some() || self.has_least_cache {
-            crate::allocator::give_memory_back_soon();
-        }
+        // With the least cache, the peak is to be that of the memory in use.
+        crate::allocator::hold_within(
+            self.memory_limit.or(self.has_least_cache.then_some(LEAST_CACHE_BYTES)),
+        );
         if self.samples_memory {
             sample_unreclaimable_memory();
         }

@@ -51,7 +51,7 @@ fn a_connection_too_many_is_told_so() {
 }
 
 #[test]
-fn results_share_a_limit_and_the_oldest_make_room() {
+fn results_share_a_limit_and_only_those_that_were_read_make_room() {
     let scratch = Scratch::new();
     let server = Server::start(&scratch, &["--max-results", "1MB"]);
     let query = |rows: u32| {
@@ -66,7 +66,10 @@ fn results_share_a_limit_and_the_oldest_make_room() {
     };
     server.run(&format!("{0}; {0}", select(600))).refuses(422, "Statement 2 failed");
     server.run(&format!("EXECUTE IMMEDIATE $${}$$", select(2000))).refuses(422, "has run");
-    let [first, second] = [600, 601].map(|rows| query(rows).json(200)["statementStatusUrl"].take());
+    let first = query(600).json(200)["statementStatusUrl"].take();
+    query(602).refuses(422, "still to be read");
+    server.get(&format!("{}?partition=1", first.as_str().unwrap())).json(200);
+    let second = query(601).json(200)["statementStatusUrl"].take();
     server.get(first.as_str().unwrap()).refuses(404, "no longer kept");
     server.get(second.as_str().unwrap()).json(200);
     query(600).refuses(422, "not run again");

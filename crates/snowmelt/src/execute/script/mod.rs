@@ -102,7 +102,7 @@ async fn run_nested(
     let output = cx.abort_on_error(output);
     let seen = cx.database.state().at;
     let Output { columns, mut batches } =
-        cx.session.results.record(output, cx.committed.take(), seen)?;
+        cx.session.results.record(output, cx.committed.take(), seen, cx.database.memory.spool())?;
     let mut table = Table { columns, batches: Vec::new() };
     let mut count = 0;
     while let Some(batch) = batches.try_next().await? {
