@@ -13,6 +13,7 @@ mod scan;
 mod source;
 mod source_first;
 mod stoppable;
+mod substitute;
 mod unneeded;
 mod wide;
 

@@ -1,24 +1,20 @@
 //! Over sorted rows, a rank follows from comparing each row with the one before.
 
-use std::fmt;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, UInt64Array};
 use arrow::compute::{cast, concat, partition};
 use datafusion::common::Result;
-use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
-use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::execution::TaskContext;
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::window::{StandardWindowExpr, WindowExpr};
-use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_plan::InputOrderMode;
 use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowUDFExpr};
-use datafusion::physical_plan::{
-    DisplayAs, DisplayFormatType, ExecutionPlan, InputOrderMode, PlanProperties,
-};
 use futures::{StreamExt, TryStreamExt, future};
 use snowmelt_functions::ranks::Ranking;
 
-type Plan = Arc<dyn ExecutionPlan>;
+use crate::read::substitute::{Batches, Method, Plan, substitute};
 
 /// For a plan that is already optimised.
 pub fn own_ranks(plan: Plan) -> Result<Plan> {
@@ -30,12 +26,7 @@ pub fn own_ranks(plan: Plan) -> Result<Plan> {
         let Some(counters) = window.window_expr().iter().map(Counter::of).collect() else {
             return Ok(Transformed::no(node));
         };
-        let ranks = RanksExec {
-            input: window.input().clone(),
-            counters,
-            properties: node.properties().clone(),
-        };
-        Ok(Transformed::yes(Arc::new(ranks) as Plan))
+        Ok(Transformed::yes(substitute(node, Ranks(counters))))
     })
     .data()
 }
@@ -108,49 +99,19 @@ impl Counter {
     }
 }
 
-#[derive(Debug)]
-struct RanksExec {
-    input: Plan,
-    counters: Vec<Counter>,
-    properties: Arc<PlanProperties>,
-}
+struct Ranks(Vec<Counter>);
 
-impl ExecutionPlan for RanksExec {
-    fn name(&self) -> &str {
-        "RanksExec"
-    }
-
-    fn properties(&self) -> &Arc<PlanProperties> {
-        &self.properties
-    }
-
-    fn children(&self) -> Vec<&Plan> {
-        vec![&self.input]
-    }
-
-    fn apply_expressions(
-        &self,
-        _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
-    ) -> Result<TreeNodeRecursion> {
-        Ok(TreeNodeRecursion::Continue)
-    }
-
-    fn with_new_children(self: Arc<Self>, mut children: Vec<Plan>) -> Result<Plan> {
-        let (counters, properties) = (self.counters.clone(), self.properties.clone());
-        Ok(Arc::new(Self { input: children.remove(0), counters, properties }))
-    }
-
+impl Method for Ranks {
     fn execute(
         &self,
+        window: &Plan,
         partition: usize,
         context: Arc<TaskContext>,
-    ) -> Result<SendableRecordBatchStream> {
-        let mut counters = self.counters.clone();
-        let schema = self.schema();
-        let batches = self
-            .input
-            .execute(partition, context)?
-            .try_filter(|it| future::ready(it.num_rows() > 0));
+    ) -> Result<Batches> {
+        let mut counters = self.0.clone();
+        let schema = window.schema();
+        let batches = window.children()[0].execute(partition, context)?;
+        let batches = batches.try_filter(|it| future::ready(it.num_rows() > 0));
         let ranked = batches.map(move |batch| {
             let batch = batch?;
             let mut columns = batch.columns().to_vec();
@@ -160,12 +121,10 @@ impl ExecutionPlan for RanksExec {
             }
             Ok(RecordBatch::try_new(schema.clone(), columns)?)
         });
-        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), ranked)))
+        Ok(ranked.boxed())
     }
-}
 
-impl DisplayAs for RanksExec {
-    fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.name())
+    fn anew(&self) -> Self {
+        Self(self.0.clone())
     }
 }
