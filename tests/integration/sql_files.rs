@@ -5,7 +5,7 @@
 //! database, `OPEN path` goes on with a copy of another, and `connection NAME` picks another session.
 //! An empty string shows as `(empty)`.
 //! The files in `wrong_results` run twice: on one worker, and on three. `CLUSTER=1` has worker processes
-//! maintain the dynamic tables.
+//! maintain the dynamic tables, as they always do in a second run of the files in `cluster`.
 //!
 //! A `query` record has a letter for each column: I for a NUMBER of scale 0, R for any other number, and
 //! T for all else. `RETYPE=1` corrects the letters in the files, and leaves those records' rows unchecked.
@@ -94,10 +94,10 @@ fn retype(record: &Location, letters: &str) {
 }
 
 /// Goes on after a failure, so that one run shows them all.
-async fn failures((file, workers): (PathBuf, usize)) -> Vec<String> {
-    let database = match setting("CLUSTER", 0) {
-        0 => Database::with_workers(workers).await,
-        _ => Database::on_cluster(workers).await,
+async fn failures((file, workers, on_cluster): (PathBuf, usize, bool)) -> Vec<String> {
+    let database = match on_cluster || setting("CLUSTER", 0) > 0 {
+        false => Database::with_workers(workers).await,
+        true => Database::on_cluster(workers).await,
     };
     let shared = Arc::new(Mutex::new(Shared { database, restarts: 0 }));
     let mut runner = Runner::new(|| {
@@ -132,9 +132,12 @@ async fn sql_files() {
     files.retain(|file| file.to_string_lossy().contains(&wanted));
     assert!(!files.is_empty(), "no file matches");
     let runs = files.into_iter().flat_map(|file| {
-        let workers: &[_] =
-            if file.parent().unwrap().ends_with("wrong_results") { &[1, 3] } else { &[2] };
-        workers.iter().map(move |&workers| (file.clone(), workers))
+        let ways: &[_] = match file.parent().unwrap() {
+            folder if folder.ends_with("wrong_results") => &[(1, false), (3, false)],
+            folder if folder.ends_with("cluster") => &[(2, false), (2, true)],
+            _ => &[(2, false)],
+        };
+        ways.iter().map(move |&(workers, on_cluster)| (file.clone(), workers, on_cluster))
     });
     let failures = stream::iter(runs).map(failures).buffer_unordered(4).concat().await;
     assert!(failures.is_empty(), "{} failed:\n\n{}", failures.len(), failures.join("\n"));

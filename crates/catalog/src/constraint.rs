@@ -18,6 +18,8 @@ pub enum ColumnDefault {
         namespace: Namespace,
     },
     Identity(Numbering),
+    /// The expression of a virtual column.
+    Virtual(String),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -43,7 +45,7 @@ impl ColumnDefault {
     /// As DESCRIBE shows it.
     pub fn text(&self) -> String {
         match self {
-            Self::Expression { text, .. } => text.clone(),
+            Self::Expression { text, .. } | Self::Virtual(text) => text.clone(),
             Self::Identity(numbering) => format!("IDENTITY {}", numbering.text()),
         }
     }

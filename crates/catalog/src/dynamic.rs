@@ -5,9 +5,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use snowmelt_functions::TimeSettings;
 use snowmelt_storage::StoredColumn;
 use snowmelt_types::{QualifiedName, Timestamp};
 
+use crate::Catalog;
 use crate::object::{Definition, Id, Layout};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -31,9 +33,25 @@ pub struct DynamicTable {
     pub suspension: Option<Suspension>,
     pub last_suspended_on: Option<Timestamp>,
     pub resumed_on: Option<Timestamp>,
+    /// Those of the session that defined it.
+    #[serde(default = "TimeSettings::utc", skip_serializing_if = "TimeSettings::is_default")]
+    pub settings: TimeSettings,
+    #[serde(default)]
+    pub is_materialized_view: bool,
+    /// The table that its first rows were copied from.
+    #[serde(default)]
+    pub backfill_from: Option<QualifiedName>,
+    /// Where the first refresh under REFRESH USING starts to read changes, unless it reads all rows.
+    #[serde(default)]
+    pub start_at: Option<Timestamp>,
 }
 
 impl DynamicTable {
+    /// Whether the text of its query is that of REFRESH USING.
+    pub fn is_custom(&self) -> bool {
+        self.configured_mode == ConfiguredMode::Custom
+    }
+
     pub fn suspend(&mut self, reason: Suspension, now: Timestamp) {
         if self.suspension.is_none() {
             self.suspension = Some(reason);
@@ -63,6 +81,7 @@ pub enum ConfiguredMode {
     Full,
     Incremental,
     Adaptive,
+    Custom,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -70,6 +89,7 @@ pub enum ConfiguredMode {
 pub enum Suspension {
     User,
     Errors,
+    Cloned,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -126,4 +146,22 @@ pub struct Input {
     pub is_boundary: bool,
     /// The columns that are used, in their order, on which `*` depends. `None` for a view.
     pub columns: Option<Vec<(String, StoredColumn)>>,
+    /// The name, type and expression of each of its virtual columns.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub virtual_columns: Vec<String>,
+}
+
+impl Input {
+    /// Whether its name still stands for the same object, with the same columns.
+    pub fn is_current(&self, catalog: &Catalog) -> bool {
+        let Some(object) = catalog.live(self.id).filter(|it| catalog.name_of(it) == self.name)
+        else {
+            return false;
+        };
+        let Some((layout, used)) = object.layout().zip(self.columns.as_ref()) else { return true };
+        let is_kept = |(name, stored): &(String, StoredColumn)| {
+            layout.find(name).is_some_and(|it| it.stored() == *stored)
+        };
+        used.iter().all(is_kept) && layout.virtual_texts() == self.virtual_columns
+    }
 }

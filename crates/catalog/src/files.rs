@@ -4,6 +4,7 @@
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use snowmelt_functions::TimeSettings;
 use snowmelt_sql::statement::Options;
 use snowmelt_types::{Error, Namespace, QualifiedName, Timestamp, quote_identifier};
 
@@ -37,6 +38,9 @@ pub struct Pipe {
     pub namespace: Namespace,
     pub is_automatic: bool,
     pub is_paused: bool,
+    /// Those of the session that defined it.
+    #[serde(default = "TimeSettings::utc", skip_serializing_if = "TimeSettings::is_default")]
+    pub settings: TimeSettings,
     /// Only shown back.
     pub integration: Option<String>,
 }
@@ -53,6 +57,9 @@ pub struct ExternalTable {
     pub namespace: Namespace,
     /// Only shown back.
     pub partition_by: Vec<String>,
+    /// Those of the session that defined it.
+    #[serde(default = "TimeSettings::utc", skip_serializing_if = "TimeSettings::is_default")]
+    pub settings: TimeSettings,
     pub is_automatic: bool,
     pub layout: Layout,
 }

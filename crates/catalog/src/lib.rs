@@ -19,6 +19,7 @@ mod retention;
 mod routine;
 mod sequence;
 mod stream;
+mod tag;
 mod task;
 mod task_graph;
 pub mod task_options;
@@ -34,9 +35,12 @@ use snowmelt_sql::statement::{CreateMode, ObjectKind};
 use snowmelt_storage::ColumnId;
 use snowmelt_types::{Error, ErrorKind, QualifiedName, Result, Timestamp, quote_identifier};
 
+use self::dynamic::Progress;
+use self::sequence::NextValues;
+use self::task::TaskProgress;
+
 pub use self::access::{AccountKey, AccountObject, Grant, On};
 pub use self::constraint::{ColumnDefault, Constraint, Rule};
-use self::dynamic::Progress;
 pub use self::dynamic::{
     Basis, ConfiguredMode, DynamicTable, Input, Lag, RELEASE, Refreshed, Suspension, Versions,
 };
@@ -47,16 +51,15 @@ pub use self::files::{
 pub use self::names::SessionId;
 pub use self::object::{
     ACCOUNT, DeclaredColumn, Definition, Id, Kind, Layout, Object, Properties, TableColumn, View,
-    declare, duplicate_column,
+    checked_collation, declare, duplicate_column,
 };
 pub use self::records::{decode, encode, load_catalog, save_catalog};
 pub use self::retention::DAY;
 pub use self::routine::{StoredRoutine, routines};
-use self::sequence::NextValues;
 pub use self::sequence::{Counter, Numbering, OWN, SequenceValues};
 pub use self::stream::{Offset, Stream};
-use self::task::TaskProgress;
-pub use self::task::{Task, TaskDefinition, TaskState, TaskSuspension};
+pub use self::tag::{Tag, TagValue};
+pub use self::task::{Alert, Task, TaskDefinition, TaskState, TaskSuspension};
 pub use self::task_graph::{
     TaskGraph, commit_graph, detach_task, edit_graph, resume_tasks, unlink_task,
 };
@@ -65,6 +68,8 @@ pub use self::task_run::{Failure, RunAttempt, RunCause, RunLog, RunRecord, RunSt
 pub const DEFAULT_DATABASE: &str = "SNOWMELT";
 pub const DEFAULT_SCHEMA: &str = "PUBLIC";
 pub const INFORMATION_SCHEMA: &str = "INFORMATION_SCHEMA";
+/// It holds only the views of ACCOUNT_USAGE, unless the user has made one of that name.
+pub const SHARED_DATABASE: &str = "SNOWFLAKE";
 pub const DEFAULT_ROLE: &str = "ACCOUNTADMIN";
 pub const DEFAULT_USER: &str = "ADMIN";
 
@@ -84,6 +89,7 @@ pub struct Catalog {
     pub task_runs: OrdMap<u64, RunRecord>,
     pub account_objects: OrdMap<Id, AccountObject>,
     pub grants: OrdMap<Id, Arc<Vec<Grant>>>,
+    tag_values: OrdMap<Id, Arc<Vec<TagValue>>>,
     /// As of the last commit. `sequence_values` has what came after.
     counters: OrdMap<Id, NextValues>,
     pub sequence_values: Arc<SequenceValues>,
@@ -101,7 +107,9 @@ pub struct Account {
     /// The parameters that tasks inherit.
     #[serde(default)]
     pub task_defaults: Arc<BTreeMap<String, String>>,
-    /// The sessions' parameters that cannot change a result.
+    #[serde(default)]
+    pub is_strict: bool,
+    /// The parameters that sessions inherit.
     #[serde(default)]
     pub session_defaults: Arc<BTreeMap<String, String>>,
 }
@@ -145,7 +153,11 @@ impl Catalog {
         let Some(old) = self.holder(new) else { return Ok(true) };
         match mode {
             CreateMode::New => Err(already_exists(old)),
-            _ if old.object_kind() != new.object_kind() => Err(already_exists(old)),
+            _ if old.object_kind() != new.object_kind()
+                || old.is_materialized_view() != new.is_materialized_view() =>
+            {
+                Err(already_exists(old))
+            }
             CreateMode::IfNotExists => Ok(false),
             CreateMode::OrReplace | CreateMode::OrAlter => Ok(true),
         }
@@ -162,7 +174,12 @@ impl Catalog {
         let old = self.holder(&new).map(|old| old.id);
         let copies_grants = std::mem::take(&mut new.properties.copies_grants);
         match old.filter(|_| copies_grants || mode == CreateMode::OrAlter) {
-            Some(old) => self.copy_grants(old, new.id),
+            Some(old) => {
+                self.copy_grants(old, new.id);
+                if mode == CreateMode::OrAlter {
+                    self.copy_tags(old, new.id, |tag| tag);
+                }
+            }
             None => {
                 let owner =
                     self.inherit_grants(new.id, new.object_kind(), new.parent, new.created_on);
@@ -245,12 +262,13 @@ impl Catalog {
     }
 
     /// Removes one object for good, with its rows.
-    fn remove(&mut self, id: Id) {
+    pub fn remove(&mut self, id: Id) {
         self.forget_name(id);
         self.objects.remove(&id);
         self.progress.remove(&id);
         self.offsets.remove(&id);
         self.grants.remove(&id);
+        self.tag_values.remove(&id);
         self.counters.remove(&id);
         for (role, object) in self.account_objects.clone() {
             if object.key.database == Some(id) {
@@ -261,6 +279,32 @@ impl Catalog {
         self.change_load_records(LoadRecordChange::ForgetAll(id));
         self.tasks.remove(&id);
         self.task_progress.remove(&id);
+    }
+
+    /// Those on an object and on its columns, but for tags that have been dropped.
+    pub fn tags_on(&self, holder: Id) -> impl Iterator<Item = &TagValue> {
+        self.tag_values
+            .get(&holder)
+            .into_iter()
+            .flat_map(|values| values.iter())
+            .filter(|it| self.live(it.tag).is_some())
+    }
+
+    /// `copy_of` gives the tag that stands for each in the copy.
+    pub fn copy_tags(&mut self, from: Id, to: Id, copy_of: impl Fn(Id) -> Id) {
+        let values = Vec::from_iter(
+            self.tags_on(from).map(|it| TagValue { tag: copy_of(it.tag), ..it.clone() }),
+        );
+        self.change_tags(to, |own| *own = values);
+    }
+
+    pub fn change_tags(&mut self, holder: Id, change: impl FnOnce(&mut Vec<TagValue>)) {
+        let mut values = Vec::from_iter(self.tags_on(holder).cloned());
+        change(&mut values);
+        match values.is_empty() {
+            true => self.tag_values.remove(&holder),
+            false => self.tag_values.insert(holder, Arc::new(values)),
+        };
     }
 
     /// What a dynamic table's rows are the result of, unless it is not initialised.
@@ -375,9 +419,10 @@ pub fn already_exists(object: &Object) -> Error {
     Error::new(ErrorKind::AlreadyExists, format!("Object '{name}' already exists as {kind}."))
 }
 
-pub fn wrong_kind(object: &Object, wanted: ObjectKind) -> Error {
+pub fn wrong_kind(object: &Object, wanted: impl std::fmt::Display) -> Error {
     let name = quote_identifier(&object.name);
-    let kind = object.kind_name();
+    let kind =
+        if object.is_materialized_view() { "MATERIALIZED_VIEW".into() } else { object.kind_name() };
     Error::invalid(format!("Object '{name}' is a {kind}, not a {wanted}."))
         .with_code("002203", "42601")
 }

@@ -92,8 +92,8 @@ impl Catalog {
     pub fn object_in(&self, kind: ObjectKind, name: &QualifiedName) -> Result<&Arc<Object>> {
         let parent = self.parent_of(name)?;
         self.child_in(kind, parent, &name.name).ok_or_else(|| {
-            use ObjectKind::{FileFormat, Pipe, Stage, Task};
-            let noun = if matches!(kind, Stage | FileFormat | Pipe | Task) {
+            use ObjectKind::{Alert, FileFormat, Pipe, Stage, Tag, Task};
+            let noun = if matches!(kind, Stage | FileFormat | Pipe | Task | Alert | Tag) {
                 kind.noun()
             } else {
                 "Object".into()

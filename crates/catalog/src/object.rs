@@ -4,10 +4,12 @@ use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use snowmelt_functions::Collation;
 use snowmelt_sql::statement::{self, ObjectKind, OutputColumn, Property};
 use snowmelt_storage::{ColumnId, StoredColumn, TableId};
 use snowmelt_types::{Column, ColumnType, Error, ErrorKind, Namespace, Result, Timestamp};
 
+use crate::Tag;
 use crate::constraint::{ColumnDefault, Constraint};
 use crate::dynamic::DynamicTable;
 use crate::files::{ExternalTable, Pipe, Stage};
@@ -52,7 +54,8 @@ pub enum Kind {
     Stage(Box<Stage>),
     FileFormat(statement::Options),
     Pipe(Pipe),
-    /// Its record is not an `Object`, but a flat one of its own.
+    Tag(Tag),
+    /// An alert too. Its record is not an `Object`, but a flat one of its own.
     #[serde(skip)]
     Task(Arc<TaskState>),
 }
@@ -74,6 +77,9 @@ pub struct Properties {
     pub managed_access: bool,
     /// A view's, where they were changed after its creation.
     pub column_comments: BTreeMap<String, Option<String>>,
+    pub schema_evolution: bool,
+    /// Options that are only shown back, each with its value as SQL.
+    pub recorded: BTreeMap<String, String>,
     /// COPY GRANTS, until the object is in the catalog.
     #[serde(skip)]
     pub copies_grants: bool,
@@ -89,6 +95,12 @@ pub struct Layout {
     pub cluster_by: Vec<String>,
     #[serde(default)]
     pub constraints: Vec<Constraint>,
+    /// They are not stored. Each has its position among all the columns.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub virtual_columns: Vec<(usize, TableColumn)>,
+    /// Under ROW_TIMESTAMP, the further column in which each row has the time that it was written.
+    #[serde(default)]
+    pub row_time: Option<ColumnId>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -100,6 +112,8 @@ pub struct TableColumn {
     pub not_null: bool,
     pub comment: Option<String>,
     pub default: Option<ColumnDefault>,
+    #[serde(default)]
+    pub collation: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -122,6 +136,8 @@ pub struct DeclaredColumn {
     #[serde(rename = "type")]
     pub column_type: Option<ColumnType>,
     pub comment: Option<String>,
+    #[serde(default)]
+    pub collation: Option<String>,
 }
 
 impl Object {
@@ -133,7 +149,9 @@ impl Object {
         match self.kind {
             Kind::Database => ObjectKind::Database,
             Kind::Schema => ObjectKind::Schema,
+            Kind::Task(ref state) if state.definition.alert.is_some() => ObjectKind::Alert,
             Kind::Task(_) => ObjectKind::Task,
+            Kind::Tag(_) => ObjectKind::Tag,
             Kind::Table(_) => ObjectKind::Table,
             Kind::View(_) => ObjectKind::View,
             Kind::DynamicTable(_) => ObjectKind::DynamicTable,
@@ -184,6 +202,7 @@ impl Object {
             | Kind::Sequence(_)
             | Kind::FileFormat(_)
             | Kind::Pipe(_)
+            | Kind::Tag(_)
             | Kind::Task(_) => None,
         }
     }
@@ -227,8 +246,13 @@ impl Object {
             | Kind::Sequence(_)
             | Kind::Stage(_)
             | Kind::FileFormat(_)
+            | Kind::Tag(_)
             | Kind::Task(_) => Vec::new(),
         }
+    }
+
+    pub fn is_materialized_view(&self) -> bool {
+        self.dynamic().is_some_and(|table| table.is_materialized_view)
     }
 
     pub fn is_temporary(&self) -> bool {
@@ -261,7 +285,12 @@ impl Definition {
     /// Whether the two differ at most in their columns' comments.
     pub fn means_the_same_as(&self, other: &Self) -> bool {
         let columns = |definition: &Self| {
-            Vec::from_iter(definition.columns.iter().map(|c| (c.name.clone(), c.column_type)))
+            Vec::from_iter(
+                definition
+                    .columns
+                    .iter()
+                    .map(|c| (c.name.clone(), c.column_type, c.collation.clone())),
+            )
         };
         (&self.text, &self.namespace, columns(self))
             == (&other.text, &other.namespace, columns(other))
@@ -269,6 +298,9 @@ impl Definition {
 }
 
 impl Properties {
+    /// The recorded options that no CREATE can give.
+    pub const ONLY_BY_ALTER: [&str; 2] = ["SEARCH_OPTIMIZATION", "AUTOMATIC_CLUSTERING"];
+
     pub fn new(written: &statement::Properties, transient: bool) -> Result<Self> {
         let statement::Properties { copies_grants, managed_access, .. } = *written;
         let mut properties = Self { transient, copies_grants, managed_access, ..Self::default() };
@@ -283,7 +315,20 @@ impl Properties {
         self.retention_days = written.retention_days.or(self.retention_days);
         self.max_extension_days = written.max_extension_days.or(self.max_extension_days);
         self.change_tracking = written.change_tracking.unwrap_or(self.change_tracking);
+        self.schema_evolution = written.schema_evolution.unwrap_or(self.schema_evolution);
+        self.recorded
+            .extend(written.recorded.iter().map(|(name, value)| (name.to_string(), value.clone())));
         Ok(())
+    }
+
+    /// For CREATE OR ALTER, under which what is not written returns to its default, but for these.
+    #[must_use]
+    pub fn replacing(mut self, old: &Self, written: &statement::Properties) -> Self {
+        self.change_tracking = written.change_tracking.unwrap_or(old.change_tracking);
+        let by_alter =
+            old.recorded.iter().filter(|(name, _)| Self::ONLY_BY_ALTER.contains(&name.as_str()));
+        self.recorded.extend(by_alter.map(|(name, value)| (name.clone(), value.clone())));
+        self
     }
 
     pub fn unset(&mut self, property: Property) {
@@ -292,6 +337,10 @@ impl Properties {
             Property::RetentionDays => self.retention_days = None,
             Property::MaxExtensionDays => self.max_extension_days = None,
             Property::ChangeTracking => self.change_tracking = false,
+            Property::SchemaEvolution => self.schema_evolution = false,
+            Property::Recorded(name) => drop(self.recorded.remove(name)),
+            // The layout has it.
+            Property::RowTimestamp => {}
         }
     }
 }
@@ -308,6 +357,7 @@ impl Layout {
             not_null: false,
             comment: None,
             default: None,
+            collation: None,
         })
     }
 
@@ -323,6 +373,67 @@ impl Layout {
         })
     }
 
+    /// The names of the columns that have a collation, each with it.
+    pub fn collations(&self) -> Vec<(String, String)> {
+        self.columns
+            .iter()
+            .filter_map(|it| Some((it.name.clone(), it.collation.clone()?)))
+            .collect()
+    }
+
+    /// With the virtual columns among the others, as the user sees and changes them.
+    #[must_use]
+    pub fn declared(&self) -> Self {
+        let mut all = self.clone();
+        for (position, column) in std::mem::take(&mut all.virtual_columns) {
+            all.columns.insert(position.min(all.columns.len()), column);
+        }
+        all
+    }
+
+    /// The name, type and expression of each virtual column.
+    pub fn virtual_texts(&self) -> Vec<String> {
+        self.virtual_columns
+            .iter()
+            .map(|(_, it)| {
+                format!("{} {} {}", it.name, it.column_type, it.expression().unwrap_or_default())
+            })
+            .collect()
+    }
+
+    /// Undoes [`Layout::declared`].
+    #[must_use]
+    pub fn separated(mut self) -> Self {
+        let all = std::mem::take(&mut self.columns).into_iter().enumerate();
+        let (computed, stored): (Vec<_>, Vec<_>) =
+            all.partition(|(_, it)| it.expression().is_some());
+        self.virtual_columns.extend(computed);
+        Self { columns: stored.into_iter().map(|(_, column)| column).collect(), ..self }
+    }
+
+    /// Follows ROW_TIMESTAMP, if it was written. The rows that exist already have no time.
+    pub fn keep_row_times(&mut self, is_wanted: Option<bool>) {
+        match (is_wanted, self.row_time) {
+            (Some(true), None) => {
+                self.next_column += 1;
+                self.row_time = Some(ColumnId(self.next_column));
+            }
+            (Some(false), _) => self.row_time = None,
+            _ => {}
+        }
+    }
+
+    /// With the column of those times after the others, if there is one.
+    #[must_use]
+    pub fn with_row_times(&self) -> Self {
+        let mut all = self.clone();
+        if let Some(id) = self.row_time {
+            all.add(Column::new("METADATA$ROW_LAST_COMMIT_TIME", ColumnType::TIMESTAMP_LTZ)).id =
+                id;
+        }
+        all
+    }
+
     pub fn visible(&self) -> Vec<Column> {
         self.columns.iter().map(TableColumn::visible).collect()
     }
@@ -333,6 +444,11 @@ impl Layout {
 }
 
 impl TableColumn {
+    /// That of a virtual column.
+    pub fn expression(&self) -> Option<&str> {
+        if let Some(ColumnDefault::Virtual(text)) = &self.default { Some(text) } else { None }
+    }
+
     pub fn visible(&self) -> Column {
         Column::new(&self.name, self.column_type)
     }
@@ -343,8 +459,13 @@ impl TableColumn {
 }
 
 impl From<&OutputColumn> for DeclaredColumn {
-    fn from(OutputColumn { name, column_type, comment, .. }: &OutputColumn) -> Self {
-        Self { name: name.clone(), column_type: *column_type, comment: comment.clone() }
+    fn from(OutputColumn { name, column_type, comment, collation, .. }: &OutputColumn) -> Self {
+        Self {
+            name: name.clone(),
+            column_type: *column_type,
+            comment: comment.clone(),
+            collation: collation.clone(),
+        }
     }
 }
 
@@ -368,4 +489,13 @@ pub fn declare(mut found: Vec<Column>, list: &[DeclaredColumn]) -> Result<Vec<Co
 
 pub fn duplicate_column(name: &str) -> Error {
     Error::invalid(format!("Duplicate column name '{name}'.")).with_code("002025", "42S21")
+}
+
+/// The collation to keep for a column that was given this one.
+pub fn checked_collation(column_type: ColumnType, name: Option<&str>) -> Result<Option<String>> {
+    let collation = Collation::of_column(name.unwrap_or_default())?;
+    if collation.is_some() && !matches!(column_type, ColumnType::Varchar { .. }) {
+        return Err(Error::invalid("Only text can have a collation."));
+    }
+    Ok(collation.map(|it| it.name().into()))
 }

@@ -44,8 +44,15 @@ impl Catalog {
             }
         }
         for (id, offset) in &self.offsets {
-            if let Some(Kind::Stream(stream)) = self.get(*id).map(|object| &object.kind) {
+            let Some(object) = self.get(*id) else { continue };
+            if let Kind::Stream(stream) = &object.kind {
                 stream.reads.iter().for_each(|table| hold(*table, offset.at));
+            } else if let Kind::Task(task) = &object.kind {
+                task.definition
+                    .alert
+                    .iter()
+                    .flat_map(|it| it.watches)
+                    .for_each(|table| hold(table, offset.at));
             }
         }
         let horizon = |table: &Arc<Object>| {

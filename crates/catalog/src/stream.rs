@@ -1,6 +1,7 @@
 //! A stream's definition and its offset. Their JSON is part of the stored format.
 
 use serde::{Deserialize, Serialize};
+use snowmelt_functions::TimeSettings;
 use snowmelt_types::Timestamp;
 
 use crate::object::Id;
@@ -12,6 +13,9 @@ pub struct Stream {
     /// The source, and for a view every table and view beneath it.
     pub reads: Vec<Id>,
     pub append_only: bool,
+    /// What a view is computed under. A row that came under one zone has to go under the same.
+    #[serde(default = "TimeSettings::utc", skip_serializing_if = "TimeSettings::is_default")]
+    pub settings: TimeSettings,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

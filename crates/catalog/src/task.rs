@@ -52,6 +52,17 @@ pub struct TaskDefinition {
     pub condition: Option<String>,
     pub tests_a_stream: bool,
     pub body: String,
+    /// Present if this is an alert, whose action is the body.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub alert: Option<Alert>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Alert {
+    /// The statement within EXISTS.
+    pub condition: String,
+    /// Without a schedule: the table whose new rows the condition reads. The alert has an offset in it.
+    pub watches: Option<Id>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -20,6 +20,7 @@ pub const OVERLAP: &str = "OVERLAP_POLICY";
 pub const COMPLETION: &str = "TARGET_COMPLETION_INTERVAL";
 pub const TIMEOUT: &str = "USER_TASK_TIMEOUT_MS";
 pub const FAILURES: &str = "SUSPEND_TASK_AFTER_NUM_FAILURES";
+const ALERT_FAILURES: &str = "SUSPEND_ALERT_AFTER_NUM_FAILURES";
 pub const RETRIES: &str = "TASK_AUTO_RETRY_ATTEMPTS";
 pub const TRIGGER_INTERVAL: &str = "USER_TASK_MINIMUM_TRIGGER_INTERVAL_IN_SECONDS";
 const STATEMENT_TIMEOUT: &str = "STATEMENT_TIMEOUT_IN_SECONDS";
@@ -62,7 +63,8 @@ pub fn canonical(name: &str) -> &str {
 pub fn is_property(name: &str) -> bool {
     let others = [WAREHOUSE, SCHEDULE, CONFIG, COMMENT, OVERLAP, COMPLETION, STATEMENT_TIMEOUT];
     let mut properties = others.into_iter().chain(INHERITED_OPTIONS).chain(SIZE_OPTIONS);
-    ["LOG_LEVEL", "QUERY_TAG"].contains(&name)
+    [ALERT_FAILURES, "LOG_LEVEL", "QUERY_TAG", "ERROR_INTEGRATION", "SUCCESS_INTEGRATION"]
+        .contains(&name)
         || properties.any(|property| property == canonical(name))
 }
 
@@ -104,7 +106,7 @@ pub fn checked(name: &str, value: &OptionValue, account: &Account) -> Result<Str
         }
         TIMEOUT => number(0..=WEEK.as_secs() * 1000),
         STATEMENT_TIMEOUT => number(0..=WEEK.as_secs()),
-        FAILURES => number(0..=u32::MAX.into()),
+        FAILURES | ALERT_FAILURES => number(0..=u32::MAX.into()),
         RETRIES => number(0..=30),
         TRIGGER_INTERVAL => number(shortest.as_secs()..=WEEK.as_secs()),
         "LOG_LEVEL" => one_of(&LOG_LEVELS),
@@ -176,7 +178,12 @@ impl TaskDefinition {
             let problem = format!("These must not fall in size: {}.", SIZE_OPTIONS.join(", "));
             return Err(Error::invalid(problem));
         }
-        if !is_child && self.is_triggered() && !has(&WAREHOUSE) && !has(&COMPLETION) {
+        if !is_child
+            && self.alert.is_none()
+            && self.is_triggered()
+            && !has(&WAREHOUSE)
+            && !has(&COMPLETION)
+        {
             let problem = format!("A triggered task needs a WAREHOUSE or a {COMPLETION}.");
             return Err(Error::invalid(problem));
         }
@@ -185,7 +192,7 @@ impl TaskDefinition {
 
     /// For a root.
     pub fn is_triggered(&self) -> bool {
-        self.tests_a_stream && self.option(SCHEDULE).is_none()
+        (self.tests_a_stream || self.alert.is_some()) && self.option(SCHEDULE).is_none()
     }
 
     pub fn timetable(&self) -> Option<Timetable> {
@@ -206,11 +213,14 @@ impl TaskDefinition {
 
     /// Zero is never.
     pub fn failures_before_suspension(&self, account: &Account) -> u64 {
-        self.number(FAILURES, account).unwrap_or(10)
+        match self.alert {
+            Some(_) => self.number(ALERT_FAILURES, account).unwrap_or(0),
+            None => self.number(FAILURES, account).unwrap_or(10),
+        }
     }
 
     pub fn retries(&self, account: &Account) -> u64 {
-        self.number(RETRIES, account).unwrap_or(0)
+        self.number(RETRIES, account).filter(|_| self.alert.is_none()).unwrap_or(0)
     }
 
     pub fn trigger_interval(&self, account: &Account) -> Duration {

@@ -86,6 +86,10 @@ pub struct RunRecord {
     pub condition: Option<String>,
     pub query_id: Option<String>,
     pub return_value: Option<String>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_alert: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub condition_query_id: Option<String>,
 }
 
 impl RunRecord {
@@ -111,6 +115,8 @@ impl RunRecord {
             condition: None,
             query_id: None,
             return_value: None,
+            is_alert: false,
+            condition_query_id: None,
         }
     }
 

@@ -79,7 +79,7 @@ pub struct RefreshArguments {
     pub db: Option<PathBuf>,
     /// A server to ask instead, whose password is in SNOWMELT_PASSWORD
     #[arg(long, value_name = "URL", value_parser = url)]
-    #[arg(conflicts_with_all = ["db", "lock_timeout", "clock", "Resources", "cluster", "map_url"])]
+    #[arg(conflicts_with_all = ["db", "lock_timeout", "clock", "Resources", "cluster", "map_url", "strict"])]
     pub url: Option<String>,
     /// The certificate authority to trust for https [default: the system's]
     #[arg(long, value_name = "FILE", conflicts_with = "db")]
@@ -211,6 +211,9 @@ pub struct EngineArguments {
     /// A directory that stands for a cloud URL, such as s3://bucket/raw=./raw; may be repeated
     #[arg(long, value_name = "URL=DIR", value_parser = mapping)]
     pub map_url: Vec<(String, PathBuf)>,
+    /// Refuse what Snowflake would refuse, such as a missing warehouse or a lag under a minute
+    #[arg(long)]
+    pub strict: bool,
 }
 
 #[derive(Args)]

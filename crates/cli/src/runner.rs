@@ -109,7 +109,11 @@ impl Runner {
 
         self.printer.begin(rows.columns().iter().map(Heading::from).collect())?;
         while let Some(batch) = next {
-            let columns = batch.columns().iter().map(snowmelt::to_text);
+            let columns = batch
+                .columns()
+                .iter()
+                .zip(rows.columns())
+                .map(|(values, column)| column.to_text(values));
             self.printer.rows(&columns.collect::<Result<Vec<_>, _>>()?)?;
             next = self.interrupts.allow(rows.try_next()).await??;
         }

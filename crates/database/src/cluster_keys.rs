@@ -9,7 +9,7 @@ use snowmelt_types::Result;
 pub fn check_cluster_keys(binder: &Binder, layout: &Layout) -> Result<()> {
     layout.cluster_by.iter().try_for_each(|key| {
         let test = parse_expression(key).map(|key| ast::Expr::IsNull(Box::new(key)));
-        let bound = test.and_then(|test| binder.condition_over(&layout.visible(), &test));
+        let bound = test.and_then(|test| binder.condition_over((&layout.visible(), &[]), &test));
         bound.map(drop).map_err(|error| error.at(None).context("In CLUSTER BY"))
     })
 }

@@ -24,22 +24,24 @@ use std::collections::{BTreeSet, HashSet};
 use std::ops::Range;
 use std::sync::{Arc, Weak};
 
+use arrow::array::TimestampMicrosecondArray;
 use datafusion::execution::SessionState;
 use parking_lot::Mutex;
-use snowmelt_catalog::{Catalog, Id, SessionId, load_catalog};
-use snowmelt_storage::{Durability, LogEntry, Snapshot, Store, TableId, joined};
-use snowmelt_types::{ErrorKind, Result, Timestamp};
+use snowmelt_catalog::{Catalog, Id, Layout, SessionId, load_catalog};
+use snowmelt_storage::{Durability, LogEntry, Snapshot, Store, TableId, TableWriter, joined};
+use snowmelt_types::{ColumnType, ErrorKind, Result, Timestamp};
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
 use self::clock::Clock;
 use self::compaction::{Backlog, Pins};
-pub use self::edit::{Edit, LogChange, Staged};
 use self::edit::{Head, Tip};
 use self::locks::Locks;
 use self::memory::Budget;
 use self::reloads::Reloads;
+
+pub use self::edit::{Edit, LogChange, Staged};
 
 pub struct Database {
     pub store: Store,
@@ -98,6 +100,19 @@ pub fn is_outage(kind: ErrorKind) -> bool {
 }
 
 impl Database {
+    /// Stages rows of a table, with the time if it keeps that.
+    pub fn writer(&self, table: TableId, layout: &Layout) -> TableWriter {
+        match layout.row_time {
+            Some(_) => {
+                self.store.writer(table, layout.with_row_times().stored()).stamping(Arc::new(
+                    TimestampMicrosecondArray::from_value(self.clock.now().0, 1)
+                        .with_data_type(ColumnType::TIMESTAMP_LTZ.arrow()),
+                ))
+            }
+            None => self.store.writer(table, layout.stored()),
+        }
+    }
+
     pub fn new(
         store: Store,
         clock: Arc<Clock>,

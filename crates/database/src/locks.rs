@@ -10,8 +10,8 @@ use std::time::Duration;
 
 use foldhash::{HashMap, HashSet};
 use parking_lot::Mutex;
-use snowmelt_catalog::Id;
-use snowmelt_types::{Error, ErrorKind, QualifiedName, Result};
+use snowmelt_catalog::{Id, SessionId};
+use snowmelt_types::{Error, ErrorKind, QualifiedName, Result, Timestamp};
 use tokio::sync::Notify;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,7 +43,42 @@ pub struct Locks {
     table: Mutex<Table>,
 }
 
+/// Whose a holder is.
+#[derive(Clone, Copy)]
+pub struct Owner {
+    pub session: SessionId,
+    pub started: Timestamp,
+}
+
+pub struct Lock {
+    pub object: Id,
+    pub holder: u64,
+    pub owner: Owner,
+    pub is_granted: bool,
+}
+
 impl Locks {
+    /// Each holder, oldest first.
+    pub fn owners(&self) -> Vec<(u64, Owner)> {
+        self.table.lock().owners.iter().map(|(id, owner)| (*id, *owner)).collect()
+    }
+
+    /// Those that are held or awaited.
+    pub fn list(&self) -> Vec<Lock> {
+        let table = self.table.lock();
+        let granted = table
+            .granted
+            .iter()
+            .flat_map(|(object, holders)| holders.keys().map(|holder| (*object, *holder, true)));
+        let wanted = table.wanted.iter().map(|(holder, request)| (request.lock.0, *holder, false));
+        let lock = |(object, holder, is_granted)| {
+            Some(Lock { object, holder, owner: *table.owners.get(&holder)?, is_granted })
+        };
+        let mut locks = Vec::from_iter(granted.chain(wanted).filter_map(lock));
+        locks.sort_by_key(|lock| (lock.holder, lock.object));
+        locks
+    }
+
     /// How many holders wait for a lock that they cannot have yet.
     pub fn blocked(&self) -> usize {
         let table = self.table.lock();
@@ -58,6 +93,7 @@ struct Table {
     /// For each holder, what it waits for.
     wanted: BTreeMap<u64, Request>,
     holders: u64,
+    owners: BTreeMap<u64, Owner>,
 }
 
 struct Request {
@@ -118,10 +154,12 @@ pub struct LockHolder {
 }
 
 impl LockHolder {
-    pub fn new(locks: &Arc<Locks>) -> Self {
+    pub fn new(locks: &Arc<Locks>, owner: Owner) -> Self {
         let mut table = locks.table.lock();
         table.holders += 1;
-        Self { locks: locks.clone(), id: table.holders }
+        let id = table.holders;
+        table.owners.insert(id, owner);
+        Self { locks: locks.clone(), id }
     }
 
     pub fn holds(&self, object: Id, mode: LockMode) -> bool {
@@ -198,6 +236,7 @@ impl LockHolder {
 impl Drop for LockHolder {
     fn drop(&mut self) {
         let mut table = self.locks.table.lock();
+        table.owners.remove(&self.id);
         table.granted.retain(|_, holders| {
             holders.remove(&self.id);
             !holders.is_empty()

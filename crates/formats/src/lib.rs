@@ -8,6 +8,7 @@
 mod convert;
 mod csv;
 mod format;
+mod infer;
 mod json;
 mod ledger;
 mod matching;
@@ -22,8 +23,8 @@ pub use snowmelt_types::{ColumnMatch, OptionValue};
 pub use crate::convert::FieldConverter;
 pub use crate::convert::lost_digits::LostDigits;
 pub use crate::format::{FileFormat, FileType, Property};
+pub use crate::infer::{FileColumn, file_columns};
 pub use crate::ledger::{BadRow, Summary};
-pub use crate::parquet::{StoredColumn, parquet_columns};
 pub use crate::reader::{Batch, FileReader, Shape, Target};
 pub use crate::writer::{FileWriter, Written};
 

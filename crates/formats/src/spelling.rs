@@ -6,7 +6,9 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, StringArray};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use snowmelt_functions::{Batch, Layout, Moment, TimeFormat, Value, print_value, to_text};
+use snowmelt_functions::{
+    Batch, Layout, Moment, TimeFormat, TimeSettings, Value, print_value, to_text,
+};
 use snowmelt_types::{ColumnType, Error, Result};
 
 use crate::FileFormat;
@@ -36,19 +38,28 @@ pub struct Speller {
     /// As in `AUTOMATIC`, in one list.
     times: Vec<TimeFormat>,
     binary: BinaryFormat,
+    settings: TimeSettings,
 }
 
 impl Speller {
     pub fn new(format: &FileFormat) -> Result<Self> {
         let times = AUTOMATIC.iter().flat_map(|(of, spellings)| {
             let chosen = format.time_option(*of).and_then(|(_, chosen)| chosen);
-            spellings.map(|automatic| TimeFormat::new(chosen.unwrap_or(automatic)))
+            let of_session = format.settings.output_format(*of).filter(|_| chosen.is_none());
+            spellings.map(|automatic| {
+                of_session.cloned().map_or_else(|| TimeFormat::new(chosen.unwrap_or(automatic)), Ok)
+            })
         });
-        Ok(Self { times: times.collect::<Result<_>>()?, binary: format.binary_format })
+        Ok(Self {
+            times: times.collect::<Result<_>>()?,
+            binary: format.binary_format,
+            settings: format.settings.clone(),
+        })
     }
 
     pub fn spell(&self, array: &ArrayRef, of: ColumnType) -> Result<StringArray> {
-        let batch = Batch::new(vec![array.clone()], array.len(), ColumnType::TEXT);
+        let batch =
+            Batch::new(vec![array.clone()], array.len(), ColumnType::TEXT).with(&self.settings);
         let text = match of {
             ColumnType::Binary { .. } => return self.binary(array),
             ColumnType::Date
@@ -108,7 +119,9 @@ impl Speller {
             }
             Value::Moment(moment, of) => {
                 let one = Batch::new(Vec::new(), 1, ColumnType::TEXT);
-                let text = one.map_text(|_, out| self.time(*moment, *of).write(*moment, out))?;
+                let text = one.map_text(|_, out| {
+                    self.time(*moment, *of).write(self.settings.shown(*moment, *of), out)
+                })?;
                 text.as_string().clone()
             }
             _ => return Ok(()),

@@ -20,6 +20,7 @@ use arrow::error::ArrowError;
 use snowmelt_types::{ColumnType, Error, Result};
 
 use crate::calendar::{self, DAY, Moment};
+use crate::settings::TimeSettings;
 use crate::{canonical_float, decimal};
 
 /// The longest text or binary value, in bytes.
@@ -29,11 +30,18 @@ pub struct Batch {
     pub columns: Vec<ArrayRef>,
     pub rows: usize,
     pub result: ColumnType,
+    pub settings: TimeSettings,
 }
 
 impl Batch {
+    /// Its times are in UTC.
     pub fn new(columns: Vec<ArrayRef>, rows: usize, result: ColumnType) -> Self {
-        Self { columns, rows, result }
+        Self { columns, rows, result, settings: TimeSettings::utc() }
+    }
+
+    #[must_use]
+    pub fn with(self, settings: &TimeSettings) -> Self {
+        Self { settings: settings.clone(), ..self }
     }
 
     /// Turns a row of the batch into a row of the column.
@@ -128,9 +136,12 @@ impl Batch {
             }
             _ => (micros(array), None),
         };
-        move |row| {
-            let offset = offsets.map_or(0, |offsets| offsets.value(row & mask));
-            Moment::at_instant(instants[row & mask], offset)
+        let is_local = matches!(array.data_type(), DataType::Timestamp(_, Some(_)));
+        let zone = self.settings.zone();
+        move |row| match offsets {
+            Some(offsets) => Moment::at_instant(instants[row & mask], offsets.value(row & mask)),
+            None if is_local => zone.at(instants[row & mask]),
+            None => Moment::reading(instants[row & mask]),
         }
     }
 
@@ -140,7 +151,7 @@ impl Batch {
 
     /// The leading columns alone, so that the `map` loops do not skip the NULLs of the others.
     pub fn strict_in(&self, columns: usize) -> Self {
-        Self::new(self.columns[..columns].to_vec(), self.rows, self.result)
+        Self::new(self.columns[..columns].to_vec(), self.rows, self.result).with(&self.settings)
     }
 
     /// The rows in which no argument is NULL.
@@ -222,7 +233,11 @@ impl Batch {
     /// missing or out of range is NULL; see `require_all`.
     pub fn map_moment(&self, mut compute: impl FnMut(usize) -> Option<Moment>) -> Result<ArrayRef> {
         let tick = calendar::tick(self.result);
-        let mut compute = |row| Ok(compute(row).and_then(|moment| moment.truncated(tick)));
+        let is_instant =
+            matches!(self.result, ColumnType::TimestampLtz { .. } | ColumnType::TimestampTz { .. });
+        let zone = self.settings.zone();
+        let place = |moment| if is_instant { zone.place(moment) } else { Some(moment) };
+        let mut compute = |row| Ok(compute(row).and_then(|moment| place(moment.truncated(tick)?)));
         match self.result {
             ColumnType::Date => {
                 self.map_or_null::<Date32Type>(|row| Ok(compute(row)?.map(Moment::day)))
@@ -265,7 +280,7 @@ impl Batch {
         &self,
         mut write: impl FnMut(usize, &mut Writer) -> Result<Option<()>>,
     ) -> Result<ArrayRef> {
-        let mut out = Writer::default();
+        let mut out = Writer { settings: Some(self.settings.clone()), ..Writer::default() };
         let (lengths, nulls) = self.collect(|row| {
             out.start = out.bytes.len();
             let written = write(row, &mut out)?;
@@ -315,6 +330,8 @@ pub fn check_size(start: usize, end: usize) -> Result<()> {
 pub struct Writer {
     bytes: Vec<u8>,
     start: usize,
+    /// How dates and times are written. Keys, which no setting may change, have none.
+    pub(crate) settings: Option<TimeSettings>,
 }
 
 impl Writer {

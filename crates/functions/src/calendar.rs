@@ -38,15 +38,48 @@ pub struct Moment {
     pub local: i64,
     /// Minutes that the clock is ahead of UTC.
     pub offset: i16,
+    pub anchor: Anchor,
+}
+
+/// What is known of where a moment lies in time.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Anchor {
+    /// Nothing. Where an instant is needed, it is read in the session's zone.
+    #[default]
+    Reading,
+    /// It is a count from 1970: a reading in UTC, unless it is given the session's zone.
+    Epoch,
+    /// It keeps its offset, whatever is added to it.
+    Offset,
+    /// Its offset is that of the session's zone, and may be another on another day.
+    Zone,
 }
 
 impl Moment {
-    pub fn utc(micros: i64) -> Self {
-        Self { local: micros, offset: 0 }
+    pub fn reading(micros: i64) -> Self {
+        Self { local: micros, offset: 0, anchor: Anchor::Reading }
+    }
+
+    pub fn epoch(micros: i64) -> Self {
+        Self { anchor: Anchor::Epoch, ..Self::reading(micros) }
+    }
+
+    /// A reading, with the offset that was written beside it, if one was.
+    pub fn with_offset(self, offset: Option<i16>) -> Self {
+        offset.map_or(self, |offset| Self { offset, anchor: Anchor::Offset, ..self })
+    }
+
+    /// Another reading of the same clock, which may have changed its offset in between.
+    pub fn set_to(self, local: i64) -> Self {
+        if self.anchor == Anchor::Zone { Self::reading(local) } else { Self { local, ..self } }
     }
 
     pub fn at_instant(instant: i64, offset: i16) -> Self {
-        Self { local: instant.saturating_add(i64::from(offset) * MINUTE), offset }
+        Self {
+            local: instant.saturating_add(i64::from(offset) * MINUTE),
+            offset,
+            anchor: Anchor::Offset,
+        }
     }
 
     /// The moment `value × 10^-scale` seconds after 1970, rounded down to a microsecond.
@@ -55,11 +88,11 @@ impl Moment {
             Some(excess) => value.div_euclid(decimal::power(excess.min(decimal::MAX_PRECISION))),
             None => decimal::rescale(value, scale, 6)?,
         };
-        i64::try_from(micros).ok().map(Self::utc)
+        i64::try_from(micros).ok().map(Self::epoch)
     }
 
     pub fn midnight(date: NaiveDate) -> Self {
-        Self::utc(i64::from(date.to_epoch_days()) * DAY)
+        Self::reading(i64::from(date.to_epoch_days()) * DAY)
     }
 
     pub fn instant(self) -> i64 {
@@ -80,7 +113,7 @@ impl Moment {
 
     /// The same time of day on another date.
     pub fn on(self, date: NaiveDate) -> Option<Self> {
-        Self { offset: self.offset, ..Self::midnight(date) }.plus(self.time_of_day())
+        self.set_to(Self::midnight(date).local).plus(self.time_of_day())
     }
 
     pub fn plus(self, micros: i64) -> Option<Self> {

@@ -7,13 +7,14 @@ use parquet_variant::Variant;
 use snowmelt_types::{ColumnType, Error, Result};
 
 use crate::batch::Batch;
-use crate::calendar;
 use crate::cast::{Family, cast, convert_strictly};
+use crate::collation::Collation;
 use crate::decimal::{self, Digits, MAX_PRECISION};
 use crate::error::{invalid_types, is_semi_structured};
 use crate::kernel::kernel;
+use crate::settings::TimeSettings;
 use crate::variant::key_column;
-use crate::{Typed, number_literal};
+use crate::{Typed, calendar, number_literal};
 
 /// The type that holds a value of any of `types`, or `None` if all are bare NULLs.
 pub fn common_type(types: &[Option<ColumnType>]) -> Result<Option<ColumnType>> {
@@ -35,7 +36,13 @@ pub fn unify(mut values: Vec<Typed>) -> Result<Vec<Typed>> {
         _ => value.column_type,
     };
     match common_type(&values.iter().map(narrowest).collect::<Vec<_>>())? {
-        Some(common) => values.into_iter().map(|value| cast(value, common)).collect(),
+        Some(common) => {
+            let collation = Collation::common(&values)?;
+            values
+                .into_iter()
+                .map(|value| Ok(cast(value, common)?.collated(collation.clone())))
+                .collect()
+        }
         None => Ok(values),
     }
 }
@@ -105,6 +112,10 @@ pub fn comparable(value: Typed) -> Result<Expr> {
 }
 
 pub(crate) fn key(value: Typed) -> Result<Typed> {
+    if let Some(collation) = value.collation.clone() {
+        return collation.key(value);
+    }
+
     match value.column_type {
         Some(ColumnType::TimestampTz { precision }) => {
             cast(value, ColumnType::TimestampLtz { precision })
@@ -144,6 +155,14 @@ fn read_number(value: Typed) -> Typed {
 /// Two keys of one Arrow type that compare as the values do. A column is left bare where it can
 /// be, so that joins use it as a key and scans prune by it.
 pub(crate) fn comparison_keys(left: Typed, right: Typed) -> Result<(Typed, Typed)> {
+    let is_text = |value: &Typed| value.is_untyped() || value.column_type.is_none();
+    if is_text(&left)
+        && is_text(&right)
+        && let Some(collation) = Collation::common([&left, &right])?
+    {
+        let key = |value| collation.key(cast(value, ColumnType::TEXT)?);
+        return Ok((key(left)?, key(right)?));
+    }
     let left = beside(left, &right)?;
     let right = beside(right, &left)?;
     let Some(common) = common_type(&[left.column_type, right.column_type])? else {
@@ -213,8 +232,10 @@ fn exactly_as(constant: &Typed, column: &Typed) -> Option<Typed> {
     use Family::{Date, Fixed, Timestamp};
     let source = constant.column_type?;
     let target = column.column_type?;
-    if let (TimestampLtz { .. }, TimestampNtz { .. }) = (source, target) {
-        // The session is in UTC, so this holds for the clock too, whose value is not yet known.
+    if let (TimestampLtz { .. }, TimestampNtz { .. }) = (source, target)
+        && TimeSettings::current().is_utc()
+    {
+        // In UTC this holds for the clock too, whose value is not yet known.
         let is_constant = !constant.expr.any_column_refs();
         return is_constant.then(|| cast(constant.clone(), ColumnType::TIMESTAMP_NTZ).ok())?;
     }

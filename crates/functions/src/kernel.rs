@@ -1,7 +1,7 @@
 //! The one kind of scalar UDF that this crate makes: a function from columns to a column.
 //!
-//! The body is a plain `fn`, which can capture nothing. So a kernel's name, result type, parameters
-//! and arguments say all about it, and DataFusion may safely merge two that are equal in those.
+//! The body is a plain `fn`, which can capture nothing. So a kernel's name, result type, parameters,
+//! settings and arguments say all about it, and DataFusion may safely merge two that are equal in those.
 
 use std::fmt::{self, Debug};
 use std::hash::{Hash, Hasher};
@@ -18,6 +18,10 @@ use datafusion::logical_expr::{
 use snowmelt_types::{ColumnType, Interrupt, Result};
 
 use crate::batch::Batch;
+use crate::cast::Family;
+use crate::collation::Collation;
+use crate::error::is_semi_structured;
+use crate::settings::TimeSettings;
 use crate::{Typed, from_datafusion, to_datafusion};
 
 /// A call in the making.
@@ -61,9 +65,24 @@ impl Kernel {
         self.build(format!("{parameters:?}"), Box::new(move |batch| body(batch, &parameters)))
     }
 
-    fn build(self, parameters: String, body: Body) -> Result<Typed> {
-        if let Some(value) = self.fold(&body) {
-            return Ok(Typed::new(lit(value), self.result));
+    /// Those of the binder, if they can matter.
+    fn settings(&self) -> TimeSettings {
+        let holds_times = |it| Family::of(it).is_temporal() || is_semi_structured(it);
+        let mut types = self.args.iter().filter_map(|arg| arg.column_type).chain([self.result]);
+        if types.any(holds_times) { TimeSettings::current() } else { TimeSettings::utc() }
+    }
+
+    fn build(self, mut parameters: String, body: Body) -> Result<Typed> {
+        let settings = self.settings();
+        let collation = match self.result {
+            ColumnType::Varchar { .. } => Collation::common(&self.args)?,
+            _ => None,
+        };
+        if let Some(value) = self.fold(&body, &settings) {
+            return Ok(Typed::new(lit(value), self.result).collated(collation));
+        }
+        if !settings.is_default() {
+            parameters += &format!("{settings:?}");
         }
         let Self { name, result, args, volatility, never_fails } = self;
         let arity = match args.len() {
@@ -72,27 +91,31 @@ impl Kernel {
         };
         let signature = Signature::new(arity, volatility);
         let (args, types) = args.into_iter().map(|arg| (arg.expr, arg.column_type)).unzip();
-        let function = Function { name, types, result, parameters, signature, never_fails, body };
-        Ok(Typed::new(ScalarUDF::new_from_impl(function).call(args), result))
+        let function =
+            Function { name, types, result, parameters, settings, signature, never_fails, body };
+        Ok(Typed::new(ScalarUDF::new_from_impl(function).call(args), result).collated(collation))
     }
 
     /// Evaluates a call on literals now. One that fails is left for run time, since it may stand
     /// in a branch that is never taken.
-    fn fold(&self, body: &Body) -> Option<ScalarValue> {
+    fn fold(&self, body: &Body, settings: &TimeSettings) -> Option<ScalarValue> {
         if self.volatility != Volatility::Immutable || Interrupt::check().is_err() {
             return None;
         }
         let columns = self.args.iter().map(|arg| arg.literal()?.to_array().ok());
-        let batch = Batch::new(columns.collect::<Option<_>>()?, 1, self.result);
+        let batch = Batch::new(columns.collect::<Option<_>>()?, 1, self.result).with(settings);
         ScalarValue::try_from_array(&body(&batch).ok()?, 0).ok()
     }
 }
 
-/// The name and type of a kernel whose result holds only for one statement.
-pub fn stable_kernel(call: &ScalarFunction) -> Option<(&'static str, ColumnType)> {
+/// The name, type and settings of a kernel whose result holds only for one statement.
+pub fn stable_kernel(call: &ScalarFunction) -> Option<(&'static str, ColumnType, &TimeSettings)> {
     let function = call.func.inner().downcast_ref::<Function>()?;
-    (function.signature.volatility == Volatility::Stable)
-        .then_some((function.name, function.result))
+    (function.signature.volatility == Volatility::Stable).then_some((
+        function.name,
+        function.result,
+        &function.settings,
+    ))
 }
 
 /// Whether some row could make an expression fail. Only calls can, and arithmetic and casts are calls.
@@ -129,6 +152,7 @@ pub struct Function {
     types: Vec<Option<ColumnType>>,
     result: ColumnType,
     parameters: String,
+    settings: TimeSettings,
     signature: Signature,
     never_fails: bool,
     body: Body,
@@ -150,7 +174,9 @@ impl Function {
             Ok(retyped.map_or_else(|| array.clone(), |it| new_null_array(&it.arrow(), array.len())))
         });
         let length = if is_constant { 1 } else { rows };
-        match (self.body)(&Batch::new(columns.collect::<Result<_>>()?, length, self.result)) {
+        match (self.body)(
+            &Batch::new(columns.collect::<Result<_>>()?, length, self.result).with(&self.settings),
+        ) {
             Ok(array) if is_constant => ScalarValue::try_from_array(&array, 0)
                 .map(ColumnarValue::Scalar)
                 .map_err(from_datafusion),

@@ -5,9 +5,9 @@ use snowmelt_types::Error;
 /// Names by topic. A closing `*` stands for any ending. Table functions are not listed, as each one
 /// that is unknown is refused by name.
 pub(crate) const LACKING: &[(&str, &str)] = &[
-    ("Lambdas", "ACCUMULATE FILTER REDUCE TRANSFORM"),
+    ("Lambdas", "ACCUMULATE"),
     ("XML", "CHECK_XML PARSE_XML TO_XML XMLGET"),
-    ("Text", "COLLATE COLLATION FORMAT_STRING_TEMPLATE MD5_NUMBER SEARCH"),
+    ("Text", " FORMAT_STRING_TEMPLATE MD5_NUMBER SEARCH"),
     ("IP addresses", "IPADDRESS_* PARSE_IP SEARCH_IP TO_IPADDRESS TRY_PARSE_IP TRY_TO_IPADDRESS"),
     ("UUIDs", "TO_UUID TRY_TO_UUID"),
     ("Compression", "COMPRESS DECOMPRESS_BINARY DECOMPRESS_STRING"),
@@ -49,7 +49,10 @@ pub(crate) const LACKING: &[(&str, &str)] = &[
     ("Semantic views", "AGG"),
     ("Python", "GET_ANACONDA_PACKAGES_REPODATA SHOW_PYTHON_PACKAGES_DEPENDENCIES"),
     ("AI", "AI_* EXECUTE_AI_EVALUATION PROMPT"),
-    ("Cortex, alerts, notifications and data metrics", "SNOWFLAKE.*"),
+    (
+        "Cortex, data metrics and webhooks",
+        "SNOWFLAKE.CORE.* SNOWFLAKE.CORTEX.* SNOWFLAKE.ML.* SNOWFLAKE.NOTIFICATION.SANITIZE_WEBHOOK_CONTENT",
+    ),
 ];
 
 /// The error for a call of `name`, in capitals, if it is such a function.

@@ -15,6 +15,7 @@ mod batch;
 mod calendar;
 mod cast;
 mod coerce;
+mod collation;
 mod counters;
 mod decimal;
 mod error;
@@ -22,17 +23,21 @@ mod flatten;
 mod identity;
 mod kernel;
 mod lacking;
+mod lambda;
 mod like;
 #[cfg(test)]
 mod manual;
 mod operator;
 mod optimizer;
+mod row_pattern;
 mod scalar;
 mod seal;
+mod settings;
 mod signature;
 mod typed;
 mod variant;
 pub mod views;
+mod zone;
 
 pub use aggregate::{
     Aggregate, Average, ExactSum, Halves, Neighbours, Percentile, Spread, aggregate, finish_avg,
@@ -44,23 +49,27 @@ pub use batch::Batch;
 pub use calendar::Moment;
 pub use cast::{TimeFormat, assign, cast, cast_array, cast_value, to_text, try_cast};
 pub use coerce::{common_type, comparable, condition, unify};
+pub use collation::{Collation, collate};
 pub use counters::{INPUT_NUMBER_TYPE, input_number, is_input_number, wrapped_count};
 pub use error::{from_datafusion, to_datafusion};
 pub use flatten::{ElementPart, Flatten};
 pub use identity::{hash_aggregate, hash_function};
 pub use kernel::{may_fail, may_reject};
 pub use lacking::refusal;
+pub use lambda::{HigherOrder, Lambda};
 pub use like::like;
 pub use operator::{Operator, binary};
 pub use optimizer::{Cardinality, selectivity};
 pub use optimizer::{Difference, Interval, Sides, ascending, inequality, intervals, small_literal};
 pub use optimizer::{OptimizedSubplan, PushDownFilters, Subplan, SubplanKey};
 pub use optimizer::{any_node, optimize_apart, ranks, subplans};
+pub use row_pattern::{AfterMatch, MatchPart, MatchedRows, Pattern, RowPattern};
 pub use scalar::{
     Context, add_interval, advances, choose, clock_at, date_part_argument, get, is_scalar,
     repeats_first_argument, scalar,
 };
 pub use seal::{MAX_NESTED_CASES, Size, replace_across_seals, seal};
+pub use settings::TimeSettings;
 pub use typed::{Typed, number_literal, text_literal};
 pub use variant::{
     Duplicates, JsonError, JsonProblem, Layout, Value, parse_json, parse_value,

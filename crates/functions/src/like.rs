@@ -6,7 +6,7 @@ use snowmelt_types::{ColumnType, Error, Result};
 
 use crate::batch::Writer;
 use crate::kernel::kernel;
-use crate::{Typed, cast};
+use crate::{Typed, cast, collation};
 
 pub fn like(
     value: Typed,
@@ -14,6 +14,7 @@ pub fn like(
     escape: Option<char>,
     case_insensitive: bool,
 ) -> Result<Typed> {
+    let [value, pattern] = collation::for_search("LIKE", [value, pattern])?;
     let pattern = kernel("LIKE_PATTERN", ColumnType::TEXT, [cast(pattern, ColumnType::TEXT)?])
         .run_with(escape, |batch, &escape| {
             let pattern = batch.texts(0);

@@ -5,6 +5,7 @@ use datafusion::logical_expr::{Expr, lit};
 use snowmelt_types::{ColumnType, Error, Result};
 
 use crate::canonical_float;
+use crate::collation::Collation;
 use crate::decimal::{self, Digits, MAX_PRECISION, MAX_SCALE};
 use crate::error::{from_datafusion, overflow};
 
@@ -14,16 +15,34 @@ pub struct Typed {
     pub expr: Expr,
     /// `None` is the type of a bare NULL, whose Arrow type is `Null`.
     pub column_type: Option<ColumnType>,
+    /// How it compares. Only text has one.
+    pub collation: Option<Collation>,
 }
 
 impl Typed {
     pub fn new(expr: Expr, column_type: ColumnType) -> Self {
-        Self { expr, column_type: Some(column_type) }
+        Self::of(expr, Some(column_type))
+    }
+
+    pub fn of(expr: Expr, column_type: Option<ColumnType>) -> Self {
+        Self { expr, column_type, collation: None }
+    }
+
+    /// With this collation, if it is text.
+    #[must_use]
+    pub fn collated(self, collation: Option<Collation>) -> Self {
+        Self { collation: collation.filter(|_| self.is_text()), ..self }
+    }
+
+    /// Another expression of the same type.
+    #[must_use]
+    pub fn with_expr(&self, expr: Expr) -> Self {
+        Self { expr, column_type: self.column_type, collation: self.collation.clone() }
     }
 
     /// A bare NULL.
     pub fn null() -> Self {
-        Self { expr: lit(ScalarValue::Null), column_type: None }
+        Self::of(lit(ScalarValue::Null), None)
     }
 
     pub(crate) fn null_of(column_type: ColumnType) -> Result<Self> {

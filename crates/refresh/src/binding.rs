@@ -4,15 +4,21 @@ use std::sync::Arc;
 
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::{Expr, LogicalPlan, Volatility};
-use snowmelt_catalog::{Basis, DynamicTable, Input, Layout, Object, declare};
+use snowmelt_catalog::{
+    Basis, DeclaredColumn, DynamicTable, Input, Layout, Object, checked_collation, declare,
+};
 use snowmelt_database::cluster_keys::check_cluster_keys;
 use snowmelt_database::threads::off_runtime;
 use snowmelt_functions::{any_node, common_type, from_datafusion};
+use snowmelt_sql::mentions::{self, Mention};
 use snowmelt_sql::{ast, parse_query};
 use snowmelt_types::{Column, ColumnType, Error, Interrupt, Result};
 
 use crate::planning::{Feed, IncrementalPlan};
 use crate::sources::{DefinitionResolver, Lookup, Sources, has_same_functions};
+
+/// What the statement of REFRESH USING calls its own table.
+pub const SELF: &str = "SELF";
 
 /// It holds no rows and no snapshot, and so can be kept from one refresh to the next.
 pub struct Binding {
@@ -30,6 +36,9 @@ pub struct Binding {
 impl Binding {
     /// Binds the stored text. Also gives the plan that computes the table's rows afresh.
     pub fn new(object: &Arc<Object>, sources: &Sources) -> Result<(Self, LogicalPlan)> {
+        if definition(object)?.is_custom() {
+            return Self::of_dml(object, sources);
+        }
         let query = parse_query(&definition(object)?.query.text);
         // A position would be in the stored text, which the user is not looking at.
         query.and_then(|query| Self::of(object, &query, sources)).map_err(|error| error.at(None))
@@ -51,7 +60,11 @@ impl Binding {
         let resolver = DefinitionResolver::new(sources);
         let binder = resolver.binder(table);
         let mut bound = binder.query(query)?;
-        let layout = follow(table, declare(bound.columns.clone(), &table.query.columns)?)?;
+        let layout = follow(
+            table,
+            declare(bound.columns.clone(), &table.query.columns)?,
+            &bound.collations,
+        )?;
         check_cluster_keys(&binder, &layout)?;
         let columns = layout.visible();
         if columns.iter().zip(&bound.columns).any(|(a, b)| a.column_type != b.column_type) {
@@ -67,6 +80,38 @@ impl Binding {
         let reads_clock = reads_clock(&bound.plan)?;
         let object = object.clone();
         Ok((Self { object, lookups, layout, basis, reads_clock, maintenance }, bound.plan))
+    }
+
+    /// For REFRESH USING, whose statement is bound at each refresh. This only finds what it reads, and
+    /// gives a plan of no rows.
+    fn of_dml(object: &Arc<Object>, sources: &Sources) -> Result<(Self, LogicalPlan)> {
+        let table = definition(object)?;
+        let resolver = DefinitionResolver::new(sources);
+        look_up_reads(&resolver, table)?;
+        let typed = |it: &DeclaredColumn| Some(Column::new(&it.name, it.column_type?));
+        let columns = table
+            .query
+            .columns
+            .iter()
+            .map(typed)
+            .collect::<Option<Vec<_>>>()
+            .filter(|it| !it.is_empty());
+        let columns = columns.ok_or_else(|| {
+            Error::invalid("REFRESH USING needs a list of columns, each with its type.")
+        })?;
+        let layout = follow(table, columns, &[])?;
+        let lookups = resolver.into_lookups();
+        let inputs = lookups.iter().map(|lookup| input(lookup, None)).collect();
+        let basis = Arc::new(Basis { revision: table.revision, inputs, output: layout.stored() });
+        let binding = Self {
+            object: object.clone(),
+            lookups,
+            layout,
+            basis,
+            reads_clock: false,
+            maintenance: None,
+        };
+        Ok((binding, LogicalPlan::default()))
     }
 
     /// Whether binding again would find the very same objects, at about their sizes.
@@ -100,11 +145,16 @@ fn input(Lookup { name, object, is_boundary }: &Lookup, feeds: Option<&[Feed]>) 
         let used = layout.columns.iter().filter(|column| is_used(column.stored()));
         Vec::from_iter(used.map(|column| (column.name.clone(), column.stored())))
     });
-    Input { name: name.clone(), id: object.id, is_boundary: *is_boundary, columns }
+    let virtual_columns = object.layout().map(Layout::virtual_texts).unwrap_or_default();
+    Input { name: name.clone(), id: object.id, is_boundary: *is_boundary, columns, virtual_columns }
 }
 
 /// The layout for these columns. One that the table already has keeps its id, and may widen.
-fn follow(table: &DynamicTable, columns: Vec<Column>) -> Result<Layout> {
+fn follow(
+    table: &DynamicTable,
+    columns: Vec<Column>,
+    collations: &[Option<String>],
+) -> Result<Layout> {
     let mut layout = table.layout.clone();
     layout.columns.clear();
     for (position, column) in columns.into_iter().enumerate() {
@@ -127,6 +177,11 @@ fn follow(table: &DynamicTable, columns: Vec<Column>) -> Result<Layout> {
         })?;
         layout.columns.push_mut(old.clone()).column_type = column_type;
     }
+    for (position, column) in layout.columns.iter_mut().enumerate() {
+        let declared = table.query.columns.get(position).and_then(|it| it.collation.clone());
+        let collation = declared.or_else(|| collations.get(position)?.clone());
+        column.collation = checked_collation(column.column_type, collation.as_deref())?;
+    }
     Ok(layout)
 }
 
@@ -148,4 +203,16 @@ fn reads_clock(plan: &LogicalPlan) -> Result<bool> {
     };
     any_node(plan, |node| Ok(node.apply_expressions(has_clock)? == TreeNodeRecursion::Stop))
         .map_err(from_datafusion)
+}
+
+/// Has the resolver note what a table's definition reads.
+pub fn look_up_reads(resolver: &DefinitionResolver, table: &DynamicTable) -> Result<()> {
+    let binder = resolver.binder(table);
+    if !table.is_custom() {
+        return binder.query(&*parse_query(&table.query.text)?).map(drop);
+    }
+    mentions::in_statement(&table.query.text).into_iter().try_for_each(|mention| match mention {
+        Mention::Read(name) if name.to_string() != SELF => binder.look_up(name),
+        _ => Ok(()),
+    })
 }

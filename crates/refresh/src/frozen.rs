@@ -5,6 +5,9 @@
 //! output. The ids of those rows are then *detached*: the dataflow's idea of them is not the
 //! table's. An active change to a detached id cannot be applied blindly, and calls for a rebuild,
 //! which compares with the stored rows themselves.
+//!
+//! Only if a row fails is the query run with a filter for the active rows, so that one which is frozen
+//! cannot fail it. That costs memory, since every frozen row is then detached.
 
 use std::sync::Arc;
 
@@ -12,9 +15,9 @@ use arrow::array::{ArrayRef, AsArray, BooleanArray};
 use arrow::compute::{filter, not};
 use arrow::datatypes::SchemaRef;
 use datafusion::common::DFSchemaRef;
-use datafusion::common::tree_node::TreeNode;
+use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::logical_expr::utils::split_binary;
-use datafusion::logical_expr::{BinaryExpr, Expr, LogicalPlan, Operator};
+use datafusion::logical_expr::{BinaryExpr, Expr, Filter, LogicalPlan, Operator};
 use datafusion::physical_expr::PhysicalExpr;
 use foldhash::HashSet;
 use snowmelt_catalog::{DynamicTable, Layout};
@@ -48,9 +51,10 @@ impl Region {
     ) -> Result<Self> {
         let bind = || {
             let resolver = DefinitionResolver::new(sources);
-            let (condition, schema): (_, DFSchemaRef) = resolver
-                .binder(table)
-                .condition_over(&layout.visible(), &parse_expression(text)?)?;
+            let (condition, schema): (_, DFSchemaRef) = resolver.binder(table).condition_over(
+                (&layout.visible(), &layout.collations()),
+                &parse_expression(text)?,
+            )?;
             if condition.is_volatile() {
                 return Err(Error::invalid("A random value cannot decide which rows are frozen."));
             }
@@ -80,6 +84,32 @@ impl Region {
         Ok(())
     }
 
+    /// The query's active rows. The optimiser takes the filter beneath the columns that it does not read.
+    pub fn active_part(&self, query: LogicalPlan) -> Result<LogicalPlan> {
+        let outputs = query.schema().columns();
+        let condition = self.condition.clone().transform_up(|part| match &part {
+            Expr::Column(column) => Ok(Transformed::yes(Expr::Column(
+                outputs[self.schema.index_of(&column.name)?].clone(),
+            ))),
+            _ => Ok(Transformed::no(part)),
+        });
+        let filter =
+            condition.and_then(|it| Filter::try_new(it.data.is_not_true(), Arc::new(query)));
+        filter.map(LogicalPlan::Filter).map_err(from_datafusion)
+    }
+
+    /// For DML, which may touch only frozen rows. `columns` start with the table's.
+    pub fn require_frozen(&self, columns: &[ArrayRef]) -> Result<()> {
+        if self.frozen_mask(columns)?.false_count() == 0 {
+            return Ok(());
+        }
+        Err(Error::invalid(
+            "Invalid Operation on Dynamic Table: a row lies outside its frozen region.",
+        )
+        .with_code("002706", "23001")
+        .with_hint("DML reaches only the rows that were frozen at its last refresh."))
+    }
+
     /// Whether it plainly holds every row of `other`.
     pub fn covers(&self, other: &Self) -> bool {
         let ours = split_binary(&self.condition, Operator::Or);
@@ -101,6 +131,10 @@ impl Region {
     /// `columns` start with the table's.
     pub fn active_rows(&self, columns: &[ArrayRef]) -> Result<Vec<ArrayRef>> {
         keep(columns, &not(&self.frozen_mask(columns)?)?)
+    }
+
+    pub fn frozen_rows(&self, columns: &[ArrayRef]) -> Result<Vec<ArrayRef>> {
+        keep(columns, &self.frozen_mask(columns)?)
     }
 
     /// The frozen rows, and the active ones.

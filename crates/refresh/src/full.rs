@@ -23,6 +23,10 @@ pub async fn refresh(job: &Job, work: &mut RefreshStats) -> Result<StagedWrite> 
     // A plan holds its snapshots and its time, and so serves only once.
     let (_, plan) = Binding::stored(&job.object, &job.sources).await?;
     let region = job.frozen_region()?;
+    let plan = match &region {
+        Some(region) => region.active_part(plan)?,
+        None => plan,
+    };
     let mut writer = job.writer();
     work.rows_read = job.tables.values().map(|table| table.row_count(Timestamp::MAX)).sum();
     let mut reload = None;

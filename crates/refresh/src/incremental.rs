@@ -4,6 +4,7 @@
 //! Failing both, a new one is fed the whole of each source, and the stored rows with their weights
 //! negated. What comes out is then still only the difference.
 
+use std::borrow::Cow;
 use std::hash::Hash;
 use std::sync::Arc;
 
@@ -19,7 +20,7 @@ use snowmelt_storage::{Projection, StagedWrite};
 use snowmelt_types::{Error, ErrorKind, Result, Timestamp};
 use xxhash_rust::xxh3::Xxh3;
 
-use crate::binding::{Binding, definition};
+use crate::binding::definition;
 use crate::checkpoints::with_checkpoint_store;
 use crate::frozen::Detached;
 use crate::job::{Job, RefreshStats};
@@ -56,6 +57,8 @@ pub struct CheckpointMetadata {
     data_timestamp: Timestamp,
     published: Timestamp,
     detached: Detached,
+    #[serde(default)]
+    leaves_out: Option<String>,
 }
 
 /// The caller must drop `kept` unless it commits the write.
@@ -97,12 +100,13 @@ pub async fn refresh(
             lost = "Its sources grew, so its joins were put in another order.".into();
         }
     }
+    let mut maintenance = Cow::Borrowed(maintenance);
     loop {
         let mut running = match usable.take() {
             Some(running) => running.follow(job, &job.versions, work).await?,
             None => {
                 work.reread_reason = Some(work.reinit_reason.clone().unwrap_or(lost));
-                Running::rebuild(job, maintenance, work).await?
+                Running::rebuild(job, &maintenance, work).await?
             }
         };
         let outcome = match running.finish(job, job.sources.state.at).await {
@@ -118,7 +122,19 @@ pub async fn refresh(
             outcome => outcome?,
         };
         work.peak_state_bytes = running.dataflow.take_peak_bytes() as u64;
+        let frozen_where = &definition(&job.object)?.frozen_where;
         let write = match (outcome, &region) {
+            (Outcome::Failed(error), Some(_))
+                if running.maintenance.leaves_out != *frozen_where =>
+            {
+                // Some regions cannot be maintained as a filter.
+                if let Ok(active) = plan_again(job, Sizes::new(), frozen_where.clone()).await {
+                    maintenance = Cow::Owned(active);
+                    lost = "A row failed, so its frozen rows are now left out.".into();
+                    continue;
+                }
+                Err(error)
+            }
             (Outcome::Failed(error), _) => Err(error),
             (Outcome::Changed(changes), None) => Ok(stage(job, changes).await?),
             (Outcome::Changed(changes), Some(region)) => {
@@ -155,6 +171,7 @@ impl Running {
             versions: self.fed.clone(),
             data_timestamp: self.data_timestamp,
             detached: self.detached.clone(),
+            leaves_out: self.maintenance.leaves_out.clone(),
         };
         if is_last {
             self.dataflow.shorten();
@@ -188,11 +205,7 @@ impl Running {
         // Today's sizes may order the joins otherwise.
         let maintenance = match state.is_of(&planned.plan) {
             true => planned.clone(),
-            false => {
-                let (_, query) = Binding::stored(&job.object, &job.sources).await?;
-                let sizes = metadata.sizes.clone();
-                off_runtime(async move { IncrementalPlan::for_sizes(&query, &sizes) }).await?
-            }
+            false => plan_again(job, metadata.sizes.clone(), metadata.leaves_out).await?,
         };
         let plan = maintenance.plan.clone();
         let recipe = recipe::write(job, &maintenance)?;
@@ -282,6 +295,15 @@ impl Running {
         self.dataflow.set_clock(data_timestamp).await?;
         self.dataflow.finish().await
     }
+}
+
+async fn plan_again(
+    job: &Job,
+    sizes: Sizes,
+    leaves_out: Option<String>,
+) -> Result<IncrementalPlan> {
+    let (object, sources) = (job.object.clone(), job.sources.clone());
+    off_runtime(async move { IncrementalPlan::again(&object, &sources, &sizes, leaves_out) }).await
 }
 
 pub async fn start(

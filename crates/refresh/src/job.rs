@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use futures::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 use snowmelt_catalog::{Basis, ConfiguredMode, Id, Object, RELEASE, Refreshed, Versions};
 use snowmelt_sql::statement::Privilege;
@@ -26,6 +27,7 @@ pub enum Action {
     Incremental,
     Full,
     Reinitialize,
+    Custom,
 }
 
 /// What a refresh that succeeded did. Its JSON is part of the stored format.
@@ -52,6 +54,11 @@ pub struct ChangedInput {
     pub kind: String,
     pub inserted: u64,
     pub deleted: u64,
+}
+
+/// Runs the statement of REFRESH USING, which takes the layers above this one.
+pub trait CustomRefresh: Send + Sync {
+    fn stage<'a>(&'a self, job: &'a Job) -> BoxFuture<'a, Result<Vec<StagedWrite>>>;
 }
 
 /// A table that is to be brought to the data timestamp of `sources`.
@@ -119,10 +126,10 @@ impl Job {
     pub async fn stage(
         &self,
         running: &mut Option<Running>,
-    ) -> Result<(StagedWrite, RefreshStats)> {
+    ) -> Result<(Vec<StagedWrite>, RefreshStats)> {
         let mut work =
             RefreshStats { changed_inputs: self.changed_inputs(), ..RefreshStats::default() };
-        let write = match &self.binding.maintenance {
+        let writes = match &self.binding.maintenance {
             Some(Ok(maintenance)) => {
                 work.reinit_reason = self.reinit_reason();
                 if work.reinit_reason.is_none() && self.is_cheaper_afresh(&work.changed_inputs)? {
@@ -131,33 +138,47 @@ impl Job {
                 }
                 let is_afresh = work.reinit_reason.is_some();
                 work.action = if is_afresh { Action::Reinitialize } else { Action::Incremental };
-                incremental::refresh(self, maintenance, running, &mut work).await?
+                vec![incremental::refresh(self, maintenance, running, &mut work).await?]
             }
             Some(Err(reason)) => {
                 let error = reason.clone().context("It can no longer be refreshed incrementally");
                 return Err(error.with_code("002766", "0A000"));
             }
+            None if definition(&self.object)?.is_custom() => {
+                work.action = Action::Custom;
+                let runner = self
+                    .refresher
+                    .custom
+                    .get()
+                    .ok_or_else(|| Error::internal("nothing runs REFRESH USING"))?;
+                runner.stage(self).await?
+            }
             None => {
                 *running = None;
                 work.action = Action::Full;
                 work.reread_reason = Some(self.full_reason()?);
-                full::refresh(self, &mut work).await?
+                vec![full::refresh(self, &mut work).await?]
             }
         };
-        work.inserted = write.inserted();
-        work.deleted += write.deleted();
-        work.parts_added = write.parts();
-        Ok((write, work))
+        for write in &writes {
+            work.inserted += write.inserted();
+            work.deleted += write.deleted();
+            work.parts_added += write.parts();
+        }
+        Ok((writes, work))
     }
 
     pub fn writer(&self) -> TableWriter {
-        self.refresher.database.store.writer(self.object.table_id(), self.binding.layout.stored())
+        self.refresher.database.writer(self.object.table_id(), &self.binding.layout)
     }
 
-    /// The rows to leave alone. A first refresh has none.
+    /// The rows to leave alone. A first refresh has none, unless they were copied in.
     pub fn frozen_region(&self) -> Result<Option<Region>> {
         let table = definition(&self.object)?;
-        let text = table.frozen_where.as_ref().filter(|_| self.last.is_some());
+        let text = table
+            .frozen_where
+            .as_ref()
+            .filter(|_| self.last.is_some() || table.backfill_from.is_some());
         text.map(|text| Region::new(text, table, &self.binding.layout, &self.sources)).transpose()
     }
 

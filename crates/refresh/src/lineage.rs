@@ -8,7 +8,6 @@ use snowmelt_catalog::{Catalog, DynamicTable, Id, Lag, Object};
 use snowmelt_database::State;
 use snowmelt_scheduler as scheduler;
 use snowmelt_scheduler::{Graph, Node};
-use snowmelt_sql::parse_query;
 use snowmelt_sql::statement::ObjectKind;
 use snowmelt_types::Interrupt;
 
@@ -94,9 +93,7 @@ impl Reads {
     fn new(id: Id, table: &DynamicTable, sources: &Sources) -> Self {
         let resolver = DefinitionResolver::new(sources);
         // The graph serves every session, so the one that happens to ask cannot cut it short.
-        let bound = Interrupt::default().within(|| {
-            parse_query(&table.query.text).and_then(|query| resolver.binder(table).query(&query))
-        });
+        let bound = Interrupt::default().within(|| crate::binding::look_up_reads(&resolver, table));
         let mut lookups = resolver.into_lookups();
         // It may lack a column that only a refresh of its upstream tables will bring.
         let catalog = &sources.state.catalog;

@@ -6,12 +6,14 @@ use std::sync::Arc;
 
 use datafusion::logical_expr::{LogicalPlan, TableScan};
 use foldhash::HashMap;
-use snowmelt_catalog::Id;
+use snowmelt_catalog::{Id, Object};
 use snowmelt_database::read::StoredTable;
 use snowmelt_dataflow::{Plan, SourceTable};
 use snowmelt_storage::{Projection, TableId};
 use snowmelt_types::{Result, Timestamp};
 
+use crate::binding::{Binding, definition};
+use crate::frozen::Region;
 use crate::sources::Sources;
 
 #[derive(Clone)]
@@ -20,6 +22,8 @@ pub struct IncrementalPlan {
     pub feeds: Vec<Feed>,
     /// What the plan was made for.
     pub sizes: Sizes,
+    /// The frozen region whose rows it leaves out, if it does.
+    pub leaves_out: Option<String>,
 }
 
 /// How many rows each source has.
@@ -54,7 +58,22 @@ impl IncrementalPlan {
             Feed { input, table: source.table, projection }
         });
         let sizes = tables.iter().map(|(id, table)| (*id, rows(table))).collect();
-        Ok(Self { feeds: feeds.collect(), plan, sizes })
+        Ok(Self { feeds: feeds.collect(), plan, sizes, leaves_out: None })
+    }
+
+    /// Plans a table's stored definition for these sizes, and perhaps without a frozen region.
+    pub fn again(
+        object: &Arc<Object>,
+        sources: &Sources,
+        sizes: &Sizes,
+        leaves_out: Option<String>,
+    ) -> Result<Self> {
+        let (binding, mut query) = Binding::new(object, sources)?;
+        if let Some(region) = &leaves_out {
+            query = Region::new(region, definition(object)?, &binding.layout, sources)?
+                .active_part(query)?;
+        }
+        Ok(Self { leaves_out, ..Self::for_sizes(&query, sizes)? })
     }
 
     /// Tables are often empty when a pipeline is created. Since each new plan needs this much growth,

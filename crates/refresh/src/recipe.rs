@@ -13,7 +13,6 @@ use snowmelt_dataflow::{Plan, Recipe};
 use snowmelt_storage::Snapshot;
 use snowmelt_types::{Error, Result, Timestamp};
 
-use crate::binding::Binding;
 use crate::job::Job;
 use crate::planning::{IncrementalPlan, Sizes};
 use crate::sources::Sources;
@@ -24,6 +23,7 @@ struct Ingredients {
     /// With their schemas and databases.
     objects: BTreeMap<Id, Object>,
     sizes: Sizes,
+    leaves_out: Option<String>,
     at: Timestamp,
 }
 
@@ -34,6 +34,7 @@ pub fn write(job: &Job, maintenance: &IncrementalPlan) -> Result<Recipe> {
         table: job.object.clone(),
         objects: used.map(|object| (object.id, object.clone())).collect(),
         sizes: maintenance.sizes.clone(),
+        leaves_out: maintenance.leaves_out.clone(),
         at: *at,
     };
     let bytes = serde_json::to_vec(&ingredients).map_err(Error::internal)?;
@@ -42,11 +43,16 @@ pub fn write(job: &Job, maintenance: &IncrementalPlan) -> Result<Recipe> {
 
 /// Planning reads no rows, so any snapshot will do.
 pub fn plan(bytes: &[u8], snapshot: Snapshot) -> Result<Plan> {
-    let Ingredients { table, objects, sizes, at } =
+    let Ingredients { table, objects, sizes, leaves_out, at } =
         serde_json::from_slice(bytes).map_err(Error::internal)?;
     let mut catalog = Catalog::default();
     objects.into_values().for_each(|object| catalog.put(object));
-    let (_, query) = Binding::new(&table, &Sources::new(State { catalog, snapshot, at }))?;
-    let plan = IncrementalPlan::for_sizes(&query, &sizes)?.plan;
+    let plan = IncrementalPlan::again(
+        &table,
+        &Sources::new(State { catalog, snapshot, at }),
+        &sizes,
+        leaves_out,
+    )?
+    .plan;
     Arc::into_inner(plan).ok_or_else(|| Error::internal("a new plan is shared"))
 }

@@ -1,7 +1,7 @@
 //! What the engine holds in memory for dynamic tables. All of it can be made again.
 
 use std::mem;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
@@ -20,6 +20,7 @@ use crate::graph_history::record;
 use crate::history::RefreshRecord;
 use crate::idle_history::Streak;
 use crate::incremental::{Capture, Running};
+use crate::job::CustomRefresh;
 use crate::lineage::Lineage;
 
 /// A change of state waits this long to be saved, or this many times as long as the last save took.
@@ -28,6 +29,7 @@ const CHECKPOINT_SPACING: u32 = 50;
 const CHECKPOINT_RETRY: Duration = Duration::from_secs(300);
 
 pub struct Refresher {
+    pub custom: OnceLock<Box<dyn CustomRefresh>>,
     lineage: Mutex<Arc<Lineage>>,
     slots: Mutex<HashMap<Id, Slot>>,
     pub pool: Pool,
@@ -96,6 +98,7 @@ impl CommitObserver for Refresher {
 impl Refresher {
     pub fn new(database: Arc<Database>, pool: Pool, checkpoints: Checkpoints) -> Arc<Self> {
         let refresher = Arc::new(Self {
+            custom: Default::default(),
             lineage: Mutex::default(),
             slots: Mutex::default(),
             pool,

@@ -271,7 +271,7 @@ impl RefreshRun {
             Ok((staged.unwrap_or_else(|| Err(self::cancelled())), running))
         }))
         .await?;
-        let (write, work) = match staged {
+        let (writes, work) = match staged {
             Ok(staged) => staged,
             Err(error) => {
                 kept.running = running;
@@ -284,7 +284,7 @@ impl RefreshRun {
         }
         entry.millis[2] = millis(began.elapsed()).saturating_sub(entry.millis[1]);
         entry.ending = Ending::Succeeded(work.clone());
-        let staged = self.record_success(&job, inputs, Some(write), entry).await?;
+        let staged = self.record_success(&job, inputs, Some(writes), entry).await?;
         kept.running = running;
         Ok((work, staged))
     }
@@ -349,7 +349,7 @@ impl RefreshRun {
         &self,
         job: &Job,
         inputs: &[Upstream],
-        write: Option<StagedWrite>,
+        writes: Option<Vec<StagedWrite>>,
         entry: &mut RefreshRecord,
     ) -> Result<Staged> {
         let id = job.object.id;
@@ -372,8 +372,8 @@ impl RefreshRun {
         progress.failures = 0;
         entry.end = self.refresher.database.clock.now().max(entry.start);
         history::append(&self.refresher, &mut edit, id, self.state.at, entry)?;
-        let Some(write) = write else { return edit.publish_in_turn() };
-        edit.write(write);
+        let Some(writes) = writes else { return edit.publish_in_turn() };
+        writes.into_iter().for_each(|write| edit.write(write));
         edit.stage().await
     }
 

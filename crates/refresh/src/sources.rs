@@ -87,7 +87,7 @@ impl<'a> DefinitionResolver<'a> {
     pub fn binder(&'a self, table: &'a DynamicTable) -> Binder<'a> {
         let namespace = &table.query.namespace;
         let now = self.sources.state.at;
-        Binder { catalog: self, namespace, now, parameters: &[] }
+        Binder { catalog: self, namespace, now, settings: &table.settings, parameters: &[] }
     }
 
     pub fn into_lookups(self) -> Vec<Lookup> {
@@ -110,14 +110,14 @@ impl<'a> DefinitionResolver<'a> {
             }
         }
         if let Some(layout) = object.layout() {
-            Ok(read::table(
+            read::table(
                 object,
                 layout,
                 &self.sources.of(object.id).snapshot,
                 self.sources.earlier.get(&object.id).copied().unwrap_or(Timestamp::MAX),
-            ))
+            )
         } else if let Kind::View(view) = &object.kind {
-            read::view(view)
+            read::view(&view.query, None)
         } else {
             Err(Error::unsupported("a stream as the source of a dynamic table"))
         }

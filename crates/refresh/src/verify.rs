@@ -48,6 +48,9 @@ pub async fn verify(
     if definition(object)?.frozen_where.is_some() {
         return Ok(Verdict::Unknown("its frozen rows need not follow its sources"));
     }
+    if definition(object)?.is_custom() {
+        return Ok(Verdict::Unknown("REFRESH USING has no query to compare with"));
+    }
     let then = State { at: last.data_timestamp, ..state.clone() };
     let sources = Sources { earlier: last.versions.clone(), ..Sources::new(then) };
     let (binding, query) = match Binding::stored(object, &sources).await {

@@ -57,6 +57,8 @@ pub use api::upload::Upload;
 pub use api::worker::{Worker, WorkerBuilder};
 pub use arrow;
 pub use objects::dynamic_table::RefreshAction;
+#[doc(hidden)]
+pub use session::queries::censored;
 pub use session::state::LoadProgress;
 #[doc(hidden)]
 pub use snowmelt_database::memory::{Budget, Held};

@@ -39,6 +39,10 @@ pub fn in_statement(text: &str) -> Vec<Mention> {
     collect(|found| found.text(text))
 }
 
+pub fn in_parsed(statement: &Statement) -> Vec<Mention> {
+    collect(|found| found.statement(statement))
+}
+
 pub fn in_expression(text: &str) -> Vec<Mention> {
     collect(|found| parse_expression(text).iter().for_each(|it| found.tree(it)))
 }
@@ -139,7 +143,9 @@ impl Found {
             Statement::Refresh(refresh) => refresh.names.iter().for_each(|name| self.write(name)),
             Statement::CreateTable(create) => {
                 match &create.source {
-                    TableSource::Query { query, .. } => self.tree(query),
+                    TableSource::Query { query, .. } | TableSource::Template(query) => {
+                        self.tree(query)
+                    }
                     TableSource::Clone { source, .. } => {
                         self.mentions.push(Mention::Read(source.clone()));
                     }
@@ -164,6 +170,8 @@ impl Found {
                 }
             }
             Statement::Block(block) => self.block(block),
+            Statement::Tagged(create, _) => self.statement(create),
+            Statement::Chain(parts) => parts.iter().for_each(|part| self.statement(part)),
             Statement::Call(call) => {
                 self.tree(&call.arguments);
                 self.mentions.push(Mention::Procedure(call.name.clone()));
@@ -196,6 +204,7 @@ impl Found {
             | Action::Cursor { rows: RowSource::Query(part), .. }
             | Action::ResultSet { statement: Some(part), .. }
             | Action::Assign { value: part, .. }
+            | Action::Log(part)
             | Action::Return(Some(part)) => self.fragment(part),
             Action::Open { using, .. } => using.iter().for_each(|part| self.fragment(part)),
             Action::Branch { operand, arms, otherwise } => {

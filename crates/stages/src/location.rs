@@ -12,7 +12,7 @@ use regex::Regex;
 use snowmelt_database::blocking;
 use snowmelt_sql::statement::Files;
 use snowmelt_types::{Error, ErrorKind, Result, Timestamp};
-use tempfile::NamedTempFile;
+use tempfile::TempPath;
 use xxhash_rust::xxh3::Xxh3;
 
 use crate::policy::{PathPolicy, real};
@@ -302,7 +302,8 @@ impl StagedFile {
 
 /// A file that is written under a hidden name, so that nobody reads half of it. Its calls block.
 pub struct AtomicFile {
-    temporary: NamedTempFile,
+    /// It is not held open, since a statement may have thousands.
+    temporary: TempPath,
     target: PathBuf,
 }
 
@@ -315,11 +316,15 @@ impl AtomicFile {
             tempfile::Builder::new().prefix(".draft-").make_in(directory, create)
         });
         let temporary = temporary.map_err(|cause| failed("create", target.display(), cause))?;
-        Ok(Self { temporary, target })
+        Ok(Self { temporary: temporary.into_temp_path(), target })
     }
 
     pub fn file(&self) -> Result<File> {
-        self.temporary.as_file().try_clone().map_err(|cause| self.unwritable(cause))
+        File::options()
+            .read(true)
+            .write(true)
+            .open(&self.temporary)
+            .map_err(|cause| self.unwritable(cause))
     }
 
     pub fn unwritable(&self, cause: io::Error) -> Error {
@@ -339,16 +344,16 @@ impl AtomicFile {
             Ok(hash.digest128())
         };
         let unreadable = |cause: io::Error| failed("read", self.target.display(), cause);
-        Ok(hash(self.temporary.path()).map_err(unreadable)?
-            == hash(&self.target).map_err(unreadable)?)
+        Ok(hash(&self.temporary).map_err(unreadable)? == hash(&self.target).map_err(unreadable)?)
     }
 
     /// Makes it durable under its own name, and gives its size.
     pub fn publish(self) -> Result<u64> {
-        let Self { mut temporary, target } = self;
+        let mut file = self.file()?;
+        let Self { temporary, target } = self;
         let publish = || {
-            let size = temporary.seek(io::SeekFrom::End(0))?;
-            temporary.as_file().sync_all()?;
+            let size = file.seek(io::SeekFrom::End(0))?;
+            file.sync_all()?;
             temporary.persist(&target)?;
             Ok(size)
         };

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::{fmt, mem};
 
-use arrow::array::{Array, ArrayRef, AsArray, FixedSizeBinaryArray, UInt64Array};
-use arrow::compute::concat;
+use arrow::array::{Array, ArrayRef, AsArray, FixedSizeBinaryArray, UInt64Array, new_null_array};
+use arrow::compute::{concat, take};
 use arrow::datatypes::Decimal128Type;
 use foldhash::HashSet;
 use snowmelt_types::{Error, Result, row_id, used_bytes};
@@ -53,6 +53,8 @@ pub struct TableWriter {
     sealed_bytes: usize,
     /// A call failed or was cancelled, and may have taken only some of its rows.
     broken: bool,
+    /// The value of the last column, if the writer supplies it.
+    stamp: Option<ArrayRef>,
 }
 
 /// A finished write that waits for a commit. If the last clone is dropped first, its files go.
@@ -76,7 +78,14 @@ impl TableWriter {
             step: Step::default(),
             sealed_bytes: 0,
             broken: false,
+            stamp: None,
         }
+    }
+
+    /// Supplies the last column, which callers then leave out: `value` for an inserted row, and
+    /// NULL for a deleted one.
+    pub fn stamping(self, value: ArrayRef) -> Self {
+        Self { stamp: Some(value), ..self }
     }
 
     /// Inserts rows under ids that the store has never used.
@@ -148,6 +157,13 @@ impl TableWriter {
         mut arrays: Vec<ArrayRef>,
     ) -> Result<()> {
         self.begin_call()?;
+        if let Some(stamp) = &self.stamp {
+            let rows = arrays.first().map_or(0, |array| array.len());
+            arrays.push(match change_type {
+                ChangeType::Deleted => new_null_array(stamp.data_type(), rows),
+                _ => take(stamp, &UInt64Array::from_value(0, rows), None)?,
+            });
+        }
         check(&self.columns, ids.as_ref(), &arrays)?;
         arrays.extend(ids.map(|ids| Arc::new(ids) as ArrayRef));
         let tuning = self.shared.tuning;

@@ -20,8 +20,13 @@ use crate::cluster::kill_during_a_refresh;
 use crate::support::Database;
 
 const ROUNDS: usize = 7;
-/// Half past, so that no whole hour in the data is at the edge of a filter on the clock.
-const START: &str = "2030-01-07 00:30:00.000";
+/// Each with its wall clock at the start: half past, so that no whole hour in the data is at the edge of a
+/// filter on the clock.
+const ZONES: [(&str, &str); 3] = [
+    ("UTC", "2030-01-07 00:30:00.000"),
+    ("Europe/Berlin", "2030-01-07 01:30:00.000"),
+    ("America/Sao_Paulo", "2030-01-06 21:30:00.000"),
+];
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Site {
@@ -70,14 +75,16 @@ pub async fn trial(site: Site, number: u64, seeds: Range<u64>) -> Outcome {
     };
     let later_workers = if site == Site::Cluster { workers } else { later_workers };
     let restart = 2 + number as usize % 3;
+    let (zone, start) = ZONES[number as usize % ZONES.len()];
     let mut trial = Trial {
         session: database.engine.session(),
         database,
-        sqlite: Sqlite::new(START),
+        sqlite: Sqlite::new(start),
         subjects: seeds.map(|seed| Subject::new(Query::new(seed))).collect(),
         steps: vec![Step::Open { workers }],
         failures: Vec::new(),
     };
+    trial.execute(format!("ALTER ACCOUNT SET TIMEZONE = '{zone}'")).await;
     trial.execute("CALL SYSTEM$WAIT(30, 'MINUTES')".into()).await;
     for (at, round) in history(number, ROUNDS).iter().enumerate() {
         trial.apply(round).await;

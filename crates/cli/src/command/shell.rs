@@ -23,8 +23,6 @@ use crate::source::ScriptSource;
 
 const PROMPT: &str = "snowmelt> ";
 const HISTORY_ENTRIES: usize = 1000;
-/// An entry with one of these words stays out of the history.
-const SECRETS: [&str; 3] = ["PASSWORD", "CREDENTIALS", "MASTER_KEY"];
 const HELP: &str = "End a statement with ; to run it. Ctrl-C cancels, Ctrl-D or exit leaves, \
                     and Ctrl-R searches the history.";
 
@@ -124,8 +122,8 @@ impl Prompt {
     /// Saves each entry before it runs, so that the history outlives a killed shell.
     fn read(&mut self) -> rustyline::Result<String> {
         let entry = self.editor.readline(PROMPT)?;
-        let capitals = entry.to_ascii_uppercase();
-        if !SECRETS.iter().any(|word| capitals.contains(word))
+        // An entry that may hold a secret stays out.
+        if snowmelt::censored(&entry) == entry
             && self.editor.add_history_entry(entry.trim())?
             && let Some(path) = &self.history
             && let Err(cause) = self.editor.append_history(path)

@@ -33,7 +33,13 @@ pub struct ViewPlan {
 }
 
 impl ViewPlan {
-    pub fn new(BoundQuery { plan, columns }: BoundQuery) -> Result<Self> {
+    pub fn new(BoundQuery { plan, columns, collations }: BoundQuery) -> Result<Self> {
+        if collations.iter().any(Option::is_some) {
+            return Err(Error::unsupported(
+                "tracking the changes of a view whose columns have a collation",
+            )
+            .with_hint("COLLATE '' after a column takes its collation away."));
+        }
         let mut tables = Vec::new();
         let visit = any_node(&plan, |node| {
             let refused = match node {

@@ -26,45 +26,93 @@ use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_plan::ExecutionPlan;
 use futures::{StreamExt, TryStreamExt};
-use snowmelt_catalog::{FILENAME, Layout, Object, ROW_NUMBER, View};
-use snowmelt_functions::from_datafusion;
-use snowmelt_sql::bind::{BoundQuery, Relation};
-use snowmelt_sql::parse_query;
+use snowmelt_catalog::{Definition, FILENAME, Layout, Object, ROW_NUMBER};
+use snowmelt_functions::{TimeSettings, from_datafusion};
+use snowmelt_sql::bind::{BoundQuery, ComputedColumn, Extras, Relation};
 use snowmelt_sql::statement::ObjectKind;
+use snowmelt_sql::{ast, parse_expression, parse_query};
 use snowmelt_storage::{Projection, ScanRequest, Snapshot, Table};
-use snowmelt_types::{Column, Result, Timestamp};
+use snowmelt_types::{Column, ColumnType, Result, Timestamp};
+
+use self::planner::{Planner, in_good_time};
+use self::wide::narrowed;
+use crate::Database;
+use crate::output::{self, Batches, Output, with_schema};
 
 pub use self::file_urls::{FILE_URL, FileUrls, RELATIVE_PATH, file_url};
 pub(crate) use self::key_filter::hash_keys;
-use self::planner::{Planner, in_good_time};
 pub use self::scan::StoredTable;
 pub use self::source::{Computed, computed, held};
 pub use self::source_first::run_source_first;
-use self::wide::narrowed;
-use crate::output::{Batches, Output, with_schema};
-use crate::{Database, output};
 
 /// A table's rows as they were at `at`.
-pub fn table(object: &Object, layout: &Layout, snapshot: &Snapshot, at: Timestamp) -> Relation {
-    let provider = Arc::new(StoredTable::new(object.table_id(), layout, snapshot.clone(), at));
-    hiding_origins(object, Relation::Table { columns: layout.visible(), provider })
+pub fn table(
+    object: &Object,
+    layout: &Layout,
+    snapshot: &Snapshot,
+    at: Timestamp,
+) -> Result<Relation> {
+    as_defined(object, stored(object, layout, snapshot, at))
 }
 
-/// `*` leaves out the columns of an external table that say where a row is from.
-pub fn hiding_origins(object: &Object, relation: Relation) -> Relation {
-    if object.object_kind() != ObjectKind::ExternalTable {
-        return relation;
+/// The same with the METADATA$ columns that no change feed has, and that only a session can read.
+pub fn table_with_metadata(
+    object: &Object,
+    layout: &Layout,
+    snapshot: &Snapshot,
+    at: Timestamp,
+) -> Result<Relation> {
+    let frozen = object.dynamic().and_then(|table| Some((table, table.frozen_where.as_ref()?)));
+    if layout.row_time.is_none() && frozen.is_none() {
+        return table(object, layout, snapshot, at);
     }
-    let hidden = vec![FILENAME.into(), ROW_NUMBER.into()];
-    Relation::Hiding { relation: Box::new(relation), hidden }
+    let mut extras = Extras { hides_last: layout.row_time.is_some(), ..extras(layout)? };
+    if let Some((table, condition)) = frozen {
+        let value = ast::Expr::IsTrue(Box::new(parse_expression(condition)?));
+        let column = Column::new("METADATA$IS_FROZEN", ColumnType::Boolean);
+        extras.computed.push(ComputedColumn { column, value, position: None });
+        extras.settings = Some(table.settings.clone());
+    }
+    Ok(stored(object, &layout.with_row_times(), snapshot, at).extended(extras))
 }
 
-pub fn view(View { query }: &View) -> Result<Relation> {
+fn stored(object: &Object, layout: &Layout, snapshot: &Snapshot, at: Timestamp) -> Relation {
+    let provider = Arc::new(StoredTable::new(object.table_id(), layout, snapshot.clone(), at));
+    Relation::Table { columns: layout.visible(), provider }
+}
+
+fn extras(layout: &Layout) -> Result<Extras> {
+    let computed = layout.virtual_columns.iter().map(|(position, column)| {
+        let value = parse_expression(column.expression().unwrap_or_default())?;
+        Ok(ComputedColumn { column: column.visible(), value, position: Some(*position) })
+    });
+    Ok(Extras {
+        collations: layout.collations(),
+        computed: computed.collect::<Result<_>>()?,
+        ..Extras::default()
+    })
+}
+
+/// Gives an object's rows, or its changes, what its definition adds to the stored columns. `*` leaves
+/// out the columns of an external table that say where a row is from.
+pub fn as_defined(object: &Object, relation: Relation) -> Result<Relation> {
+    Ok(match object.layout() {
+        Some(_) if object.object_kind() == ObjectKind::ExternalTable => Relation::Hiding {
+            relation: Box::new(relation),
+            hidden: vec![FILENAME.into(), ROW_NUMBER.into()],
+        },
+        Some(layout) => relation.extended(extras(layout)?),
+        None => relation,
+    })
+}
+
+pub fn view(query: &Definition, settings: Option<&TimeSettings>) -> Result<Relation> {
     let names: Vec<_> = query.columns.iter().map(|column| column.name.clone()).collect();
     Ok(Relation::View {
         query: parse_query(&query.text).map_err(|error| error.at(None))?,
         column_names: Some(names).filter(|names| !names.is_empty()),
         namespace: query.namespace.clone(),
+        settings: settings.cloned(),
     })
 }
 
@@ -106,7 +154,7 @@ fn start(database: &Database, plan: Arc<dyn ExecutionPlan>) -> Result<Batches> {
 /// Starts a query, and gives its batches the names that the user wrote.
 pub async fn answer(
     database: &Database,
-    BoundQuery { plan, columns }: BoundQuery,
+    BoundQuery { plan, columns, .. }: BoundQuery,
 ) -> Result<Output> {
     let schema = output::schema(&columns);
     let batches = run(database, &plan).await?.map(move |batch| {

@@ -150,6 +150,7 @@ impl Database {
     pub fn bind(&self, sql: &str) -> LogicalPlan {
         let namespace = Namespace { database: Some("DB".into()), schema: Some("S".into()) };
         let binder = Binder {
+            settings: &snowmelt_functions::TimeSettings::utc(),
             catalog: self,
             namespace: &namespace,
             now: Timestamp(self.now),

@@ -14,15 +14,16 @@ use arrow::compute::nullif;
 use arrow::datatypes::DataType;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use snowmelt_functions::{Batch, TimeFormat, cast_array};
+use snowmelt_functions::{Batch, TimeFormat, TimeSettings};
 use snowmelt_types::{ColumnType, Error, Result};
 
-pub use self::computed::FieldConverter;
 use self::doubts::Doubts;
 use self::lost_digits::LostDigits;
 use crate::format::BinaryFormat;
 use crate::ledger::Ledger;
 use crate::{BadRow, FileFormat, FileType, Target};
+
+pub use self::computed::FieldConverter;
 
 const EXCERPT_CHARACTERS: usize = 80;
 
@@ -107,6 +108,7 @@ impl Converter {
     fn plain(&self, array: &ArrayRef) -> Option<ArrayRef> {
         let is_allowed = self.format.file_type() == FileType::Csv
             && self.time_format.is_none()
+            && self.format.settings.input_format(self.column_type()).is_none()
             && !(self.target.not_null && array.null_count() > 0);
         is_allowed.then(|| plain::parse(array.as_binary_opt()?, self.column_type()))?
     }
@@ -122,9 +124,13 @@ impl Converter {
     /// Judges each row alone.
     fn cast(&self, array: &ArrayRef) -> Result<ArrayRef> {
         let target = self.column_type();
+        let settings = &self.format.settings;
         let is_json = self.format.file_type() == FileType::Json;
-        let text =
-            || Ok::<StringArray, Error>(cast_array(array, ColumnType::TEXT)?.as_string().clone());
+        let text = || {
+            Ok::<StringArray, Error>(
+                settings.cast_array(array, ColumnType::TEXT)?.as_string().clone(),
+            )
+        };
         let array: ArrayRef = match (target, self.format.binary_format) {
             (ColumnType::Variant, _) if is_json => return Ok(array.clone()),
             (ColumnType::Varchar { max_length: Some(length) }, _) if self.truncate => {
@@ -134,11 +140,11 @@ impl Converter {
             (ColumnType::Binary { .. }, BinaryFormat::Utf8) => Arc::new(BinaryArray::from(text()?)),
             (ColumnType::Binary { .. }, BinaryFormat::Base64) => Arc::new(from_base64(&text()?)?),
             _ => match &self.time_format {
-                Some(format) => return read_times(text()?, format, target),
+                Some(format) => return read_times(text()?, format, target, settings),
                 None => array.clone(),
             },
         };
-        cast_array(&array, target).map_err(|error| self.with_format_hint(error))
+        settings.cast_array(&array, target).map_err(|error| self.with_format_hint(error))
     }
 
     fn with_format_hint(&self, error: Error) -> Error {
@@ -198,8 +204,13 @@ fn from_base64(texts: &StringArray) -> Result<BinaryArray> {
     texts.iter().map(|text| text.map(decode).transpose()).collect()
 }
 
-fn read_times(texts: StringArray, format: &TimeFormat, target: ColumnType) -> Result<ArrayRef> {
-    let batch = Batch::new(vec![Arc::new(texts.clone())], texts.len(), target);
+fn read_times(
+    texts: StringArray,
+    format: &TimeFormat,
+    target: ColumnType,
+    settings: &TimeSettings,
+) -> Result<ArrayRef> {
+    let batch = Batch::new(vec![Arc::new(texts.clone())], texts.len(), target).with(settings);
     batch.require_all(batch.map_moment(|row| format.read(texts.value(row)))?, |_| {
         Error::data(format!("it does not fit the format {format:?}.")).with_code("100096", "22007")
     })

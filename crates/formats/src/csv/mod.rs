@@ -1,5 +1,6 @@
 //! Delimited text.
 
+mod columns;
 mod doubts;
 pub mod hints;
 mod reader;
@@ -8,6 +9,7 @@ mod sample;
 mod scanner;
 mod writer;
 
+pub use self::columns::columns;
 pub use self::reader::CsvReader;
 use self::scanner::Field;
 pub use self::writer::CsvWriter;

@@ -6,13 +6,14 @@ mod setting;
 
 use std::fmt;
 
-use snowmelt_functions::TimeFormat;
+use snowmelt_functions::{TimeFormat, TimeSettings};
 use snowmelt_types::{ColumnType, Error, OptionValue, Result};
 
-pub(crate) use self::csv::{CsvFormat, RecordDelimiter};
 use self::options::OPTIONS;
 use self::setting::Setting;
 use crate::text::{Compression, Encoding};
+
+pub(crate) use self::csv::{CsvFormat, RecordDelimiter};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FileType {
@@ -40,6 +41,8 @@ pub struct FileFormat {
     pub(crate) csv: CsvFormat,
     pub(crate) json: JsonFormat,
     pub(crate) parquet: ParquetFormat,
+    /// For the dates and times that its own options leave to AUTO.
+    pub settings: TimeSettings,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -121,6 +124,7 @@ impl FileFormat {
             timestamp_format: None,
             binary_format: BinaryFormat::Hex,
             csv: CsvFormat::default(),
+            settings: TimeSettings::utc(),
             json: JsonFormat::default(),
             parquet: ParquetFormat {
                 binary_as_text: true,

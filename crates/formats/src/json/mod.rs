@@ -6,5 +6,5 @@ mod parse;
 mod reader;
 mod writer;
 
-pub use self::reader::JsonReader;
+pub use self::reader::{JsonReader, not_an_object};
 pub use self::writer::JsonWriter;

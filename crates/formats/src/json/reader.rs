@@ -275,7 +275,7 @@ fn variants<'a>(rows: usize, mut value: impl FnMut(usize) -> Value<'a>) -> Resul
     Batch::new(Vec::new(), rows, ColumnType::Variant).map_every_variant(|row| Ok(value(row)))
 }
 
-fn not_an_object(value: &Value) -> Error {
+pub fn not_an_object(value: &Value) -> Error {
     let found = value.type_name();
     let error =
         invalid(format!("MATCH_BY_COLUMN_NAME needs an object, and the row is of type {found}."));

@@ -7,21 +7,12 @@ use snowmelt_types::{ColumnType, Result};
 
 use super::reader::guarded;
 use super::schema::{holds_json, load_metadata};
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct StoredColumn {
-    pub name: String,
-    /// `None` for a column that can hold only NULL.
-    pub column_type: Option<ColumnType>,
-    pub not_null: bool,
-}
+use crate::FileColumn;
 
 /// Reads only the footer. Bytes are BINARY whatever BINARY_AS_TEXT says, as write_pandas expects.
-/// `name` is what errors call the file.
-pub fn parquet_columns(file: &File, name: &str) -> Result<Vec<StoredColumn>> {
-    let metadata = guarded(|| load_metadata(file));
-    let metadata = metadata.map_err(|error| error.context(format_args!("Cannot read '{name}'")))?;
-    let columns = metadata.schema().fields().iter().map(|field| StoredColumn {
+pub fn parquet_columns(file: &File) -> Result<Vec<FileColumn>> {
+    let metadata = guarded(|| load_metadata(file))?;
+    let columns = metadata.schema().fields().iter().map(|field| FileColumn {
         name: field.name().clone(),
         column_type: column_type(field),
         not_null: !field.is_nullable(),

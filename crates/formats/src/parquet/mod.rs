@@ -7,7 +7,7 @@ mod reader;
 mod schema;
 mod writer;
 
-pub use self::columns::{StoredColumn, parquet_columns};
+pub use self::columns::parquet_columns;
 pub use self::reader::ParquetReader;
 pub use self::writer::ParquetWriter;
 

@@ -28,26 +28,29 @@ use datafusion::functions_aggregate::min_max::{max_udaf, min_udaf};
 use datafusion::logical_expr::{AggregateUDF, Expr};
 use snowmelt_types::{ColumnType, Error, Result};
 
-pub use self::exact_sum::ExactSum;
-pub use self::fixed::{Average, finish_avg, finish_sum};
 use self::float::FloatStatistic;
-pub use self::float::Spread;
-pub use self::halves::Halves;
-pub use self::order::order_by;
 use self::percentile::Fraction;
-pub use self::percentile::{Neighbours, Percentile};
 use self::shape::Shape;
 use self::statistic::{Statistic, Summary};
-pub use self::udaf::{Udaf, lacks_order};
 use crate::arithmetic::quotient_scale;
 use crate::batch::Batch;
+use crate::cast::Family;
 use crate::coerce::{key, numeric};
 use crate::decimal::{self, MAX_PRECISION, MAX_SCALE};
 use crate::error::is_semi_structured;
 use crate::kernel::kernel;
 use crate::scalar::{container, without_json_null};
+use crate::settings::TimeSettings;
 use crate::signature::{Function, unknown_function};
 use crate::{Typed, cast, condition, text_literal};
+
+pub use self::exact_sum::ExactSum;
+pub use self::fixed::{Average, finish_avg, finish_sum};
+pub use self::float::Spread;
+pub use self::halves::Halves;
+pub use self::order::order_by;
+pub use self::percentile::{Neighbours, Percentile};
+pub use self::udaf::{Udaf, lacks_order};
 
 const BINARY: ColumnType = ColumnType::Binary { max_length: None };
 
@@ -91,6 +94,14 @@ pub fn aggregate(
     let function = find(name).ok_or_else(|| unknown_function(name))?;
     let has_key = within_group(name) == WithinGroup::NamesTheValue;
     function.check_count(args.len().saturating_sub(has_key.into()))?;
+    let compares_bytes = match function.name() {
+        "COUNT" | "MIN" | "MAX" => false,
+        "MODE" | "ARRAY_UNIQUE_AGG" => true,
+        _ => distinct,
+    };
+    if compares_bytes {
+        crate::collation::require_exact(name, &args[..args.len().min(1)])?;
+    }
     (function.build)(Call { name: function.name(), args, distinct, windowed })
 }
 
@@ -249,7 +260,7 @@ fn total(mut call: Call, is_average: bool) -> Result<Aggregate> {
 /// A TIMESTAMP_TZ compares by its instant and then its offset, which settles ties.
 fn extreme(mut call: Call, udaf: Arc<AggregateUDF>) -> Result<Aggregate> {
     let (value, column_type) = call.value()?;
-    if is_semi_structured(column_type) {
+    if is_semi_structured(column_type) || value.collation.is_some() {
         let is_greatest = udaf.name() == "max";
         let name = if is_greatest { "MAX_BY" } else { "MIN_BY" };
         let args = vec![value.repeated(call.name)?, value];
@@ -334,7 +345,10 @@ fn mode(mut call: Call) -> Result<Aggregate> {
 
 fn list(mut call: Call) -> Result<Aggregate> {
     let (mut value, column_type) = call.value()?;
-    if is_semi_structured(column_type) {
+    // The aggregate itself writes dates and times only as the defaults do.
+    let follows_settings =
+        Family::of(column_type).is_temporal() && !TimeSettings::current().is_default();
+    if is_semi_structured(column_type) || follows_settings {
         value = cast(value, ColumnType::TEXT)?;
     }
     let argument = call.args.pop().unwrap_or_else(|| text_literal(""));

@@ -25,7 +25,7 @@ pub fn order_by(
     let options = |key: &SortExpr| SortOptions::new(!key.asc, key.nulls_first);
     let options: Vec<_> = order.iter().map(options).collect();
     // The kernel takes any Arrow type, and so need not be told which.
-    let keys = order.into_iter().map(|key| Typed { expr: key.expr, column_type: None });
+    let keys = order.into_iter().map(|key| Typed::of(key.expr, None));
     let joined = kernel("SORT_KEY", BINARY, keys).run_with(options, |batch, options| {
         let rows = encode_rows(batch, options.iter().copied())?;
         batch.strict_in(0).map_text(|row, out| out.push(rows.row(row)))

@@ -17,6 +17,7 @@ use super::shape::Shape;
 use super::tally::{Combination, Tally};
 use crate::batch::Batch;
 use crate::cast::cast_to_text;
+use crate::settings::TimeSettings;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Statistic {
@@ -129,7 +130,7 @@ fn mode(values: &ArrayRef, groups: &[Range<usize>]) -> Result<ArrayRef> {
 }
 
 fn list(values: &ArrayRef, groups: &[Range<usize>], separator: &str) -> Result<ArrayRef> {
-    let texts = cast_to_text(values)?;
+    let texts = cast_to_text(values, &TimeSettings::utc())?;
     Batch::new(Vec::new(), groups.len(), ColumnType::TEXT).map_text(|group, out| {
         groups[group].clone().try_for_each(|row| {
             out.push(if row == groups[group].start { "" } else { separator })?;

@@ -10,32 +10,45 @@ use datafusion::common::ScalarValue;
 use snowmelt_types::{ColumnType, Error, Result};
 
 use super::display::{cast_to_text, value_text};
-use super::{Family, check, foreign, parse_time};
+use super::{Family, check, foreign};
 use crate::batch::{Batch, Writer};
 use crate::calendar::Moment;
 use crate::decimal::{self, Digits};
 use crate::error::{from_datafusion, is_semi_structured, overflow};
+use crate::settings::TimeSettings;
 use crate::{canonical_float, variant};
 
-/// Casts any Arrow column as Snowflake would. The values are checked even if the type is right.
-/// Text that is bound for a semi-structured type is read as JSON, as in a load.
+/// [`TimeSettings::cast_array`] under the defaults, for a cast that no setting affects.
 pub fn cast_array(array: &ArrayRef, target: ColumnType) -> Result<ArrayRef> {
-    if array.logical_null_count() == array.len() {
-        return Ok(new_null_array(&target.arrow(), array.len()));
-    }
-    let mut array = foreign::adopt(array)?;
-    if let Some(texts) = array.as_string_opt().filter(|_| is_semi_structured(target)) {
-        array = variant::parse_json(texts)?;
-    }
-    check(type_of(&array)?, target)?;
-    let rows = array.len();
-    convert_strictly(&Batch::new(vec![array], rows, target))
+    TimeSettings::utc().cast_array(array, target)
 }
 
 /// As [`cast_array`], for one value.
 pub fn cast_value(value: &ScalarValue, target: ColumnType) -> Result<ScalarValue> {
-    let array = cast_array(&value.to_array().map_err(from_datafusion)?, target)?;
-    ScalarValue::try_from_array(&array, 0).map_err(from_datafusion)
+    TimeSettings::utc().cast_value(value, target)
+}
+
+impl TimeSettings {
+    /// Casts any Arrow column as Snowflake would. The values are checked even if the type is right.
+    /// Text that is bound for a semi-structured type is read as JSON, as in a load.
+    pub fn cast_array(&self, array: &ArrayRef, target: ColumnType) -> Result<ArrayRef> {
+        if array.logical_null_count() == array.len() {
+            return Ok(new_null_array(&target.arrow(), array.len()));
+        }
+        let mut array = foreign::adopt(array)?;
+        if let Some(texts) = array.as_string_opt().filter(|_| is_semi_structured(target)) {
+            array = variant::parse_json(texts)?;
+        }
+        check(type_of(&array)?, target)?;
+        let rows = array.len();
+        convert_strictly(&Batch::new(vec![array], rows, target).with(self))
+    }
+
+    /// The same for one value.
+    pub fn cast_value(&self, value: &ScalarValue, target: ColumnType) -> Result<ScalarValue> {
+        let array = self.cast_array(&value.to_array().map_err(from_datafusion)?, target)?;
+        ScalarValue::try_from_array(&array, 0).map_err(from_datafusion)
+    }
 }
 
 pub fn type_of(array: &ArrayRef) -> Result<ColumnType> {
@@ -56,7 +69,9 @@ pub fn convert(batch: &Batch) -> Result<ArrayRef> {
         Family::Boolean => to_boolean(batch, source),
         Family::Fixed => to_fixed(batch, source),
         Family::Float => to_float(batch, source),
-        Family::Text => within_length(Arc::new(cast_to_text(&batch.columns[0])?), batch),
+        Family::Text => {
+            within_length(Arc::new(cast_to_text(&batch.columns[0], &batch.settings)?), batch)
+        }
         Family::Binary if source == Family::Text => within_length(from_hex(batch)?, batch),
         Family::Binary => within_length(batch.columns[0].clone(), batch),
         Family::Date | Family::Time | Family::Timestamp => to_moment(batch, source),
@@ -150,13 +165,9 @@ pub fn parse_float(text: &str) -> Option<f64> {
 
 fn to_moment(batch: &Batch, source: Family) -> Result<ArrayRef> {
     match source {
-        Family::Text if Family::of(batch.result) == Family::Time => {
-            let text = batch.texts(0);
-            batch.map_moment(|row| parse_time::time(text(row)))
-        }
         Family::Text => {
             let text = batch.texts(0);
-            batch.map_moment(|row| parse_time::timestamp(text(row)))
+            batch.map_moment(|row| batch.settings.read(text(row), batch.result))
         }
         Family::Fixed => {
             let seconds = batch.fixed(0);

@@ -12,6 +12,7 @@ use super::{Family, foreign};
 use crate::batch::{Batch, Writer};
 use crate::calendar::{HOUR, MINUTE, Moment, SECOND};
 use crate::decimal;
+use crate::settings::TimeSettings;
 use crate::variant::{Layout, print};
 
 /// What text is written for.
@@ -21,23 +22,30 @@ pub enum Purpose {
     Cast,
 }
 
-/// Each value as a user sees it.
+/// Each value as a user sees it under the default settings.
 pub fn to_text(array: &ArrayRef) -> Result<StringArray> {
-    spell(array, Purpose::Display)
+    TimeSettings::utc().to_text(array)
+}
+
+impl TimeSettings {
+    /// Each value as a user sees it.
+    pub fn to_text(&self, array: &ArrayRef) -> Result<StringArray> {
+        spell(array, Purpose::Display, self)
+    }
 }
 
 /// Each scalar as a cast to VARCHAR gives it.
-pub fn cast_to_text(array: &ArrayRef) -> Result<StringArray> {
-    spell(array, Purpose::Cast)
+pub fn cast_to_text(array: &ArrayRef, settings: &TimeSettings) -> Result<StringArray> {
+    spell(array, Purpose::Cast, settings)
 }
 
-fn spell(array: &ArrayRef, purpose: Purpose) -> Result<StringArray> {
+fn spell(array: &ArrayRef, purpose: Purpose, settings: &TimeSettings) -> Result<StringArray> {
     if array.logical_null_count() == array.len() {
         return Ok(StringArray::new_null(array.len()));
     }
     let array = foreign::adopt(array)?;
     let source = type_of(&array)?;
-    let batch = Batch::new(vec![array.clone()], array.len(), ColumnType::TEXT);
+    let batch = Batch::new(vec![array.clone()], array.len(), ColumnType::TEXT).with(settings);
     let text = match Family::of(source) {
         Family::Text => array,
         Family::Boolean => {
@@ -76,7 +84,7 @@ fn spell(array: &ArrayRef, purpose: Purpose) -> Result<StringArray> {
 pub fn value_text(batch: &Batch, column: usize, row: usize) -> String {
     const MAX_CHARS: usize = 200;
     let value = batch.columns[column].slice(row & batch.mask(column), 1);
-    let Ok(text) = to_text(&value) else { return "?".into() };
+    let Ok(text) = batch.settings.to_text(&value) else { return "?".into() };
     let text = text.value(0);
     match text.char_indices().nth(MAX_CHARS) {
         Some((end, _)) => format!("{}...", &text[..end]),
@@ -138,6 +146,11 @@ pub fn write_moment(
     source: ColumnType,
     purpose: Purpose,
 ) -> Result<()> {
+    let settings = out.settings.as_ref().filter(|settings| !settings.is_default()).cloned();
+    let moment = settings.as_ref().map_or(moment, |settings| settings.shown(moment, source));
+    if let Some(format) = settings.as_ref().and_then(|settings| settings.output_format(source)) {
+        return format.write(moment, out);
+    }
     let time = moment.time_of_day();
     let hour = time / HOUR;
     let minute = time % HOUR / MINUTE;

@@ -40,6 +40,10 @@ pub(crate) enum Family {
 }
 
 impl Family {
+    pub fn is_temporal(self) -> bool {
+        matches!(self, Self::Date | Self::Time | Self::Timestamp)
+    }
+
     pub fn of(column_type: ColumnType) -> Self {
         use ColumnType as T;
         match column_type {
@@ -62,7 +66,7 @@ impl Family {
 pub fn cast(value: Typed, target: ColumnType) -> Result<Typed> {
     let Some(source) = value.column_type else { return Typed::null_of(target) };
     if changes_nothing(source, target) {
-        return Ok(Typed::new(value.expr, target));
+        return Ok(Typed::new(value.expr, target).collated(value.collation));
     }
     check(source, target)?;
     let widens = match (value.digits_in_use(), target) {

@@ -15,7 +15,7 @@ pub fn timestamp(text: &str) -> Option<Moment> {
     (cursor.eat(b'T') || cursor.spaces()).then_some(())?;
     let time = cursor.time_of_day()?;
     let offset = cursor.offset()?;
-    cursor.end(Moment { offset, ..Moment::midnight(date).plus(time)? })
+    cursor.end(Moment::midnight(date).plus(time)?.with_offset(offset))
 }
 
 /// A time of day, or any timestamp, of which the caller keeps the time.
@@ -24,7 +24,7 @@ pub fn time(text: &str) -> Option<Moment> {
     let plain = text.contains(':').then(|| {
         let time = cursor.time_of_day()?;
         cursor.offset()?;
-        cursor.end(Moment::utc(time))
+        cursor.end(Moment::reading(time))
     });
     let whole_seconds = || epoch(text.trim_ascii())?.truncated(SECOND);
     plain.map_or_else(whole_seconds, |plain| plain.or_else(|| timestamp(text)))
@@ -48,7 +48,7 @@ fn year_last(text: &str) -> Option<Moment> {
     let time = cursor.after(b' ')?.time_of_day()?;
     let offset = cursor.offset()?;
     let date = NaiveDate::from_ymd_opt(cursor.after(b' ')?.number(4, 4)? as i32, month, day)?;
-    cursor.end(Moment { offset, ..Moment::midnight(date).plus(time)? })
+    cursor.end(Moment::midnight(date).plus(time)?.with_offset(offset))
 }
 
 struct Cursor<'a>(&'a [u8]);
@@ -106,20 +106,19 @@ impl Cursor<'_> {
             .then_some(hour * HOUR + minute * MINUTE + second * SECOND + micros)
     }
 
-    /// `Z`, `+HH`, `+HHMM` or `+HH:MM`, in minutes. None at all is UTC.
-    fn offset(&mut self) -> Option<i16> {
+    /// `Z`, `+HH`, `+HHMM` or `+HH:MM`, in minutes, if there is an offset.
+    fn offset(&mut self) -> Option<Option<i16>> {
         self.spaces();
         let is_negative = self.eat(b'-');
         if !is_negative && !self.eat(b'+') {
-            self.name(&["Z", "UTC", "GMT"]);
-            return Some(0);
+            return Some(self.name(&["Z", "UTC", "GMT"]).map(|_| 0));
         }
         let (hours, minutes) = match self.digits_ahead() {
             4 => self.number(4, 4).map(|both| (both / 100, both % 100))?,
             _ => (self.number(1, 2)?, if self.eat(b':') { self.number(2, 2)? } else { 0 }),
         };
         let size = (hours < 24 && minutes < 60).then_some((hours * 60 + minutes) as i16)?;
-        Some(if is_negative { -size } else { size })
+        Some(Some(if is_negative { -size } else { size }))
     }
 
     fn digits_ahead(&self) -> usize {

@@ -66,6 +66,7 @@ const SPELLINGS: &[(&str, Element)] = &[
     ("Z", Element::Literal('Z')),
 ];
 
+#[derive(Clone)]
 pub struct TimeFormat {
     text: String,
     elements: Vec<Element>,
@@ -142,7 +143,7 @@ impl TimeFormat {
         })
     }
 
-    /// What the format lacks is taken from midnight on 1 January 1970, in UTC.
+    /// What the format lacks is taken from midnight on 1 January 1970.
     pub fn read(&self, text: &str) -> Option<Moment> {
         let text = text.trim_ascii();
         let rest = &mut { text };
@@ -183,11 +184,13 @@ struct Fields {
     half: Option<i64>,
     micros: i64,
     is_west: bool,
+    has_offset: bool,
     offset: i64,
 }
 
 impl Fields {
     fn read(&mut self, element: Element, rest: &mut &str) -> Option<()> {
+        self.has_offset |= matches!(element, Element::Offset(_) | Element::OffsetMinutes);
         let below = |limit, rest: &mut &str| number(rest, 2).filter(|&value| value < limit);
         match element {
             Element::Year => self.year = number(rest, 4)?,
@@ -231,7 +234,11 @@ impl Fields {
         };
         let date = NaiveDate::from_ymd_opt(self.year as i32, self.month as u32, self.day as u32)?;
         let offset = if self.is_west { -self.offset } else { self.offset } as i16;
-        Some(Moment { offset, ..Moment::midnight(date).plus(hour * HOUR + self.micros)? })
+        Some(
+            Moment::midnight(date)
+                .plus(hour * HOUR + self.micros)?
+                .with_offset(self.has_offset.then_some(offset)),
+        )
     }
 }
 

@@ -1,7 +1,8 @@
 //! Functions that choose among their arguments. One that is not chosen raises no error.
 
 use arrow::array::{Array, ArrayRef, BooleanArray};
-use arrow::compute::kernels::{cmp, zip::zip};
+use arrow::compute::kernels::cmp;
+use arrow::compute::kernels::zip::zip;
 use arrow::compute::{and, is_not_null, is_null, nullif, or, prep_null_mask_filter};
 use datafusion::logical_expr::{Case, Expr};
 use snowmelt_types::{ColumnType, Result};
@@ -9,6 +10,7 @@ use snowmelt_types::{ColumnType, Result};
 use super::Entry;
 use super::call::Call;
 use crate::batch::Batch;
+use crate::collation::Rules;
 use crate::error::is_semi_structured;
 use crate::kernel::kernel;
 use crate::variant::key_column;
@@ -59,9 +61,11 @@ pub fn choose(conditions: Vec<Expr>, results: Vec<Typed>) -> Result<Typed> {
     let Some(column_type) = results.first().and_then(|result| result.column_type) else {
         return Ok(Typed::null());
     };
+    let collation = results[0].collation.clone();
     let mut results = results.into_iter().map(|result| Box::new(result.expr));
     let arms = conditions.into_iter().map(Box::new).zip(results.by_ref()).collect();
-    Ok(Typed::new(Expr::Case(Case::new(None, arms, results.next())), column_type))
+    Ok(Typed::new(Expr::Case(Case::new(None, arms, results.next())), column_type)
+        .collated(collation))
 }
 
 pub fn zero_if_null(number: Typed) -> Result<Typed> {
@@ -131,11 +135,22 @@ fn null_if(value: Typed, other: Typed) -> Result<Typed> {
 fn extreme(mut call: Call, is_greatest: bool, skips_nulls: bool) -> Result<Typed> {
     let values = unify(call.rest())?;
     let Some(result) = values[0].column_type else { return Ok(Typed::null()) };
-    kernel(call.name, result, values).run_with((is_greatest, skips_nulls), pick_extreme)
+    let Some(collation) = values[0].collation.clone() else {
+        return kernel(call.name, result, values)
+            .run_with((is_greatest, skips_nulls), |batch, how| pick_extreme(batch, *how, None));
+    };
+    let parameters = ((is_greatest, skips_nulls), collation.rules()?);
+    kernel(call.name, result, values)
+        .run_with(parameters, |batch, (how, rules)| pick_extreme(batch, *how, Some(rules)))
 }
 
-fn pick_extreme(batch: &Batch, &(is_greatest, skips_nulls): &(bool, bool)) -> Result<ArrayRef> {
+fn pick_extreme(
+    batch: &Batch,
+    (is_greatest, skips_nulls): (bool, bool),
+    rules: Option<&Rules>,
+) -> Result<ArrayRef> {
     let order = |values: &ArrayRef| match batch.result {
+        _ if let Some(rules) = rules => rules.keys(values),
         ColumnType::TimestampTz { .. } => crate::cast_array(values, ColumnType::TIMESTAMP_LTZ),
         other if is_semi_structured(other) => key_column(values),
         _ => Ok(values.clone()),

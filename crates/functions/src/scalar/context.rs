@@ -10,7 +10,9 @@ use snowmelt_types::{ColumnType, Error, Result};
 
 use super::Entry;
 use super::call::Call;
+use crate::batch::Batch;
 use crate::calendar::{self, Moment};
+use crate::cast::Family;
 use crate::kernel::{kernel, stable_kernel};
 use crate::{Typed, cast, text_literal};
 
@@ -29,6 +31,7 @@ pub const FUNCTIONS: &[Entry] = &[
     Entry::new(&["SYSDATE"], "", |call| {
         clock(Call { name: "CURRENT_TIMESTAMP", ..call }, ColumnType::TIMESTAMP_NTZ)
     }),
+    Entry::new(&["SYSTEM$TYPEOF"], "value", |mut call| Ok(text_literal(&type_name(&call.any()?)))),
 ];
 
 fn name(name: &Option<String>) -> Result<Typed> {
@@ -42,15 +45,26 @@ fn clock(mut call: Call, result: ColumnType) -> Result<Typed> {
     };
     kernel(call.name, calendar::with_precision(result, precision as u8), [])
         .volatility(Volatility::Stable)
-        .run_with(call.context.now, |batch, now| batch.map_moment(|_| Some(Moment::utc(now.0))))
+        .run_with(call.context.now, |batch, now| batch.map_moment(|_| Some(reading(batch, now.0))))
+}
+
+/// SYSDATE, the only TIMESTAMP_NTZ among them, reads UTC.
+fn reading(batch: &Batch, now: i64) -> Moment {
+    match batch.result {
+        ColumnType::TimestampNtz { .. } => Moment::epoch(now),
+        _ => batch.settings.zone().at(now),
+    }
 }
 
 /// If this is a call of a clock function, what it gives when the time is `now`, a TIMESTAMP_LTZ.
 pub fn clock_at(call: &ScalarFunction, now: Expr) -> Option<Result<Expr>> {
-    let (name, result) = stable_kernel(call)?;
-    let reading = kernel(name, result, [Typed::new(now, ColumnType::TIMESTAMP_LTZ)]).run(|batch| {
-        let now = batch.moments(0);
-        batch.map_moment(|row| Some(now(row)))
+    let (name, result, settings) = stable_kernel(call)?;
+    let call = kernel(name, result, [Typed::new(now, ColumnType::TIMESTAMP_LTZ)]);
+    let reading = settings.within(|| {
+        call.run(|batch| {
+            let now = batch.moments(0);
+            batch.map_moment(|row| Some(reading(batch, now(row).instant())))
+        })
     });
     Some(reading.map(|reading| reading.expr))
 }
@@ -80,4 +94,27 @@ pub fn advances(value: &Expr, is_clock: &dyn Fn(&Expr) -> bool) -> bool {
         _ => return false,
     };
     advances(moved, is_clock) && others.iter().all(is_fixed)
+}
+
+/// The type, and in brackets how Snowflake would hold it.
+fn type_name(value: &Typed) -> String {
+    let Some(column_type) = value.column_type else { return "NULL[LOB]".into() };
+    if let Some((leading, scale)) = value.digits() {
+        let precision = leading + scale;
+        let bytes = 1 << [2, 4, 9, 18].partition_point(|most| *most < precision);
+        return format!("NUMBER({precision},{scale})[SB{bytes}]");
+    }
+    if let Some(text) = value.as_text_literal().filter(|_| column_type == ColumnType::TEXT) {
+        return format!("VARCHAR({})[LOB]", text.chars().count().max(1));
+    }
+    let held = match column_type {
+        ColumnType::Boolean => "SB1",
+        ColumnType::Float => "DOUBLE",
+        ColumnType::Date => "SB4",
+        ColumnType::Time { precision: ..=4 } => "SB4",
+        ColumnType::Time { .. } => "SB8",
+        other if Family::of(other) == Family::Timestamp => "SB16",
+        _ => "LOB",
+    };
+    format!("{column_type}[{held}]")
 }

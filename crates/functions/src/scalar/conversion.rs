@@ -10,6 +10,7 @@ use crate::cast::{Family, Number, NumberFormat, NumberReader, TimeFormat, value_
 use crate::decimal::{MAX_PRECISION, MAX_SCALE};
 use crate::error::invalid_types;
 use crate::kernel::kernel;
+use crate::settings::TimeSettings;
 use crate::{Typed, cast, try_cast};
 
 const DATE: ColumnType = ColumnType::Date;
@@ -123,7 +124,14 @@ fn to_moment(mut call: Call, target: ColumnType) -> Result<Typed> {
     if takes_scale && call.args.front().is_some_and(|second| second.digits().is_some()) {
         return from_count(call, value, target);
     }
-    let Some(format) = call.time_format()? else { return call.convert(value, target) };
+    if !call.has_more() {
+        return call.convert(value, target);
+    }
+    let Some(format) = call.time_format()? else {
+        return TimeSettings::current()
+            .without_input_formats()?
+            .within(|| call.convert(value, target));
+    };
     if !matches!(value.column_type, None | Some(ColumnType::Varchar { .. } | ColumnType::Variant)) {
         return Err(invalid_types(call.name, &[value.column_type, Some(ColumnType::TEXT)]));
     }

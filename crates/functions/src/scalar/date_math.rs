@@ -10,10 +10,10 @@ use super::{Entry, time_zone};
 use crate::batch::Batch;
 use crate::calendar::{self, DAY, DAY_NAMES, Moment};
 use crate::cast::{Family, value_text};
-use crate::decimal;
 use crate::error::invalid_types;
 use crate::kernel::kernel;
-use crate::{Typed, cast};
+use crate::settings::TimeSettings;
+use crate::{Typed, cast, decimal};
 
 pub const FUNCTIONS: &[Entry] = &[
     Entry::new(&["ADD_MONTHS"], "date, count", add_months),
@@ -108,7 +108,7 @@ fn add_months(mut call: Call) -> Result<Typed> {
         map_in_range(batch, |row| {
             let tomorrow = value(row).plus(DAY)?;
             match tomorrow.date()?.day() {
-                1 => Unit::MONTH.add(tomorrow, count(row))?.plus(-DAY),
+                1 => Unit::DAY.add(Unit::MONTH.add(tomorrow, count(row))?, -1),
                 _ => Unit::MONTH.add(value(row), count(row)),
             }
         })
@@ -126,12 +126,24 @@ fn difference(mut call: Call) -> Result<Typed> {
         let (end, source) = moment(call.name, end)?;
         unit.check(call.name, source).map(|()| end)
     });
-    let ends = ends.collect::<Result<Vec<_>>>()?;
+    let mut ends = ends.collect::<Result<Vec<_>>>()?;
+    let is_instant = |end: &Typed| {
+        matches!(
+            end.column_type,
+            Some(ColumnType::TimestampLtz { .. } | ColumnType::TimestampTz { .. })
+        )
+    };
+    if !TimeSettings::current().is_utc() && ends.iter().any(is_instant) {
+        for reading in ends.iter_mut().filter(|end| !is_instant(end)) {
+            *reading = cast(reading.clone(), ColumnType::TIMESTAMP_LTZ)?;
+        }
+    }
     kernel(call.name, ColumnType::Int, ends).run_with(unit, |batch, unit| {
         let start = batch.moments(0);
         let end = batch.moments(1);
+        let origin = batch.settings.first_week();
         batch.map_int(|row| {
-            unit.between(start(row), end(row)).ok_or_else(|| out_of_range(batch, row))
+            unit.between(start(row), end(row), origin).ok_or_else(|| out_of_range(batch, row))
         })
     })
 }
@@ -154,7 +166,7 @@ fn months_between(mut call: Call) -> Result<Typed> {
                 _ if is_last(end) && is_last(start) => 0,
                 days => days * DAY + end.time_of_day() - start.time_of_day(),
             };
-            let span = i128::from(Unit::MONTH.between(start, end)?) * i128::from(MONTH);
+            let span = i128::from(Unit::MONTH.between(start, end, 0)?) * i128::from(MONTH);
             decimal::divide((span + i128::from(rest)) * decimal::power(SCALE), MONTH.into())
         })?;
         batch.require_all(months, |row| out_of_range(batch, row))
@@ -177,7 +189,7 @@ fn time_slice(mut call: Call) -> Result<Typed> {
         let length = batch.ints(1);
         let edges = batch.map_moment(|row| {
             let length = Some(length(row)).filter(|&length| length > 0)?;
-            unit.add(unit.slice(value(row), length)?, length * ahead)
+            unit.add(unit.slice(value(row), length, batch.settings.first_week())?, length * ahead)
         })?;
         batch.require_all(edges, |row| match length(row) {
             ..1 => Error::data("The length of a TIME_SLICE must be at least 1"),
@@ -191,7 +203,8 @@ pub fn truncate(period: Period, value: Typed) -> Result<Typed> {
     period.length().check("DATE_TRUNC", result)?;
     kernel("DATE_TRUNC", result, [value]).run_with(period, |batch, period| {
         let value = batch.moments(0);
-        map_in_range(batch, |row| period.start(value(row)))
+        let origin = batch.settings.first_week();
+        map_in_range(batch, |row| period.start(value(row), origin))
     })
 }
 
@@ -203,7 +216,9 @@ fn last_day(mut call: Call) -> Result<Typed> {
     }
     kernel(call.name, ColumnType::Date, [value]).run_with(period, |batch, period| {
         let value = batch.moments(0);
-        map_in_range(batch, |row| period.next_start(value(row))?.plus(-DAY))
+        map_in_range(batch, |row| {
+            period.next_start(value(row), batch.settings.first_week())?.plus(-DAY)
+        })
     })
 }
 

@@ -1,6 +1,6 @@
-//! The parts of dates and times. Weeks are those of ISO 8601.
+//! The parts of dates and times.  Weeks follow the settings, unless they are asked for by ISO 8601.
 
-use chrono::Datelike;
+use chrono::{Datelike, NaiveDate};
 use snowmelt_types::{ColumnType, Result};
 
 use super::Entry;
@@ -11,6 +11,7 @@ use crate::Typed;
 use crate::calendar::{DAY_NAMES, HOUR, MINUTE, MONTH_NAMES, Moment, SECOND};
 use crate::decimal::{self, MAX_PRECISION};
 use crate::kernel::kernel;
+use crate::settings::TimeSettings;
 
 pub const FUNCTIONS: &[Entry] = &[
     Entry::new(&["DATE_PART"], "unit, value", |mut call| {
@@ -28,9 +29,11 @@ pub const FUNCTIONS: &[Entry] = &[
     Entry::new(&["MONTHNAME"], "date", |call| name(call, Part::Month, &MONTH_NAMES)),
     Entry::new(&["QUARTER"], "date", |call| extract(call, Part::Quarter)),
     Entry::new(&["SECOND"], "time", |call| extract(call, Part::Second)),
-    Entry::new(&["WEEK", "WEEKOFYEAR", "WEEKISO"], "date", |call| extract(call, Part::Week)),
+    Entry::new(&["WEEK", "WEEKOFYEAR"], "date", |call| extract(call, Part::Week)),
+    Entry::new(&["WEEKISO"], "date", |call| extract(call, Part::IsoWeek)),
     Entry::new(&["YEAR"], "date", |call| extract(call, Part::Year)),
-    Entry::new(&["YEAROFWEEK", "YEAROFWEEKISO"], "date", |call| extract(call, Part::YearOfWeek)),
+    Entry::new(&["YEAROFWEEK"], "date", |call| extract(call, Part::YearOfWeek)),
+    Entry::new(&["YEAROFWEEKISO"], "date", |call| extract(call, Part::YearOfIsoWeek)),
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,9 +43,11 @@ enum Part {
     Month,
     Week,
     YearOfWeek,
+    IsoWeek,
+    YearOfIsoWeek,
     Day,
     DayOfYear,
-    /// From 0 on Sunday.
+    /// From 1 on the day of WEEK_START, or else from 0 on Sunday.
     Weekday,
     /// From 1 on Monday.
     IsoWeekday,
@@ -64,7 +69,9 @@ impl Part {
                 Self::IsoWeekday
             }
             "dayofyear" | "yearday" | "doy" | "dy" => Self::DayOfYear,
-            "yearofweek" | "yearofweekiso" => Self::YearOfWeek,
+            "yearofweek" => Self::YearOfWeek,
+            "yearofweekiso" => Self::YearOfIsoWeek,
+            _ if matches!(Period::parse("DATE_PART", name), Ok(Period::IsoWeek)) => Self::IsoWeek,
             "epoch" | "epoch_second" | "epoch_seconds" => Self::Epoch(1_000_000_000),
             "epoch_millisecond" | "epoch_milliseconds" => Self::Epoch(1_000_000),
             "epoch_microsecond" | "epoch_microseconds" => Self::Epoch(1_000),
@@ -86,17 +93,22 @@ impl Part {
         })
     }
 
-    fn of(self, moment: Moment) -> Option<i128> {
+    fn of(self, moment: Moment, settings: &TimeSettings) -> Option<i128> {
         let time = moment.time_of_day();
         Some(match self {
             Self::Year => moment.date()?.year().into(),
             Self::Quarter => (moment.date()?.month0() / 3 + 1).into(),
             Self::Month => moment.date()?.month().into(),
-            Self::Week => moment.date()?.iso_week().week().into(),
-            Self::YearOfWeek => moment.date()?.iso_week().year().into(),
+            Self::Week => week(moment.date()?, settings)?.1.into(),
+            Self::YearOfWeek => week(moment.date()?, settings)?.0.into(),
+            Self::IsoWeek => moment.date()?.iso_week().week().into(),
+            Self::YearOfIsoWeek => moment.date()?.iso_week().year().into(),
             Self::Day => moment.date()?.day().into(),
             Self::DayOfYear => moment.date()?.ordinal().into(),
-            Self::Weekday => moment.date()?.weekday().num_days_from_sunday().into(),
+            Self::Weekday if settings.week_start() == 0 => {
+                moment.date()?.weekday().num_days_from_sunday().into()
+            }
+            Self::Weekday => (days_into_week(moment.date()?, settings) + 1).into(),
             Self::IsoWeekday => moment.date()?.weekday().number_from_monday().into(),
             Self::Hour => (time / HOUR).into(),
             Self::Minute => (time % HOUR / MINUTE).into(),
@@ -120,7 +132,7 @@ fn extract(mut call: Call, part: Part) -> Result<Typed> {
     let name = if matches!(part, Part::Epoch(_)) { "EPOCH" } else { "DATE_PART" };
     kernel(name, result, [value]).run_with(part, |batch, part| {
         let value = batch.moments(0);
-        let parts = batch.map_fixed(|row| part.of(value(row)))?;
+        let parts = batch.map_fixed(|row| part.of(value(row), &batch.settings))?;
         batch.require_all(parts, |row| out_of_range(batch, row))
     })
 }
@@ -130,4 +142,21 @@ fn name(call: Call, part: Part, names: &'static [&'static str]) -> Result<Typed>
         let number = batch.ints(0);
         batch.map_text(|row, out| out.push(names[number(row) as usize - 1]))
     })
+}
+
+fn days_into_week(date: NaiveDate, settings: &TimeSettings) -> u32 {
+    (date.weekday().number_from_monday() + 7 - u32::from(settings.week_start().max(1))) % 7
+}
+
+/// The year that a date's week belongs to, and the week's number in it.
+fn week(date: NaiveDate, settings: &TimeSettings) -> Option<(i32, u32)> {
+    if settings.weeks_start_with_year() {
+        let before_the_year = days_into_week(date.with_ordinal(1)?, settings);
+        return Some((date.year(), (date.ordinal0() + before_the_year) / 7 + 1));
+    }
+    // A week belongs to the year that has four of its days, and so its fourth.
+    let fourth = NaiveDate::from_epoch_days(
+        date.to_epoch_days() + 3 - days_into_week(date, settings) as i32,
+    )?;
+    Some((fourth.year(), fourth.ordinal0() / 7 + 1))
 }

@@ -65,9 +65,12 @@ fn from_parts(call: &mut Call, result: ColumnType) -> Result<Typed> {
         let parts = if batch.result == TIME { &PARTS[3..] } else { &PARTS[..] };
         let values: Vec<_> = (0..batch.columns.len()).map(|part| batch.ints(part)).collect();
         map_in_range(batch, |row| {
-            parts.iter().zip(&values).try_fold(Moment::utc(0), |moment, (&(unit, first), value)| {
-                unit.add(moment, value(row).checked_sub(first)?)
-            })
+            parts
+                .iter()
+                .zip(&values)
+                .try_fold(Moment::reading(0), |moment, (&(unit, first), value)| {
+                    unit.add(moment, value(row).checked_sub(first)?)
+                })
         })
     })
 }
@@ -84,9 +87,11 @@ fn from_date_and_time(mut call: Call) -> Result<Typed> {
 fn with_zone(mut call: Call) -> Result<Typed> {
     let has_zone = call.args.len() == 8 || call.args.get(6).is_some_and(Typed::is_text);
     let zone = has_zone.then(|| call.args.pop_back()).flatten();
-    let reading = from_parts(&mut call, ColumnType::TIMESTAMP_TZ)?;
     match zone {
-        Some(zone) => in_zone(reading, cast(zone, ColumnType::TEXT)?),
-        None => Ok(reading),
+        Some(zone) => in_zone(
+            from_parts(&mut call, ColumnType::TIMESTAMP_NTZ)?,
+            cast(zone, ColumnType::TEXT)?,
+        ),
+        None => from_parts(&mut call, ColumnType::TIMESTAMP_TZ),
     }
 }

@@ -14,6 +14,7 @@ mod digest;
 mod encoding;
 mod from_parts;
 mod hash;
+mod notification;
 mod numeric;
 mod objects;
 mod path;
@@ -82,6 +83,7 @@ pub(crate) const TOPICS: &[(&str, &[Entry])] = &[
     ("Objects", objects::FUNCTIONS),
     ("Context", context::FUNCTIONS),
     ("Random", random::FUNCTIONS),
+    ("Notifications", notification::FUNCTIONS),
 ];
 
 static BY_NAME: LazyLock<HashMap<&str, &Entry>> = LazyLock::new(|| {
@@ -102,5 +104,6 @@ pub fn date_part_argument(name: &str) -> Option<usize> {
 pub fn scalar(name: &str, args: Vec<Typed>, context: &Context) -> Result<Typed> {
     let function = BY_NAME.get(name).ok_or_else(|| unknown_function(name))?;
     function.check_count(args.len())?;
+    let args = crate::collation::for_call(function.name(), args)?;
     (function.build)(Call { name: function.name(), args: args.into(), context })
 }

@@ -60,7 +60,7 @@ fn evaluate(name: &str, mut args: Vec<Typed>, random: &mut StdRng) -> Result<()>
             ));
         }
     }
-    let Typed { expr, column_type } = scalar(name, args, &Context::default())?;
+    let Typed { expr, column_type, .. } = scalar(name, args, &Context::default())?;
     let batch = RecordBatch::try_from_iter(columns)?;
     let result = run(&expr, &batch).map_err(from_datafusion)?;
     assert_eq!(result.len(), 3, "{expr}");

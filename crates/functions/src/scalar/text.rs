@@ -9,12 +9,20 @@ use crate::batch::{Batch, Writer};
 use crate::error::invalid_types;
 use crate::kernel::kernel;
 use crate::variant::text_array;
-use crate::{Typed, cast};
+use crate::{Typed, cast, text_literal};
 
 const TEXT: ColumnType = ColumnType::TEXT;
 const BINARY: ColumnType = ColumnType::Binary { max_length: None };
 
 pub const FUNCTIONS: &[Entry] = &[
+    Entry::new(&["COLLATE"], "text, collation", |mut call| {
+        let text = call.text()?;
+        crate::collate(text, &call.constant_text("collation")?)
+    }),
+    Entry::new(&["COLLATION"], "text", |mut call| {
+        let collation = call.text()?.collation;
+        cast(collation.map_or_else(Typed::null, |it| text_literal(it.name())), ColumnType::TEXT)
+    }),
     Entry::new(&["CHR", "CHAR"], "code", character),
     Entry::new(&["CONCAT"], "text [, ...]", |mut call| concat(call.rest())),
     Entry::new(&["CONCAT_WS"], "separator, text [, ...]", concat_with_separator),

@@ -1,46 +1,13 @@
-//! Named time zones.
-//!
-//! A clock reading that a zone has twice is taken as the first. One that it skips is read by the
-//! offset before the change, and so lands after it.
+//! Conversions between named time zones.
 
-use chrono::{DateTime, Offset, TimeZone};
-use chrono_tz::{TZ_VARIANTS, Tz};
-use snowmelt_types::{ColumnType, Error, Result};
+use snowmelt_types::{ColumnType, Result};
 
 use super::call::Call;
 use super::date_math::{dated, map_in_range};
-use crate::calendar::{DAY, Moment, SECOND};
+use crate::calendar::{Moment, SECOND};
 use crate::kernel::kernel;
+use crate::zone::Zone;
 use crate::{Typed, cast};
-
-#[derive(Clone, Copy)]
-struct Zone(Tz);
-
-impl Zone {
-    /// From what `zone_number` gave.
-    fn numbered(number: i64) -> Self {
-        Self(TZ_VARIANTS[number as usize])
-    }
-
-    /// The seconds that the zone is ahead of UTC.
-    fn offset_at(self, instant: i64) -> Option<i64> {
-        let utc = DateTime::from_timestamp_micros(instant)?.naive_utc();
-        Some(self.0.offset_from_utc_datetime(&utc).fix().local_minus_utc().into())
-    }
-
-    fn instant_of(self, reading: i64) -> Option<i64> {
-        let local = DateTime::from_timestamp_micros(reading)?.naive_utc();
-        let offset = match self.0.offset_from_local_datetime(&local).earliest() {
-            Some(offset) => offset.fix().local_minus_utc().into(),
-            None => self.offset_at(reading - DAY)?,
-        };
-        Some(reading - offset * SECOND)
-    }
-
-    fn moment_at(self, instant: i64) -> Option<Moment> {
-        Some(Moment::at_instant(instant, (self.offset_at(instant)? / 60) as i16))
-    }
-}
 
 /// Looks each name up apart from the conversion, so that a constant one is looked up once.
 fn zone_number(name: Typed) -> Result<Typed> {
@@ -48,13 +15,8 @@ fn zone_number(name: Typed) -> Result<Typed> {
         let name = batch.texts(0);
         let mut last = 0;
         batch.map_int(|row| {
-            let is_named = |zone: &Tz| zone.name().eq_ignore_ascii_case(name(row));
-            if !is_named(&TZ_VARIANTS[last]) {
-                last = TZ_VARIANTS.iter().position(is_named).ok_or_else(|| {
-                    Error::data(format!("Unknown timezone: '{:.100}'", name(row)))
-                        .with_code("100094", "22000")
-                        .with_hint("Use an IANA name, such as 'Europe/Berlin'.")
-                })?;
+            if !Zone::numbered(last).name().eq_ignore_ascii_case(name(row)) {
+                last = Zone::number_of(name(row))?;
             }
             Ok(last as i64)
         })
@@ -71,20 +33,25 @@ pub fn convert(mut call: Call) -> Result<Typed> {
             let source = batch.ints(1);
             let target = batch.ints(2);
             map_in_range(batch, |row| {
-                let instant = Zone::numbered(source(row)).instant_of(reading(row).local)?;
-                Moment::utc(instant).plus(Zone::numbered(target(row)).offset_at(instant)? * SECOND)
+                let instant = reading(row).local
+                    - numbered(source(row)).offset_of(reading(row).local)? * SECOND;
+                Moment::reading(instant).plus(numbered(target(row)).offset_at(instant)? * SECOND)
             })
         });
     }
-    // Text may hold an offset, which must not be dropped.
+    // Text may hold an offset, which must not be dropped. What has none is in the session's zone.
     let value = match call.args[0].is_untyped() {
-        true => cast(call.any()?, ColumnType::TIMESTAMP_TZ)?,
+        true => call.any()?,
         false => dated(&mut call)?.0,
+    };
+    let value = match value.column_type {
+        Some(ColumnType::TimestampLtz { .. }) => value,
+        _ => cast(value, ColumnType::TIMESTAMP_TZ)?,
     };
     kernel(call.name, ColumnType::TIMESTAMP_TZ, [value, zone]).run(|batch| {
         let value = batch.moments(0);
         let zone = batch.ints(1);
-        map_in_range(batch, |row| Zone::numbered(zone(row)).moment_at(value(row).instant()))
+        map_in_range(batch, |row| Some(numbered(zone(row)).at(value(row).instant())))
     })
 }
 
@@ -93,9 +60,11 @@ pub fn in_zone(reading: Typed, zone: Typed) -> Result<Typed> {
     kernel("IN_ZONE", ColumnType::TIMESTAMP_TZ, [reading, zone_number(zone)?]).run(|batch| {
         let reading = batch.moments(0);
         let zone = batch.ints(1);
-        map_in_range(batch, |row| {
-            let zone = Zone::numbered(zone(row));
-            zone.moment_at(zone.instant_of(reading(row).local)?)
-        })
+        map_in_range(batch, |row| numbered(zone(row)).place(reading(row)))
     })
+}
+
+/// From what `zone_number` gave.
+fn numbered(number: i64) -> Zone {
+    Zone::numbered(number as usize)
 }

@@ -1,9 +1,12 @@
-//! Units of time, and moving, truncating and counting by them. Weeks start on Monday.
+//! Units of time, and moving, truncating and counting by them.
+//!
+//! Days and longer units follow the calendar, so across a change of clocks they are not multiples of
+//! 24 hours. Where weeks count, `origin` is a midnight at which one began.
 
 use chrono::{Datelike, Months, NaiveDate, Weekday};
 use snowmelt_types::{ColumnType, Error, Result};
 
-use crate::calendar::{DAY, HOUR, MINUTE, Moment, SECOND};
+use crate::calendar::{Anchor, DAY, HOUR, MINUTE, Moment, SECOND};
 
 const WEEK: i64 = 7 * DAY;
 /// 1970 began on a Thursday.
@@ -63,8 +66,12 @@ impl Unit {
     /// A day that the new month lacks becomes its last.
     pub fn add(self, moment: Moment, count: i64) -> Option<Moment> {
         match self {
+            _ if count == 0 => Some(moment),
             Self::Nanosecond => moment.plus(count.div_euclid(1000)),
-            Self::Micros(size) => moment.plus(count.checked_mul(size)?),
+            Self::Micros(size @ ..DAY) => moment.plus(count.checked_mul(size)?),
+            Self::Micros(size) => {
+                Some(moment.set_to(moment.local.checked_add(count.checked_mul(size)?)?))
+            }
             Self::Months(size) => {
                 let months = Months::new(count.checked_mul(size)?.unsigned_abs().try_into().ok()?);
                 let date = match count {
@@ -77,34 +84,45 @@ impl Unit {
     }
 
     /// The start of the unit that holds the moment.
-    pub fn truncate(self, moment: Moment) -> Option<Moment> {
+    pub fn truncate(self, moment: Moment, origin: i64) -> Option<Moment> {
         match self {
             Self::Nanosecond => Some(moment),
-            Self::Micros(size) => moment.plus(-(moment.local - FIRST_MONDAY).rem_euclid(size)),
+            Self::Micros(size @ ..DAY) => moment.plus(-moment.local.rem_euclid(size)),
+            Self::Micros(size) => {
+                Some(moment.set_to(moment.local - (moment.local - origin).rem_euclid(size)))
+            }
             Self::Months(size) => {
                 let date = moment.date()?;
                 let month = date.month0() - date.month0() % size as u32 + 1;
                 let start = Moment::midnight(NaiveDate::from_ymd_opt(date.year(), month, 1)?);
-                Some(Moment { offset: moment.offset, ..start })
+                Some(moment.set_to(start.local))
             }
         }
     }
 
     /// The start of the run of `length` units that holds the moment. Runs are counted from 1970, or
-    /// from the Monday before.
-    pub fn slice(self, moment: Moment, length: i64) -> Option<Moment> {
-        let origin = self.truncate(Moment::utc(0))?;
-        let count = self.between(origin, Moment::utc(moment.local))?;
-        let start = self.add(origin, count - count.checked_rem_euclid(length)?)?;
-        Some(Moment { offset: moment.offset, ..start })
+    /// from the start of its first week.
+    pub fn slice(self, moment: Moment, length: i64, origin: i64) -> Option<Moment> {
+        let first = self.truncate(Moment::reading(0), origin)?;
+        let count = self.between(first, Moment::reading(moment.local), origin)?;
+        let local = self.add(first, count - count.checked_rem_euclid(length)?)?.local;
+        // An hour that the clocks repeat has slices of its own each time.
+        let is_within_hour =
+            matches!(self, Self::Micros(size) if size.saturating_mul(length) <= HOUR);
+        Some(if is_within_hour { Moment { local, ..moment } } else { moment.set_to(local) })
     }
 
     /// How many boundaries of the unit lie between two moments.
-    pub fn between(self, start: Moment, end: Moment) -> Option<i64> {
+    pub fn between(self, start: Moment, end: Moment, origin: i64) -> Option<i64> {
         let number = |moment: Moment| match self {
             Self::Nanosecond => Some(moment.instant()),
+            // A zone such as India's begins its hours when UTC is halfway through one.
+            Self::Micros(HOUR) if moment.anchor == Anchor::Zone => Some(
+                (moment.instant() + i64::from(moment.offset.rem_euclid(60)) * MINUTE)
+                    .div_euclid(HOUR),
+            ),
             Self::Micros(size @ ..DAY) => Some(moment.instant().div_euclid(size)),
-            Self::Micros(size) => Some((moment.local - FIRST_MONDAY).div_euclid(size)),
+            Self::Micros(size) => Some((moment.local - origin).div_euclid(size)),
             Self::Months(size) => {
                 let date = moment.date()?;
                 Some((i64::from(date.year()) * 12 + i64::from(date.month0())).div_euclid(size))
@@ -114,10 +132,11 @@ impl Unit {
     }
 }
 
-/// What DATE_TRUNC and LAST_DAY find the ends of: a unit, or a year of whole ISO weeks.
+/// What DATE_TRUNC and LAST_DAY find the ends of: a unit, an ISO week, or a year of those.
 #[derive(Clone, Copy, Debug)]
 pub enum Period {
     Unit(Unit),
+    IsoWeek,
     IsoYear,
 }
 
@@ -125,7 +144,7 @@ impl Period {
     pub fn parse(function: &str, name: &str) -> Result<Self> {
         Ok(match name.to_ascii_lowercase().as_str() {
             "yearofweekiso" => Self::IsoYear,
-            "weekiso" | "week_iso" | "weekofyeariso" | "weekofyear_iso" => Self::Unit(Unit::WEEK),
+            "weekiso" | "week_iso" | "weekofyeariso" | "weekofyear_iso" => Self::IsoWeek,
             _ => Self::Unit(Unit::parse(function, name)?),
         })
     }
@@ -134,22 +153,24 @@ impl Period {
     pub fn length(self) -> Unit {
         match self {
             Self::Unit(unit) => unit,
+            Self::IsoWeek => Unit::WEEK,
             Self::IsoYear => Unit::YEAR,
         }
     }
 
     /// The start of the period that holds the moment.
-    pub fn start(self, moment: Moment) -> Option<Moment> {
+    pub fn start(self, moment: Moment, origin: i64) -> Option<Moment> {
         match self {
-            Self::Unit(unit) => unit.truncate(moment),
+            Self::Unit(unit) => unit.truncate(moment, origin),
+            Self::IsoWeek => Unit::WEEK.truncate(moment, FIRST_MONDAY),
             Self::IsoYear => iso_year_start(moment, 0),
         }
     }
 
     /// The start of the period after the one that holds the moment.
-    pub fn next_start(self, moment: Moment) -> Option<Moment> {
+    pub fn next_start(self, moment: Moment, origin: i64) -> Option<Moment> {
         match self {
-            Self::Unit(unit) => unit.add(unit.truncate(moment)?, 1),
+            Self::Unit(_) | Self::IsoWeek => self.length().add(self.start(moment, origin)?, 1),
             Self::IsoYear => iso_year_start(moment, 1),
         }
     }
@@ -157,7 +178,7 @@ impl Period {
 
 fn iso_year_start(moment: Moment, years_ahead: i32) -> Option<Moment> {
     let year = moment.date()?.iso_week().year() + years_ahead;
-    Unit::DAY.truncate(moment.on(NaiveDate::from_isoywd_opt(year, 1, Weekday::Mon)?)?)
+    Unit::DAY.truncate(moment.on(NaiveDate::from_isoywd_opt(year, 1, Weekday::Mon)?)?, FIRST_MONDAY)
 }
 
 pub fn invalid_unit(function: &str, name: &str) -> Error {

@@ -97,7 +97,7 @@ impl Typed {
 
     pub fn sealed_if(self, is_due: bool) -> Self {
         match self.column_type.filter(|_| is_due) {
-            Some(column_type) => Self::new(seal(self.expr, column_type.arrow()), column_type),
+            Some(column_type) => Self { expr: seal(self.expr, column_type.arrow()), ..self },
             None => self,
         }
     }

@@ -9,9 +9,7 @@ use snowmelt_types::{ColumnType, Error, Result};
 use super::{Layout, Value, print};
 use crate::batch::{Batch, Writer};
 use crate::calendar::Moment;
-use crate::cast::{
-    self, Family, Purpose, parse_time, value_text, write_moment, write_rounded_float,
-};
+use crate::cast::{self, Family, Purpose, value_text, write_moment, write_rounded_float};
 use crate::decimal::{self, Digits};
 
 /// Checks a column that someone else encoded, and writes it as we would have.
@@ -62,7 +60,7 @@ pub fn from_variant(batch: &Batch) -> Result<ArrayRef> {
     let variant = batch.variants(0);
     let is_null = batch.map_boolean(|row| Ok(Some(matches!(variant(row), Variant::Null))))?;
     let values = nullif(&batch.columns[0], &BooleanArray::from(is_null.to_data()))?;
-    let batch = &Batch::new(vec![values], batch.rows, batch.result);
+    let batch = &Batch::new(vec![values], batch.rows, batch.result).with(&batch.settings);
     batch.require_all(convert(batch)?, |row| {
         let value = value_text(batch, 0, row);
         let target = batch.result;
@@ -91,8 +89,8 @@ fn convert(batch: &Batch) -> Result<ArrayRef> {
             });
             cast::within_length(bytes?, batch)
         }
-        target @ (Family::Date | Family::Time | Family::Timestamp) => {
-            batch.map_moment(|row| to_moment(value(row), target))
+        Family::Date | Family::Time | Family::Timestamp => {
+            batch.map_moment(|row| to_moment(value(row), batch))
         }
         Family::SemiStructured => batch.map_variant(|row| {
             Ok(match (value(row), batch.result) {
@@ -144,14 +142,14 @@ pub fn write_plainly(value: Value, out: &mut Writer) -> Result<()> {
     }
 }
 
-fn to_moment(value: Value, target: Family) -> Option<Moment> {
+fn to_moment(value: Value, batch: &Batch) -> Option<Moment> {
+    let target = Family::of(batch.result);
     match (value, target) {
-        (Value::Text(text), Family::Time) => parse_time::time(&text),
-        (Value::Text(text), _) => parse_time::timestamp(&text),
+        (Value::Text(text), _) => batch.settings.read(&text, batch.result),
         (Value::Fixed(seconds, scale), Family::Timestamp) => Moment::from_seconds(seconds, scale),
         (Value::Moment(moment, source), _) => match (Family::of(source), target) {
             (Family::Time, Family::Date | Family::Timestamp) | (Family::Date, Family::Time) => None,
-            _ => Some(moment),
+            _ => Some(batch.settings.shown(moment, source)),
         },
         _ => None,
     }

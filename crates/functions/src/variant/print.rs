@@ -35,7 +35,16 @@ pub fn print(value: &Value, layout: Layout, out: &mut Writer) -> Result<()> {
         Value::Text(ref text) => print_string(text, out),
         Value::Binary(bytes) => quoted(out, |out| out.push_hex(bytes, true)),
         Value::Moment(moment, source) => {
-            quoted(out, |out| write_moment(out, moment, source, Purpose::Cast))
+            let Some(settings) =
+                out.settings.clone().filter(|it| it.output_format(source).is_some())
+            else {
+                return quoted(out, |out| write_moment(out, moment, source, Purpose::Cast));
+            };
+            // A user's format may hold what JSON has to escape.
+            let mut text = Writer::default();
+            text.settings = Some(settings);
+            write_moment(&mut text, moment, source, Purpose::Cast)?;
+            print_string(&String::from_utf8_lossy(text.value()), out)
         }
         Value::Array(ref items) => {
             print_members(["[", "]"], items.iter().map(|item| (None, item)), layout, out)

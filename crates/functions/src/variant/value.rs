@@ -48,7 +48,7 @@ pub fn add_field<'a>(
 
 impl<'a> Value<'a> {
     pub fn decode(variant: Variant<'a, 'a>) -> Self {
-        let moment = |micros, column_type| Self::Moment(Moment::utc(micros), column_type);
+        let moment = |micros, column_type| Self::Moment(Moment::reading(micros), column_type);
         match variant {
             Variant::Null => Self::Null,
             Variant::BooleanTrue => Self::Boolean(true),
@@ -76,7 +76,7 @@ impl<'a> Value<'a> {
                 moment(micros, ColumnType::Time { precision: 9 })
             }
             Variant::TimestampMicros(at) | Variant::TimestampNanos(at) => {
-                moment(at.timestamp_micros(), ColumnType::TIMESTAMP_LTZ)
+                Self::Moment(Moment::epoch(at.timestamp_micros()), ColumnType::TIMESTAMP_LTZ)
             }
             Variant::TimestampNtzMicros(at) | Variant::TimestampNtzNanos(at) => {
                 moment(at.and_utc().timestamp_micros(), ColumnType::TIMESTAMP_NTZ)

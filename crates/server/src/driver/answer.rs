@@ -43,7 +43,7 @@ pub fn pending(id: &str, is_async: bool) -> Response {
 pub fn parameters(session: &SessionAfter) -> Value {
     let all = [
         ("AUTOCOMMIT", json!(session.autocommit)),
-        ("TIMEZONE", json!("UTC")),
+        ("TIMEZONE", json!(session.time_zone)),
         // Bound rows stay in the request, however many they are.
         ("CLIENT_STAGE_ARRAY_BINDING_THRESHOLD", json!(0)),
         ("CLIENT_TELEMETRY_ENABLED", json!(false)),

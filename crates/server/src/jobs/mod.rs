@@ -58,6 +58,7 @@ pub struct SessionAfter {
     pub status: SessionStatus,
     pub autocommit: bool,
     pub allows_arrow: bool,
+    pub time_zone: Option<String>,
 }
 
 impl SessionAfter {
@@ -66,6 +67,7 @@ impl SessionAfter {
             |name, value| session.parameter(name).is_some_and(|it| it.eq_ignore_ascii_case(value));
         Self {
             status: session.status(),
+            time_zone: session.parameter("TIMEZONE"),
             autocommit: is("AUTOCOMMIT", "true"),
             allows_arrow: !is("PYTHON_CONNECTOR_QUERY_RESULT_FORMAT", "JSON"),
         }

@@ -27,7 +27,7 @@ impl Pages {
         let mut arrays = Vec::new();
         for (index, column) in self.answer.columns().iter().enumerate() {
             let wire = WireType::of(column);
-            let array = convert(batch.column(index), &wire, self.is_narrow[index])?;
+            let array = convert(batch.column(index), column, &wire, self.is_narrow[index])?;
             fields.push(field(column, &wire, array.data_type()));
             arrays.push(array);
         }
@@ -55,7 +55,12 @@ fn micros(times: &ArrayRef) -> Result<Int64Array> {
     Ok(cast(times, &DataType::Int64)?.as_primitive::<Int64Type>().clone())
 }
 
-fn convert(array: &ArrayRef, wire: &WireType, is_narrow: bool) -> Result<ArrayRef> {
+fn convert(
+    array: &ArrayRef,
+    column: &Column,
+    wire: &WireType,
+    is_narrow: bool,
+) -> Result<ArrayRef> {
     Ok(match array.data_type() {
         DataType::Decimal128(..) if is_narrow => {
             Arc::new(array.as_primitive::<Decimal128Type>().unary::<_, Int64Type>(|it| it as i64))
@@ -65,7 +70,7 @@ fn convert(array: &ArrayRef, wire: &WireType, is_narrow: bool) -> Result<ArrayRe
             Arc::new(micros(array)?.unary::<_, Int64Type>(|it| it.div_euclid(unit)))
         }
         zoned if has_offsets(zoned) => Arc::new(with_zones(array.as_struct())?),
-        DataType::Struct(_) => Arc::new(snowmelt::to_text(array)?),
+        DataType::Struct(_) => Arc::new(column.to_text(array)?),
         _ => array.clone(),
     })
 }

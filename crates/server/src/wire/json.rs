@@ -40,8 +40,12 @@ impl Pages {
     ) -> Result<()> {
         let types = Vec::from_iter(self.answer.columns().iter().map(WireType::of));
         for batch in &page.batches {
-            let columns =
-                batch.columns().iter().zip(&types).map(|(it, wire)| cells(it, wire, style));
+            let columns = batch
+                .columns()
+                .iter()
+                .zip(self.answer.columns())
+                .zip(&types)
+                .map(|((it, of), wire)| cells(it, of, wire, style));
             let columns = columns.collect::<Result<Vec<_>>>()?;
             let mut values = Vec::new();
             for row in 0..batch.num_rows() {
@@ -54,14 +58,19 @@ impl Pages {
     }
 }
 
-fn cells(column: &ArrayRef, wire: &WireType, style: Style) -> Result<StringArray> {
+fn cells(
+    column: &ArrayRef,
+    of: &snowmelt::Column,
+    wire: &WireType,
+    style: Style,
+) -> Result<StringArray> {
     let digits = if style == Style::Api { API_DIGITS } else { wire.scale.unwrap_or(0) };
     let times = |times: &ArrayRef| -> Result<Vec<Option<String>>> {
         let micros = cast(times, &DataType::Int64)?;
         Ok(micros.as_primitive::<Int64Type>().iter().map(|it| Some(seconds(it?, digits))).collect())
     };
     Ok(match column.data_type() {
-        _ if style == Style::ApiText => snowmelt::to_text(column)?,
+        _ if style == Style::ApiText => of.to_text(column)?,
         DataType::Boolean if style != Style::Api => {
             column.as_boolean().iter().map(|it| Some(if it? { "1" } else { "0" })).collect()
         }
@@ -78,7 +87,7 @@ fn cells(column: &ArrayRef, wire: &WireType, style: Style) -> Result<StringArray
             };
             times(parts.column(0))?.into_iter().enumerate().map(with_offset).collect()
         }
-        _ => snowmelt::to_text(column)?,
+        _ => of.to_text(column)?,
     })
 }
 

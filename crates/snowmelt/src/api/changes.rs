@@ -4,6 +4,7 @@ use std::task::{Context, Poll, ready};
 
 use arrow::array::RecordBatch;
 use futures::{Stream, StreamExt};
+use snowmelt_functions::TimeSettings;
 
 use super::engine::Engine;
 use super::error::{Error, Result};
@@ -44,9 +45,10 @@ impl Session {
         let (output, effects) = self
             .call(|mut context| async move { stream::consume(&mut context, &stream).await })
             .await?;
+        let settings = self.context().await.current_time_settings();
         Ok(Consumption {
             session: self,
-            rows: Rows::new(output, None),
+            rows: Rows::new(output, None, &settings),
             effects,
             read: Read::Partly,
         })
@@ -144,7 +146,7 @@ impl Subscription {
     /// Dropping the future loses no change, but rows that are dropped unread do not come again.
     pub async fn next(&mut self) -> Result<Rows> {
         let output = guarded(&self.engine.services.database, self.follower.next()).await?;
-        Ok(Rows::new(output, None))
+        Ok(Rows::new(output, None, &TimeSettings::utc()))
     }
 }
 

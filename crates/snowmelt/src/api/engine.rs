@@ -150,6 +150,12 @@ impl EngineBuilder {
         self
     }
 
+    /// Whether to refuse what Snowflake would refuse, whatever the account's `STRICT_MODE` says.
+    pub fn strict(mut self, enabled: bool) -> Self {
+        self.0.is_strict = enabled;
+        self
+    }
+
     /// How long to wait for another process to release the directory. The default is not at all.
     pub fn lock_timeout(mut self, timeout: Duration) -> Self {
         self.0.lock_timeout = timeout;

@@ -16,6 +16,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::memory::default_memory_limit;
 use super::options::{Options, count_workers};
+use crate::background::custom_refresh::CustomDml;
 use crate::background::scheduler::BackgroundWork;
 use crate::execute::builtins::SqlBuiltins;
 use crate::objects::container;
@@ -60,18 +61,23 @@ pub async fn open(options: Options) -> Result<Arc<Services>> {
         database.store.close().await.ok();
         return Err(error);
     }
-    Ok(Arc::new(Services {
-        runner: Runner::new(database.clock.now()),
-        running: Statements::default(),
-        scheduler,
-        roots,
-        watcher: Watcher::default(),
-        procedures: options.procedures,
-        schedules_in_background: options.background_scheduler && !database.clock.is_simulated(),
-        builtins: Box::new(SqlBuiltins),
-        background: Box::new(BackgroundWork),
-        refresher,
-        database,
+    Ok(Arc::new_cyclic(|services| {
+        refresher.custom.get_or_init(|| Box::new(CustomDml(services.clone())));
+        Services {
+            is_strict: options.is_strict,
+            runner: Runner::new(database.clock.now()),
+            running: Statements::default(),
+            queries: Default::default(),
+            scheduler,
+            roots,
+            watcher: Watcher::default(),
+            procedures: options.procedures,
+            schedules_in_background: options.background_scheduler && !database.clock.is_simulated(),
+            builtins: Box::new(SqlBuiltins),
+            background: Box::new(BackgroundWork),
+            refresher,
+            database,
+        }
     }))
 }
 

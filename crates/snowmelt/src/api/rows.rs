@@ -11,6 +11,7 @@ use futures::{Stream, StreamExt, TryStreamExt, future};
 use snowmelt_database::memory::{Budget, Held};
 use snowmelt_database::output::Output;
 use snowmelt_database::read::bytes_of;
+use snowmelt_functions::TimeSettings;
 use snowmelt_types::Position;
 
 use super::error::{Error, Result};
@@ -20,7 +21,7 @@ use crate::session::value::Table;
 
 /// A column of a result.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Column(snowmelt_types::Column);
+pub struct Column(snowmelt_types::Column, TimeSettings);
 
 impl Column {
     /// Its name, which another column of the same result may have too.
@@ -31,6 +32,12 @@ impl Column {
     /// Its SQL type, such as `NUMBER(10,2)`.
     pub fn type_name(&self) -> String {
         self.0.column_type.to_string()
+    }
+
+    /// The values of one of its arrays as a user sees them, in the time zone and the formats that the
+    /// session had after the statement.
+    pub fn to_text(&self, values: &ArrayRef) -> Result<StringArray> {
+        self.1.to_text(values).map_err(Error::new)
     }
 
     /// The type of its arrays.
@@ -51,7 +58,11 @@ pub struct Rows {
 
 impl Rows {
     /// The stream ends after its first error, which is placed at `start` unless it knows better.
-    pub(crate) fn new(Output { columns, batches }: Output, start: Option<Position>) -> Self {
+    pub(crate) fn new(
+        Output { columns, batches }: Output,
+        start: Option<Position>,
+        settings: &TimeSettings,
+    ) -> Self {
         let batches = AssertUnwindSafe(batches).catch_unwind().scan(false, move |failed, batch| {
             let batch =
                 batch.unwrap_or_else(|panic| Err(snowmelt_types::Error::from_panic(&*panic)));
@@ -62,7 +73,7 @@ impl Rows {
             future::ready((!std::mem::replace(failed, batch.is_err())).then_some(batch))
         });
         Self {
-            columns: columns.into_iter().map(Column).collect(),
+            columns: columns.into_iter().map(|it| Column(it, settings.clone())).collect(),
             batches: batches.fuse().boxed(),
             kind: StatementKind::Query,
             query_id: None,
@@ -139,7 +150,11 @@ pub struct Answer {
 
 impl Answer {
     pub(super) fn of(Table { columns, batches }: Table) -> Self {
-        Self { columns: columns.into_iter().map(Column).collect(), batches, ..Self::default() }
+        Self {
+            columns: columns.into_iter().map(|it| Column(it, TimeSettings::utc())).collect(),
+            batches,
+            ..Self::default()
+        }
     }
 
     pub(super) fn into_table(self) -> Table {
@@ -173,7 +188,12 @@ impl Answer {
     pub fn to_text(&self) -> Result<Vec<Vec<Option<String>>>> {
         let mut rows = Vec::with_capacity(self.num_rows());
         for batch in &self.batches {
-            let columns = batch.columns().iter().map(to_text).collect::<Result<Vec<_>>>()?;
+            let columns = batch
+                .columns()
+                .iter()
+                .zip(&self.columns)
+                .map(|(values, column)| column.to_text(values))
+                .collect::<Result<Vec<_>>>()?;
             rows.extend((0..batch.num_rows()).map(|row| {
                 let value = |text: &StringArray| text.is_valid(row).then(|| text.value(row).into());
                 columns.iter().map(value).collect()
@@ -183,7 +203,7 @@ impl Answer {
     }
 }
 
-/// The values of a result's column as a user sees them.
+/// As [`Column::to_text`], but always in UTC and the default formats.
 pub fn to_text(column: &ArrayRef) -> Result<StringArray> {
     snowmelt_functions::to_text(column).map_err(Error::new)
 }

@@ -167,7 +167,7 @@ impl Session {
         let mut context = self.context().await;
         let upload = context.pending_put.take();
         let output = output.map_err(|error| Error::new(error.cause.or_at(start)))?;
-        let mut rows = Rows::new(output, Some(start));
+        let mut rows = Rows::new(output, Some(start), &context.current_time_settings());
         rows.kind = context.class.into();
         rows.upload = upload.map(Upload);
         Ok(rows)

@@ -110,7 +110,10 @@ async fn record_attempt(run: &GraphRun) -> RunStatus {
         entry.completed = Some(services.database.clock.now());
         entry.clone()
     };
-    if status == RunStatus::Succeeded && edit.catalog.tasks().contains_key(&run.root.id) {
+    // An alert whose condition was false has done its job too.
+    let is_success =
+        status == RunStatus::Succeeded || status == RunStatus::Skipped && entry.is_alert;
+    if is_success && edit.catalog.tasks().contains_key(&run.root.id) {
         let progress = edit.catalog.task_progress.entry(run.root.id).or_default();
         let success = (entry.attempt.group.clone(), entry.attempt.first_scheduled);
         // A retry of an old run must not take it back.

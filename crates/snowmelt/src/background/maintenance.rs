@@ -12,6 +12,7 @@ use snowmelt_refresh::{graph_history, history, idle_history};
 use snowmelt_types::{Result, Timestamp};
 use tokio::time::{MissedTickBehavior, interval, sleep};
 
+use crate::objects::messages;
 use crate::session::services::Services;
 use crate::session::tasks;
 
@@ -88,7 +89,11 @@ async fn expire(services: &Arc<Services>) -> Result<()> {
     let of_tables =
         [history::LOG, idle_history::LOG, graph_history::LOG].map(|log| (log, history::KEPT));
     let of_tasks = [RunLog::Tasks, RunLog::Graphs].map(|log| (log.name(), tasks::history::KEPT));
-    for (log, kept) in of_tables.into_iter().chain(of_tasks) {
+    for (log, kept) in of_tables
+        .into_iter()
+        .chain(of_tasks)
+        .chain(messages::LOGS.map(|log| (log, tasks::history::KEPT)))
+    {
         let before = now.minus(kept);
         if store.log_start(log).await?.is_some_and(|start| start < before) {
             old_logs.push((log, before));

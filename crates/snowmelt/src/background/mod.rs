@@ -2,6 +2,8 @@
 //!
 //! A task or a pipe runs its statements as any session does, with the role of its owner.
 
+mod alerts;
+pub mod custom_refresh;
 mod graph_run;
 pub mod maintenance;
 mod polling;

@@ -36,6 +36,7 @@ fn follows_files(object: &Object) -> bool {
         | Kind::Function(_)
         | Kind::Sequence(_)
         | Kind::FileFormat(_)
+        | Kind::Tag(_)
         | Kind::Task(_) => false,
     }
 }

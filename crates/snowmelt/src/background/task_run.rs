@@ -8,10 +8,8 @@ use std::time::Duration;
 
 use datafusion::common::ScalarValue;
 use futures::{FutureExt, TryStreamExt};
-use snowmelt_catalog::task_options::{TIMEOUT, WAREHOUSE};
-use snowmelt_catalog::{
-    Catalog, Failure, RunRecord, RunStatus, Task, TaskSuspension, task_options,
-};
+use snowmelt_catalog::task_options::{self, TIMEOUT, WAREHOUSE};
+use snowmelt_catalog::{Catalog, Failure, RunRecord, RunStatus, Task, TaskSuspension};
 use snowmelt_database::threads::off_runtime;
 use snowmelt_database::{Edit, is_outage};
 use snowmelt_functions::cast_value;
@@ -21,6 +19,7 @@ use snowmelt_storage::closed;
 use snowmelt_types::{ColumnType, Error, ErrorKind, OptionValue, Result};
 use tokio::time::sleep;
 
+use super::alerts;
 use crate::execute::execute;
 use crate::session::context::StatementContext;
 use crate::session::resolver::Uses;
@@ -68,6 +67,7 @@ pub async fn run_task(task_run: Arc<TaskRun>) -> (RunRecord, Busy) {
         }
         Err(error) => entry.end(RunStatus::Failed, (&error).into()),
     }
+    entry.condition_query_id = task_run.condition_query_id.lock().take();
     entry.return_value = task_run.return_value.lock().take();
     entry.completed = Some(services.database.clock.now());
     let mut edit = services.database.edit().await;
@@ -103,8 +103,18 @@ async fn condition_and_body(
 ) -> Result<bool> {
     let services = &run.services;
     let task = &task_run.task;
-    let mut cx = task_context(services, &run.catalog, task, Some(task_run.clone()));
-    if !check_condition(&cx, task).await? {
+    let mut cx = task_context(services, &run.catalog, task, Some(task_run.clone()))?;
+    let holds = if task.definition.alert.is_some() {
+        let task_run = task_run.clone();
+        let finds_rows;
+        (finds_rows, cx) =
+            off_runtime(async move { Ok((alerts::finds_rows(&mut cx, &task_run).await?, cx)) })
+                .await?;
+        finds_rows
+    } else {
+        check_condition(&cx, task).await?
+    };
+    if !holds {
         return Ok(false);
     }
     let mut edit = services.database.edit().await;
@@ -173,11 +183,6 @@ async fn check_condition(cx: &StatementContext, task: &Task) -> Result<bool> {
 }
 
 async fn run_body(cx: &mut StatementContext, task: &Task) -> Result<()> {
-    let parameters =
-        task.definition.options.iter().filter(|(it, _)| !task_options::is_property(it));
-    let parameters = parameters.map(|(name, text)| (name.clone(), OptionValue::Text(text.clone())));
-    cx.session.settings =
-        cx.session.settings.changed(&ParameterChange::Set(parameters.collect()))?;
     let body = Source::new(&task.definition.body);
     let mut output = execute(cx, &body, Default::default(), std::future::pending()).await?;
     while output.batches.try_next().await?.is_some() {}
@@ -187,15 +192,20 @@ async fn run_body(cx: &mut StatementContext, task: &Task) -> Result<()> {
     }
 }
 
-/// A fresh session in the task's schema, with its owner's role and its warehouse.
+/// A fresh session in the task's schema, with its owner's role, its warehouse and its parameters.
 pub fn task_context(
     services: &Arc<Services>,
     catalog: &Catalog,
     task: &Task,
     task_run: Option<Arc<TaskRun>>,
-) -> StatementContext {
+) -> Result<StatementContext> {
     let mut cx = StatementContext::as_owner(services, catalog, &task.object);
+    let parameters =
+        task.definition.options.iter().filter(|(it, _)| !task_options::is_property(it));
+    let parameters = parameters.map(|(name, text)| (name.clone(), OptionValue::Text(text.clone())));
+    cx.session.settings =
+        cx.session.settings.changed(&ParameterChange::Set(parameters.collect()))?;
     cx.session.warehouse = task.definition.option(WAREHOUSE).map(String::from);
     cx.session.task = task_run;
-    cx
+    Ok(cx)
 }

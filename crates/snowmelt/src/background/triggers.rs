@@ -81,6 +81,9 @@ fn trigger_time(
     if earliest > Some(now) {
         return earliest;
     }
+    if root.definition.alert.is_some() {
+        return super::alerts::has_new_rows(services, state, root, watched).then_some(now);
+    }
     match is_quiet(services, state, root, watched) {
         true => last_due.max(root.resumed_on).map(|since| since.plus(HEALTH_CHECK).max(now)),
         false => Some(now),
@@ -99,7 +102,7 @@ fn is_quiet(services: &Arc<Services>, state: &State, root: &Task, watched: &mut 
     let versions = match known.filter(|known| known.iter().all(|it| version(it.0) == Some(*it))) {
         Some(versions) => versions,
         None => {
-            let cx = task_context(services, &state.catalog, root, None);
+            let Ok(cx) = task_context(services, &state.catalog, root, None) else { return false };
             let Ok((false, uses)) = test_condition(&cx, root) else { return false };
             if uses.has_found_data || !asks_only_streams(root) {
                 watched.all = true;

@@ -38,7 +38,7 @@ impl Inserter {
         rules: &Rules,
         names: &[String],
     ) -> Result<Self> {
-        let writer = database.store.writer(table, rules.layout.stored());
+        let writer = database.writer(table, &rules.layout);
         let mut inserter = Self { writer, rules: rules.clone(), places: Vec::new(), reload: None };
         inserter.list(names).map(|_| inserter)
     }
@@ -92,6 +92,7 @@ pub async fn change_rows(
 ) -> Result<()> {
     let (old, rest) = rows.columns().split_at(rules.layout.columns.len());
     let ids = rest[0].as_fixed_size_binary();
+    rules.check_region(old)?;
     writer.delete(ids.clone(), old.to_vec()).await?;
     if assigned.is_empty() {
         return Ok(());

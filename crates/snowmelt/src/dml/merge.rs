@@ -117,7 +117,7 @@ async fn route_rows(
     let target = &targets[0];
     let mut changer = Changer {
         rules: &target.rules,
-        writer: database.store.writer(target.object.table_id(), target.layout.stored()),
+        writer: database.writer(target.object.table_id(), &target.layout),
         fates: Fates::default(),
         forbidden_by,
         counts: Counts::default(),

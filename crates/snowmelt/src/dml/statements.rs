@@ -6,7 +6,6 @@ use snowmelt_catalog::{Layout, LoadRecordChange, TableColumn};
 use snowmelt_database::locks::LockMode;
 use snowmelt_database::output::Output;
 use snowmelt_database::read;
-use snowmelt_functions::cast_array;
 use snowmelt_sql::bind::{Binder, RowsToChange};
 use snowmelt_sql::statement::{Delete, Insert, ObjectKind, Privilege, Truncate, Update};
 use snowmelt_sql::{ast, names};
@@ -71,6 +70,7 @@ pub async fn append(
     let prepared = cx.prepare(Verb::Insert, &[table], LockMode::Insert, |_, _| Ok(())).await?;
     let layout = &prepared.targets[0].layout;
     let mut inserter = Inserter::of(&cx.database, &prepared.targets[0], &[])?;
+    let settings = cx.current_time_settings();
     for batch in batches {
         let Some(names) = columns_of(&batch, layout) else {
             let found = batch.num_columns();
@@ -82,7 +82,7 @@ pub async fn append(
         };
         let columns = inserter.list(&names)?;
         let convert = |(values, column): (&ArrayRef, &TableColumn)| {
-            cast_array(values, column.column_type).map_err(|error| {
+            settings.cast_array(values, column.column_type).map_err(|error| {
                 error.context(format_args!("Column {}", quote_identifier(&column.name)))
             })
         };
@@ -158,7 +158,7 @@ async fn change_table_rows(
 async fn apply_change(cx: &mut StatementContext, prepared: Prepared<RowsToChange>) -> Result<u64> {
     let Prepared { bound: RowsToChange { plan, assigned }, targets, mut effects } = prepared;
     let Target { object, layout, rules, .. } = &targets[0];
-    let mut writer = cx.database.store.writer(object.table_id(), layout.stored());
+    let mut writer = cx.database.writer(object.table_id(), layout);
     let mut batches = read::run_source_first(&cx.database, &plan).await?;
     while let Some(batch) = batches.try_next().await? {
         let values = &batch.columns()[layout.columns.len() + 1..];

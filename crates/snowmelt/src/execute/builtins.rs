@@ -2,18 +2,19 @@
 
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::lit;
-use snowmelt_catalog::{DEFAULT_DATABASE, DEFAULT_USER};
-use snowmelt_functions::Typed;
+use snowmelt_catalog::{DEFAULT_DATABASE, DEFAULT_USER, INFORMATION_SCHEMA};
+use snowmelt_functions::{Typed, cast_value};
 use snowmelt_sql::bind::{Argument, Relation};
 use snowmelt_sql::statement::{Files, FormatChoice, ObjectKind, Privilege};
-use snowmelt_types::{ColumnType, Error, ObjectName, QualifiedName, Result};
+use snowmelt_types::{ColumnType, Error, ObjectName, QualifiedName, Result, Timestamp};
 
 use super::side_effects::{SideEffect, misplaced};
-use super::table_functions::table_function;
+use super::table_functions::{shared_view, table_function};
+use crate::objects::alert::alert_run;
 use crate::objects::ddl_text::get_ddl;
 use crate::objects::information_schema::information_view;
 use crate::objects::table_function::Arguments;
-use crate::objects::{pipe, stage, task};
+use crate::objects::{pipe, stage, tag, task};
 use crate::session::resolver::Resolver;
 use crate::session::services::Builtins;
 use crate::session::streams::{stream_has_data, stream_table_timestamp};
@@ -37,7 +38,7 @@ const FUNCTIONS: &[(&str, &str, Function)] = &[
     }),
     ("GETVARIABLE", "'NAME'", |r, args| {
         let variable = r.cx.session.variables.get(optional_text(args)??);
-        Some(variable.map_or(Ok(None), |variable| variable.text()).and_then(text))
+        Some(variable.map_or(Ok(None), |variable| variable.text(&r.settings)).and_then(text))
     }),
     ("CURRENT_ROLE", "", |r, args| args.is_empty().then(|| text(Some(r.cx.session.role.clone())))),
     ("CURRENT_USER", "", |_, args| args.is_empty().then(|| text(Some(DEFAULT_USER.into())))),
@@ -62,6 +63,32 @@ const FUNCTIONS: &[(&str, &str, Function)] = &[
         [] => Some(text(r.cx.session.results.id(-1))),
         [ScalarValue::Int64(Some(position))] => Some(text(r.cx.session.results.id(*position))),
         _ => None,
+    }),
+    ("SNOWFLAKE.ALERT.GET_CONDITION_QUERY_UUID", "", |r, args| {
+        args.is_empty().then(|| text(alert_run(r.cx)?.condition_query_id.lock().clone()))
+    }),
+    ("SNOWFLAKE.ALERT.LAST_SUCCESSFUL_SCHEDULED_TIME", "", |r, args| {
+        args.is_empty().then(|| {
+            time(
+                alert_run(r.cx)?
+                    .graph_run()
+                    .entry
+                    .lock()
+                    .attempt
+                    .last_success
+                    .as_ref()
+                    .map(|(_, at)| *at),
+            )
+        })
+    }),
+    ("SNOWFLAKE.ALERT.SCHEDULED_TIME", "", |r, args| {
+        args.is_empty().then(|| time(Some(alert_run(r.cx)?.graph_run().entry.lock().scheduled)))
+    }),
+    ("SYSTEM$GET_TAG", "'tag', 'name', 'domain'", |r, args| {
+        let [tag, name, domain] = args else { return None };
+        let name = name.try_as_str()??;
+        let domain = domain.try_as_str()??;
+        Some(r.name_in(tag)?.and_then(|tag| tag::get_tag(r, &tag, name, domain)).and_then(text))
     }),
     ("SYSTEM$PIPE_STATUS", "'pipe'", |r, args| {
         let [name] = args else { return None };
@@ -107,6 +134,11 @@ fn text(value: Option<String>) -> Result<Typed> {
     Ok(Typed::new(lit(ScalarValue::Utf8(value)), ColumnType::TEXT))
 }
 
+fn time(value: Option<Timestamp>) -> Result<Typed> {
+    let instant = ScalarValue::TimestampMicrosecond(value.map(|at| at.0), Some("UTC".into()));
+    Ok(Typed::new(lit(cast_value(&instant, ColumnType::TIMESTAMP_LTZ)?), ColumnType::TIMESTAMP_LTZ))
+}
+
 fn call_session_function(
     resolver: &Resolver,
     name: &str,
@@ -127,7 +159,11 @@ pub struct SqlBuiltins;
 
 impl Builtins for SqlBuiltins {
     fn information_view(&self, resolver: &Resolver, name: &QualifiedName) -> Result<Relation> {
-        information_view(resolver, name)
+        if name.schema == INFORMATION_SCHEMA {
+            information_view(resolver, name)
+        } else {
+            shared_view(resolver, name)
+        }
     }
 
     fn table_function(
@@ -140,7 +176,10 @@ impl Builtins for SqlBuiltins {
         if name.schema.is_none() && name.name == "RESULT_SCAN" {
             return cx.session.results.scan(&args);
         }
-        let arguments = Arguments { given: args, cx, now: resolver.now };
+        let arguments = Arguments { given: args, cx, now: resolver.now, is_for_view: false };
+        if name.schema.is_none() && name.name == "VALIDATE" {
+            return stage::validate_past_load(name, arguments);
+        }
         if name.schema.is_none() && name.name == "INFER_SCHEMA" {
             return stage::infer_schema(resolver, name, arguments);
         }

@@ -6,7 +6,7 @@ use snowmelt_sql::statement::{self, Describe, Privilege};
 use snowmelt_types::{Error, ErrorKind, Result};
 
 use crate::objects::drop::resolve_named;
-use crate::objects::{container, pipe, routine, sequence, stage, stream, table, task};
+use crate::objects::{alert, container, pipe, routine, sequence, stage, stream, table, tag, task};
 use crate::session::context::StatementContext;
 
 pub fn describe_container(cx: &StatementContext, named: &statement::Object) -> Result<Output> {
@@ -34,6 +34,8 @@ pub fn describe(cx: &StatementContext, Describe { kind, name }: &Describe) -> Re
         }
         Kind::Pipe(_) => pipe::show_pipes(cx, &item),
         Kind::Sequence(_) => sequence::show_sequences(&state.catalog, &item),
+        Kind::Tag(_) => tag::show_tags(&item),
+        Kind::Task(it) if it.definition.alert.is_some() => alert::show_alerts(&item, false),
         Kind::Task(_) => task::describe_task(cx, name),
     }
 }

@@ -10,6 +10,7 @@ mod describe;
 mod script;
 mod show;
 mod side_effects;
+mod strict;
 mod table_functions;
 mod untyped_times;
 mod variables;
@@ -30,11 +31,12 @@ use self::variables::{set_variables, unset_variables};
 use crate::dml;
 use crate::objects::drop::{drop_object, undrop};
 use crate::objects::{
-    account, container, dynamic_table, external_table, file_format, pipe, routine, sequence, stage,
-    stream, table, task, view,
+    account, alert, container, dynamic_table, external_table, file_format, pipe, routine, sequence,
+    stage, stream, table, tag, task, view,
 };
 use crate::session::context::StatementContext;
 use crate::session::deadline;
+use crate::session::queries::Query;
 use crate::session::streams::renew_streams;
 
 /// `stop` cancels it, unless it is committing.
@@ -47,6 +49,8 @@ pub async fn execute(
     cx.parameters = parameters;
     cx.committed = None;
     cx.scripting.variables.clear();
+    cx.scripting.files.clear();
+    let mut query = Query::starting(cx, &source.text);
     // Values that earlier statements drew can live on in these.
     *cx.has_drawn.get_mut() &= cx.session.transaction.is_some() || !cx.session.variables.is_empty();
     let deadline = cx.deadline();
@@ -54,6 +58,7 @@ pub async fn execute(
     let commit_guard = cx.commit_guard.clone();
     let output = match deadline.interrupt().within(|| parse_in(source, &cx.visible())) {
         Ok(parsed) => {
+            query.class = Some(parsed.statement.class());
             let is_dml = parsed.statement.class().is_dml();
             let stopped = deadline.or(stop);
             let work = Box::pin(run_outermost(cx, source, parsed, later_rows));
@@ -70,7 +75,9 @@ pub async fn execute(
     let output = cx.abort_on_error(output);
     task::finish_runs(cx).await?;
     let seen = cx.database.state().at;
-    cx.session.results.record(output, cx.committed, seen, cx.database.memory.spool())
+    let output = cx.session.results.record(output, cx.committed, seen, cx.database.memory.spool());
+    query.id = cx.session.results.id(-1);
+    cx.services.queries.record(query, output, &cx.database.clock)
 }
 
 async fn run_outermost(
@@ -100,6 +107,7 @@ async fn dispatch(
         let problem = format!("The statement has {parameters} parameters, but got {given} values.");
         return Err(Error::invalid(problem).with_code("002049", "42601"));
     }
+    strict::check(cx, &statement)?;
     if statement.class() == Class::Ddl {
         cx.commit_transaction().await?;
     }
@@ -124,6 +132,7 @@ async fn dispatch(
             dynamic_table::create_dynamic_table(cx, &create).await
         }
         Statement::AlterDynamicTable(alter) => dynamic_table::alter_dynamic_table(cx, &alter).await,
+        Statement::CloneDynamicTable(clone) => dynamic_table::clone_dynamic_table(cx, &clone).await,
         Statement::Refresh(refresh) => dynamic_table::refresh_statement(cx, &refresh).await,
         Statement::CreateStream(create) => stream::create_stream(cx, &create).await,
         Statement::AlterStream(alter) => stream::alter_stream(cx, &alter).await,
@@ -133,6 +142,13 @@ async fn dispatch(
         Statement::CreateSequence(create) => sequence::create_sequence(cx, &create).await,
         Statement::AlterSequence(alter) => sequence::alter_sequence(cx, &alter).await,
         Statement::Task(task) => task::task_statement(cx, &task).await,
+        Statement::Alert(statement) => alert::alert_statement(cx, &statement).await,
+        Statement::CreateTag(create) => tag::create_tag(cx, &create).await,
+        Statement::AlterTag(alter) => tag::alter_tag(cx, &alter).await,
+        Statement::SetTags(tags) => tag::set_tags(cx, &tags).await,
+        Statement::Tagged(create, tags) => script::create_with_tags(cx, *create, &tags).await,
+        Statement::Chain(statements) => script::chain(cx, statements).await,
+        Statement::ExecuteFile(location) => script::execute_file(cx, &location).await,
         Statement::Account(statement) => account::account_statement(cx, &statement).await,
         Statement::Drop(drop) => drop_object(cx, &drop).await,
         Statement::Undrop(object) => undrop(cx, &object).await,
@@ -163,7 +179,10 @@ async fn dispatch(
 async fn run_query(cx: &mut StatementContext, query: &ast::Query) -> Result<Output> {
     let split = side_effects::split(query);
     let query = split.as_ref().map_or(query, |(arguments, _)| arguments);
-    let (bound, uses) = cx.bind(&cx.state()?, |binder| binder.query(query))?;
+    let (mut bound, mut uses) = cx.bind(&cx.state()?, |binder| binder.query(query))?;
+    if cx.refresh_views(&uses).await? {
+        (bound, uses) = cx.bind(&cx.state()?, |binder| binder.query(query))?;
+    }
     renew_streams(cx, &uses).await?;
     let output = read::answer(&cx.database, bound).await?;
     if let Some((_, effects)) = &split {

@@ -8,8 +8,8 @@ use snowmelt_types::Result;
 use super::variables::show_variables;
 use crate::objects::listing::{filtered, in_scope, terse_listing};
 use crate::objects::{
-    account, container, dynamic_table, external_table, file_format, pipe, routine, sequence, stage,
-    stream, table, task, view,
+    account, activity, alert, container, dynamic_table, external_table, file_format, pipe, routine,
+    sequence, stage, stream, table, tag, task, view,
 };
 use crate::session::context::StatementContext;
 
@@ -22,6 +22,13 @@ pub fn show(cx: &StatementContext, show: &Show) -> Result<Output> {
         | ShowKind::PrimaryKeys
         | ShowKind::UniqueKeys
         | ShowKind::ImportedKeys => table::show_parts(cx, &state, show),
+        ShowKind::Locks => activity::show_locks(cx, &state.catalog),
+        ShowKind::Transactions => activity::show_transactions(cx),
+        ShowKind::MaterializedViews => {
+            let mut items = in_scope(cx, &state.catalog, show)?;
+            items.retain(|(_, object)| object.is_materialized_view());
+            dynamic_table::show_materialized_views(&state, &filtered(items, &show.filter)?)
+        }
         ShowKind::Objects(kind) => show_objects(cx, &state, kind, show),
         ShowKind::Relations => {
             let items = filtered(in_scope(cx, &state.catalog, show)?, &show.filter)?;
@@ -41,7 +48,9 @@ fn show_objects(
     show: &Show,
 ) -> Result<Output> {
     let catalog = &state.catalog;
-    let mut items = filtered(in_scope(cx, catalog, show)?, &show.filter)?;
+    let mut items = in_scope(cx, catalog, show)?;
+    items.retain(|(_, object)| !object.is_materialized_view());
+    let mut items = filtered(items, &show.filter)?;
     // dbt gives a table's name as the pattern, in which `_` is a wildcard, and takes the first row.
     if let (ShowKind::Objects(ObjectKind::Table | ObjectKind::DynamicTable), Some(pattern)) =
         (show.kind, &show.filter.like)
@@ -51,6 +60,7 @@ fn show_objects(
     match kind {
         ObjectKind::Stream => stream::show_streams(cx, state, &items, show.terse),
         ObjectKind::Task => task::show_tasks(cx, show.terse, false, &show.filter),
+        ObjectKind::Alert => alert::show_alerts(&items, show.terse),
         _ if show.terse => terse_listing(&items).finish(),
         ObjectKind::Database | ObjectKind::Schema => {
             container::show_containers(cx, catalog, &items, kind)
@@ -63,6 +73,7 @@ fn show_objects(
         ObjectKind::ExternalTable => external_table::show_external_tables(cx, &items),
         ObjectKind::Stage => stage::show_stages(&items),
         ObjectKind::FileFormat => file_format::show_file_formats(&items),
+        ObjectKind::Tag => tag::show_tags(&items),
         ObjectKind::Pipe => pipe::show_pipes(cx, &items),
     }
 }

@@ -4,20 +4,21 @@
 //! be a whole item of the outermost SELECT. The query computes its argument in its place, and the
 //! change is then made once for each row.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, StringArray};
 use futures::{StreamExt, TryStreamExt, stream};
+use serde_json::Value as Json;
 use snowmelt_catalog::{Id, TaskGraph, resume_tasks};
 use snowmelt_database::output::{self, Output, with_schema};
-use snowmelt_functions::to_text;
 use snowmelt_sql::statement::Privilege;
 use snowmelt_sql::{ast, parse_name};
 use snowmelt_stages::failed;
 use snowmelt_types::{ColumnType, Error, Result};
 
 use super::backup;
-use crate::objects::task;
+use crate::objects::{messages, task};
 use crate::session::context::StatementContext;
 
 const MAX_RETURN_BYTES: usize = 10_000;
@@ -29,6 +30,10 @@ pub enum SideEffect {
     Cancel,
     CancelQueries,
     Backup,
+    /// With its level, unless that is its first argument.
+    Log(Option<&'static str>),
+    SendEmail,
+    SendNotification,
 }
 
 impl SideEffect {
@@ -39,8 +44,19 @@ impl SideEffect {
             "SYSTEM$USER_TASK_CANCEL_ONGOING_EXECUTIONS" => Some(Self::Cancel),
             "SYSTEM$CANCEL_ALL_QUERIES" => Some(Self::CancelQueries),
             "SYSTEM$BACKUP" => Some(Self::Backup),
-            _ => None,
+            "SYSTEM$LOG" => Some(Self::Log(None)),
+            "SYSTEM$SEND_EMAIL" => Some(Self::SendEmail),
+            "SYSTEM$SEND_SNOWFLAKE_NOTIFICATION" => Some(Self::SendNotification),
+            _ => {
+                let level = name.strip_prefix("SYSTEM$LOG_")?;
+                Some(Self::Log(Some(messages::LEVELS.into_iter().find(|known| *known == level)?)))
+            }
         }
+    }
+
+    /// Their arguments reach them as one object, whose keys are the positions.
+    fn takes_several(self) -> bool {
+        matches!(self, Self::Log(None) | Self::SendEmail | Self::SendNotification)
     }
 }
 
@@ -57,13 +73,35 @@ fn call_in(item: &ast::SelectItem) -> Option<(SideEffect, ast::SelectItem)> {
     else {
         return None;
     };
-    let [ast::FunctionArg::Unnamed(ast::FunctionArgExpr::Expr(argument))] = &list.args[..] else {
-        return None;
+    let argument = match &list.args[..] {
+        all if effect.takes_several() => {
+            let key = |at: usize| {
+                ast::FunctionArg::Unnamed(
+                    ast::Expr::value(ast::Value::SingleQuotedString(at.to_string())).into(),
+                )
+            };
+            let args =
+                all.iter().enumerate().flat_map(|(at, value)| [key(at), value.clone()]).collect();
+            let args =
+                ast::FunctionArguments::List(ast::FunctionArgumentList { args, ..list.clone() });
+            ast::Expr::Function(ast::Function {
+                name: ast::Ident::new("OBJECT_CONSTRUCT_KEEP_NULL").into(),
+                args,
+                ..call.clone()
+            })
+        }
+        [ast::FunctionArg::Unnamed(ast::FunctionArgExpr::Expr(argument))] => argument.clone(),
+        _ => return None,
     };
     // Any other clause, such as OVER, would show in the text.
-    let is_plain = expr.to_string() == format!("{}({argument})", call.name);
+    let is_plain = expr.to_string()
+        == format!(
+            "{}({})",
+            call.name,
+            Vec::from_iter(list.args.iter().map(ToString::to_string)).join(", ")
+        );
     let alias = alias.unwrap_or_else(|| ast::Ident::with_quote('"', name));
-    is_plain.then(|| (effect, ast::SelectItem::ExprWithAlias { expr: argument.clone(), alias }))
+    is_plain.then_some((effect, ast::SelectItem::ExprWithAlias { expr: argument, alias }))
 }
 
 /// A query whose calls are replaced by their arguments, and the column of each effect.
@@ -90,7 +128,7 @@ pub fn split(query: &ast::Query) -> Option<(ast::Query, Vec<(usize, SideEffect)>
 
 pub fn misplaced(name: &str) -> Error {
     Error::unsupported(format_args!("{name} other than as a whole item of a SELECT, or by CALL"))
-        .with_hint("It takes one argument, which may be any expression.")
+        .with_hint("Its arguments may be any expressions.")
 }
 
 /// `arguments` is the answer of the query that `split` gave.
@@ -105,7 +143,7 @@ pub async fn take_effect(
     for batch in batches.try_collect::<Vec<_>>().await? {
         let mut arrays = batch.columns().to_vec();
         for (column, effect) in effects {
-            let arguments = to_text(&arrays[*column])?;
+            let arguments = cx.current_time_settings().to_text(&arrays[*column])?;
             let mut results = Vec::new();
             for row in 0..arguments.len() {
                 let argument = arguments.is_valid(row).then(|| arguments.value(row));
@@ -123,6 +161,9 @@ async fn apply_side_effect(
     effect: SideEffect,
     argument: Option<&str>,
 ) -> Result<Option<String>> {
+    if effect.takes_several() || matches!(effect, SideEffect::Log(_)) {
+        return send_message(cx, effect, argument).await;
+    }
     if let SideEffect::SetReturnValue = effect {
         if argument.is_some_and(|text| text.len() > MAX_RETURN_BYTES) {
             let problem = format!("A return value has at most {MAX_RETURN_BYTES} bytes.");
@@ -178,5 +219,35 @@ fn cancel_runs(cx: &StatementContext, id: Id) {
         if is_whole {
             run.cancelled.cancel();
         }
+    }
+}
+
+async fn send_message(
+    cx: &StatementContext,
+    effect: SideEffect,
+    argument: Option<&str>,
+) -> Result<Option<String>> {
+    if let SideEffect::Log(Some(level)) = effect {
+        return messages::log(cx, level, argument.map(String::from)).await.map(|()| None);
+    }
+    let by_position: BTreeMap<usize, Json> = serde_json::from_str(argument.unwrap_or_default())
+        .map_err(|_| Error::invalid("The arguments of a message are strings."))?;
+    let text = |value| match value {
+        Json::Null => None,
+        Json::String(text) => Some(text),
+        other => Some(other.to_string()),
+    };
+    let arguments = Vec::from_iter(by_position.into_values().map(text));
+    match (effect, &arguments[..]) {
+        (SideEffect::SendEmail, _) => {
+            messages::send_email(cx, &arguments).await.map(|()| Some("true".into()))
+        }
+        (SideEffect::SendNotification, _) => messages::send_notification(cx, &arguments)
+            .await
+            .map(|()| Some("Enqueued notifications".into())),
+        (_, [Some(level), message]) => {
+            messages::log(cx, level, message.clone()).await.map(|()| None)
+        }
+        _ => Err(Error::invalid("Write SYSTEM$LOG('level', message).")),
     }
 }

@@ -8,31 +8,65 @@ use futures::{StreamExt, stream};
 use snowmelt_catalog::INFORMATION_SCHEMA;
 use snowmelt_database::read::computed;
 use snowmelt_sql::bind::{GENERATED_ROW, Relation};
-use snowmelt_types::{Column, ColumnType, Error, ErrorKind, ObjectName, Result};
+use snowmelt_types::{Column, ColumnType, Error, ErrorKind, ObjectName, QualifiedName, Result};
 
 use crate::objects::pipeline::pipeline_graph;
 use crate::objects::table_function::Arguments;
-use crate::objects::{dynamic_table, stage, task};
+use crate::objects::{activity, alert, dynamic_table, messages, stage, tag, task};
+use crate::session::resolver::Resolver;
 use crate::session::services::Services;
+
+type Function = fn(Arc<Services>, &mut Arguments) -> Result<Relation>;
+
+/// Those that ACCOUNT_USAGE also has as views.
+fn history(name: &str) -> Option<Function> {
+    Some(match name {
+        "ALERT_HISTORY" => alert::alert_history,
+        "COMPLETE_TASK_GRAPHS" => task::complete_graphs,
+        "COPY_HISTORY" => stage::copy_history,
+        "DYNAMIC_TABLE_REFRESH_HISTORY" => dynamic_table::refresh_history,
+        "NOTIFICATION_HISTORY" => messages::notification_history,
+        "QUERY_HISTORY" => activity::query_history,
+        "TAG_REFERENCES" => tag::tag_references,
+        "TASK_HISTORY" => task::task_history,
+        _ => return None,
+    })
+}
+
+/// A view of the database SNOWFLAKE.
+pub fn shared_view(resolver: &Resolver, name: &QualifiedName) -> Result<Relation> {
+    let services = resolver.cx.services.clone();
+    match (&*name.schema, &*name.name) {
+        ("ACCOUNT_USAGE", view) if let Some(function) = history(view) => function(
+            services,
+            &mut Arguments {
+                given: Vec::new(),
+                cx: resolver.cx,
+                now: resolver.now,
+                is_for_view: true,
+            },
+        ),
+        ("TELEMETRY", "EVENTS" | "EVENTS_VIEW") => Ok(messages::events(services)),
+        _ => Err(Error::unsupported(name)),
+    }
+}
 
 pub fn table_function(
     services: &Arc<Services>,
     name: &ObjectName,
     mut arguments: Arguments,
 ) -> Result<Relation> {
-    let function = match &*name.name {
-        "DYNAMIC_TABLE_REFRESH_HISTORY" => dynamic_table::refresh_history,
+    let function: Function = match &*name.name {
         "DYNAMIC_TABLES" => dynamic_table::dynamic_tables,
         "DYNAMIC_TABLE_GRAPH_HISTORY" => dynamic_table::history_of_graph,
         "DYNAMIC_TABLE_OPERATOR_STATS" => dynamic_table::operator_stats,
-        "TASK_HISTORY" => task::task_history,
         "TASK_DEPENDENTS" => task::dependents,
         "CURRENT_TASK_GRAPHS" => task::current_graphs,
-        "COMPLETE_TASK_GRAPHS" => task::complete_graphs,
-        "COPY_HISTORY" => stage::copy_history,
+        "QUERY_HISTORY_BY_SESSION" => activity::session_history,
         "PIPELINE_GRAPH" => pipeline_graph,
         "GENERATOR" => generator,
-        _ => return Err(Error::unsupported(format_args!("the table function {name}"))),
+        other => history(other)
+            .ok_or_else(|| Error::unsupported(format_args!("the table function {name}")))?,
     };
     let schema = name.schema.as_deref().or(arguments.cx.session.namespace.schema.as_deref());
     if schema != Some(INFORMATION_SCHEMA) && name.name != "GENERATOR" {

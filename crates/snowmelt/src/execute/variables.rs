@@ -55,7 +55,11 @@ pub fn unset_variables(cx: &mut StatementContext, names: &[String]) -> Result<Ou
 }
 
 pub fn show_variables(cx: &StatementContext, filter: &ShowFilter) -> Result<Output> {
-    let rows = cx.session.variables.iter().map(|(name, it)| Ok((name, it, it.text()?)));
+    let rows = cx
+        .session
+        .variables
+        .iter()
+        .map(|(name, it)| Ok((name, it, it.text(&cx.current_time_settings())?)));
     let rows = filtered_by(rows.collect::<Result<_>>()?, filter, |(name, ..)| name)?;
     Listing::of(&rows)
         .int("session_id", |_| cx.session.temporaries.session)

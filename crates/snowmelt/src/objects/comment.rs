@@ -42,7 +42,7 @@ async fn comment_on(cx: &mut StatementContext, subject: &Subject, text: &str) ->
             let kind = if place.on == On::Holder { "ACCOUNT" } else { "DATABASE" };
             return Err(Error::unsupported(format_args!("COMMENT ON {kind}")));
         }
-        _ if place.kind == Some(ObjectKind::Task) => {
+        _ if matches!(place.kind, Some(ObjectKind::Task | ObjectKind::Alert)) => {
             edit.catalog.update_task(place.holder, |task| {
                 task.definition.options.insert(COMMENT.into(), text.into());
             })

@@ -1,13 +1,13 @@
 //! Objects as the statements that would create them again.
 
-use snowmelt_catalog::{Catalog, Kind, Layout, Object, not_found};
+use snowmelt_catalog::{Catalog, Kind, Layout, Object, Properties, not_found};
 use snowmelt_sql::statement::{ObjectKind, Privilege, Subject};
 use snowmelt_sql::{parse_name, parse_overload, write_identifier, write_string as string};
 use snowmelt_types::{ColumnType, Error, QualifiedName, Result};
 
 use super::{
-    access, container, dynamic_table, external_table, file_format, pipe, routine, sequence, stage,
-    stream, table, task, view,
+    access, alert, container, dynamic_table, external_table, file_format, pipe, routine, sequence,
+    stage, stream, table, tag, task, view,
 };
 use crate::session::context::StatementContext;
 
@@ -70,16 +70,30 @@ pub fn settings<const N: usize>(options: [(&str, Option<String>); N]) -> String 
     options.into_iter().filter_map(|(name, value)| Some(format!(" {name} = {}", value?))).collect()
 }
 
-pub fn properties(Object { properties, .. }: &Object) -> String {
-    settings([
-        ("data_retention_time_in_days", properties.retention_days.map(|days| days.to_string())),
-        (
-            "max_data_extension_time_in_days",
-            properties.max_extension_days.map(|days| days.to_string()),
-        ),
-        ("change_tracking", properties.change_tracking.then(|| "true".into())),
-        ("comment", properties.comment.as_deref().map(string)),
-    ])
+pub fn collate(collation: Option<&str>) -> String {
+    collation.map(|name| format!(" COLLATE {}", string(name))).unwrap_or_default()
+}
+
+pub fn properties(object @ Object { properties, .. }: &Object) -> String {
+    let recorded = properties
+        .recorded
+        .iter()
+        .filter(|(name, _)| !Properties::ONLY_BY_ALTER.contains(&name.as_str()));
+    let recorded = String::from_iter(
+        recorded.map(|(name, value)| format!(" {} = {value}", name.to_lowercase())),
+    );
+    recorded
+        + &settings([
+            ("enable_schema_evolution", properties.schema_evolution.then(|| "true".into())),
+            ("row_timestamp", object.layout().and_then(|it| it.row_time).map(|_| "true".into())),
+            ("data_retention_time_in_days", properties.retention_days.map(|days| days.to_string())),
+            (
+                "max_data_extension_time_in_days",
+                properties.max_extension_days.map(|days| days.to_string()),
+            ),
+            ("change_tracking", properties.change_tracking.then(|| "true".into())),
+            ("comment", properties.comment.as_deref().map(string)),
+        ])
 }
 
 pub fn clustering(layout: &Layout) -> String {
@@ -103,7 +117,11 @@ pub fn statement(catalog: &Catalog, object: &Object) -> String {
         Kind::Stage(stage) => stage::stage_text(object, stage),
         Kind::FileFormat(options) => file_format::file_format_text(object, options),
         Kind::Pipe(pipe) => pipe::pipe_text(object, pipe),
+        Kind::Task(task) if let Some(alert) = &task.definition.alert => {
+            alert::alert_text(&task.definition, alert)
+        }
         Kind::Task(task) => task::task_text(catalog, task),
+        Kind::Tag(tag) => tag::tag_text(object, tag),
     };
     let secure = if object.properties.secure { "secure " } else { "" };
     let transient = match object.properties.transient {
@@ -111,7 +129,10 @@ pub fn statement(catalog: &Catalog, object: &Object) -> String {
         true => "transient ",
         false => "",
     };
-    let kind = object.object_kind().noun().to_lowercase();
+    let kind = match object.dynamic() {
+        Some(table) if table.is_materialized_view => "materialized view".into(),
+        _ => object.object_kind().noun().to_lowercase(),
+    };
     format!(
         "create or replace {secure}{transient}{kind} {}{rest}",
         write_identifier(object.short_name())

@@ -73,6 +73,12 @@ pub async fn drop_object(cx: &mut StatementContext, drop: &DropObject) -> Result
         }
         found => found?,
     };
+    if object.is_materialized_view() != drop.is_materialized_view {
+        return Err(wrong_kind(
+            &object,
+            if drop.is_materialized_view { "MATERIALIZED VIEW" } else { "TABLE" },
+        ));
+    }
     let current =
         cx.session.namespace.database.as_ref().and_then(|name| edit.catalog.child(ACCOUNT, name));
     let current = current.map(|database| database.id);

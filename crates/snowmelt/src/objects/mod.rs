@@ -5,6 +5,8 @@
 
 mod access;
 pub mod account;
+pub mod activity;
+pub mod alert;
 mod comment;
 pub mod container;
 pub mod ddl_text;
@@ -14,6 +16,7 @@ pub mod external_table;
 pub mod file_format;
 pub mod information_schema;
 pub mod listing;
+pub mod messages;
 pub mod pipe;
 pub mod pipeline;
 pub mod routine;
@@ -22,5 +25,6 @@ pub mod stage;
 pub mod stream;
 pub mod table;
 pub mod table_function;
+pub mod tag;
 pub mod task;
 pub mod view;

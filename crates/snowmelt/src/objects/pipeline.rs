@@ -96,12 +96,14 @@ impl<'a> Tracer<'a> {
                 self.reads(self.catalog.find_in(ObjectKind::Stage, &it.stage))
             }
             Kind::Pipe(pipe) => self.trace(mentions::in_statement(&pipe.text), &pipe.namespace),
+            Kind::Task(task) if task.definition.alert.is_some() => return false,
             Kind::Task(task) => self.task(task),
             Kind::Database
             | Kind::Schema
             | Kind::Procedure(_)
             | Kind::Function(_)
             | Kind::Sequence(_)
+            | Kind::Tag(_)
             | Kind::FileFormat(_) => return false,
         }
         true

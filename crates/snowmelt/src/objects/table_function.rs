@@ -6,7 +6,6 @@ use futures::{FutureExt, StreamExt};
 use snowmelt_database::clock::start_of_millisecond;
 use snowmelt_database::output::Listing;
 use snowmelt_database::read::computed;
-use snowmelt_functions::cast_value;
 use snowmelt_sql::bind::{Argument, Relation};
 use snowmelt_sql::parse_name;
 use snowmelt_types::{ColumnType, Error, ObjectName, QualifiedName, Result, Timestamp};
@@ -21,6 +20,8 @@ pub struct Arguments<'a> {
     pub given: Vec<Argument>,
     pub cx: &'a StatementContext,
     pub now: Timestamp,
+    /// A view of ACCOUNT_USAGE asks, which wants all that has ended and is kept.
+    pub is_for_view: bool,
 }
 
 impl Arguments<'_> {
@@ -29,7 +30,12 @@ impl Arguments<'_> {
             self.given.iter().position(|argument| argument.name.as_deref() == Some(name));
         let value = position.map(|at| self.given.remove(at).value).filter(|value| !value.is_null());
         value
-            .map(|value| cast_value(&value, wanted).map_err(|error| error.context(name)))
+            .map(|value| {
+                self.cx
+                    .current_time_settings()
+                    .cast_value(&value, wanted)
+                    .map_err(|error| error.context(name))
+            })
             .transpose()
     }
 
@@ -50,7 +56,15 @@ impl Arguments<'_> {
 
     /// The start of a range of times, which has a resolution of a millisecond.
     pub fn start(&mut self, name: &str) -> Result<Option<Timestamp>> {
-        Ok(self.time(name)?.map(start_of_millisecond))
+        Ok(self.time(name)?.map(start_of_millisecond).or(self.is_for_view.then_some(Timestamp(0))))
+    }
+
+    /// The next argument, if it is a string with no name.
+    pub fn next_text(&mut self) -> Option<String> {
+        let text =
+            self.given.first().filter(|it| it.name.is_none())?.value.try_as_str()??.to_owned();
+        self.given.remove(0);
+        Some(text)
     }
 
     pub fn name(&mut self, argument: &str) -> Result<Option<QualifiedName>> {
@@ -78,7 +92,7 @@ impl Arguments<'_> {
             Some(ScalarValue::Int64(Some(1..))) => {
                 Err(Error::invalid(format!("RESULT_LIMIT is at most {MAX_LIMIT}.")))
             }
-            _ => Ok(None),
+            _ => Ok(self.is_for_view.then_some(usize::MAX)),
         }
     }
 }

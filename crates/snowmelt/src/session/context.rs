@@ -7,10 +7,13 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use datafusion::common::ScalarValue;
-use snowmelt_catalog::{Catalog, Id, Kind, Object, Properties, SessionId};
+use snowmelt_catalog::{
+    AccountKey, Catalog, DEFAULT_USER, Id, Kind, Object, Properties, SessionId,
+};
 use snowmelt_database::output::Output;
 use snowmelt_database::{Database, Edit};
-use snowmelt_sql::statement::{Class, CreateMode, Modifiers, Privilege};
+use snowmelt_functions::TimeSettings;
+use snowmelt_sql::statement::{AccountKind, Class, CreateMode, Modifiers, Privilege};
 use snowmelt_types::{ObjectName, Result, Timestamp};
 use tokio::runtime::Handle;
 use tokio::time::Instant;
@@ -80,6 +83,44 @@ impl StatementContext {
         }
         let session = temporary.then_some(self.session.temporaries.session);
         Properties { transient: transient || temporary, session, secure, ..properties }
+    }
+
+    pub fn is_strict(&self, catalog: &Catalog) -> bool {
+        self.services.is_strict || catalog.account.is_strict
+    }
+
+    /// The parameters that are set for this session, with their levels. Later ones prevail.
+    pub fn set_parameters<'a>(
+        &'a self,
+        catalog: &'a Catalog,
+    ) -> impl Iterator<Item = (&'a str, &'a str, &'static str)> {
+        let user = catalog.account_object(&AccountKey::new(AccountKind::User, DEFAULT_USER));
+        let levels = [
+            (Some(&*catalog.account.session_defaults), "ACCOUNT"),
+            (user.map(|(_, user)| &user.options), "USER"),
+            (Some(&self.session.settings.written), "SESSION"),
+        ];
+        levels.into_iter().flat_map(|(values, level)| {
+            values
+                .into_iter()
+                .flatten()
+                .map(move |(name, value)| (name.as_str(), value.as_str(), level))
+        })
+    }
+
+    /// Each value was checked when it was set.
+    pub fn time_settings(&self, catalog: &Catalog) -> TimeSettings {
+        let own = self.session.defined_settings.clone();
+        own.or_else(|| {
+            TimeSettings::of(self.set_parameters(catalog).map(|(name, value, _)| (name, value)))
+                .ok()
+        })
+        .unwrap_or_else(TimeSettings::utc)
+    }
+
+    /// The same, for work that has no catalog in hand.
+    pub fn current_time_settings(&self) -> TimeSettings {
+        self.time_settings(&self.database.state().catalog)
     }
 
     /// Who this session is to a catalog.
@@ -178,6 +219,8 @@ pub struct Scripting {
     pub outs: Vec<(String, Value)>,
     /// Whether the statement that has just ended was DML, or an EXECUTE IMMEDIATE of DML.
     pub was_dml: bool,
+    /// The staged files that are being run, outermost first.
+    pub files: Vec<String>,
     pub calls: usize,
     pub steps: usize,
 }

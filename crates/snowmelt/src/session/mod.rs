@@ -5,10 +5,12 @@
 
 mod commit_guard;
 pub mod context;
+pub mod custom_refresh;
 pub mod deadline;
 pub mod native;
 pub mod parameters;
 pub mod pending_put;
+pub mod queries;
 mod resolve;
 pub mod resolver;
 pub mod results;

@@ -3,24 +3,34 @@
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::sync::atomic::Ordering;
+use std::sync::mpsc;
+use std::time::Duration;
 
+use arrow::array::RecordBatch;
 use datafusion::common::ScalarValue;
+use datafusion::logical_expr::LogicalPlan;
+use futures::TryStreamExt;
 use snowmelt_catalog::{
-    DEFAULT_SCHEMA, INFORMATION_SCHEMA, Id, Kind, Offset, routines, wrong_kind,
+    Catalog, DEFAULT_SCHEMA, INFORMATION_SCHEMA, Id, Kind, Layout, Object, Offset, SHARED_DATABASE,
+    routines, wrong_kind,
 };
 use snowmelt_database::sequences::next_value_of;
 use snowmelt_database::session_functions::is_session_function;
+use snowmelt_database::threads::{off_runtime, query_threads};
 use snowmelt_database::{State, read};
-use snowmelt_functions::Typed;
+use snowmelt_functions::{TimeSettings, Typed};
+use snowmelt_refresh::history::Trigger;
+use snowmelt_refresh::run;
 use snowmelt_sql::bind::{self, Argument, Binder, Relation, TableVersion};
 use snowmelt_sql::parse_name;
 use snowmelt_sql::statement::{Files, FormatChoice, ObjectKind, Privilege, Routine};
-use snowmelt_types::{Error, Namespace, ObjectName, QualifiedName, Result, Timestamp};
+use snowmelt_storage::{Snapshot, TableId};
+use snowmelt_types::{Error, Interrupt, Namespace, ObjectName, QualifiedName, Result, Timestamp};
 
 use super::context::StatementContext;
 use super::rules::default_of;
 use super::stage_source::file_urls;
-use super::streams::{read_changes, read_stream};
+use super::streams::{read_changes, read_new_rows, read_stream};
 use super::time_travel::readable_point;
 
 /// What a statement asked of streams while it was bound. No optimiser has seen it yet.
@@ -31,12 +41,15 @@ pub struct Uses {
     /// The streams that SYSTEM$STREAM_HAS_DATA found empty.
     pub found_empty: Vec<Id>,
     pub has_found_data: bool,
+    /// The materialized views that were behind their tables, and so were read as plain views.
+    pub stale_views: Vec<Id>,
 }
 
 pub struct Resolver<'a> {
     pub cx: &'a StatementContext,
     pub state: &'a State,
     pub now: Timestamp,
+    pub settings: TimeSettings,
     /// The plan will not be run, so it may name what cannot be read just now.
     pub only_describes: bool,
     pub uses: RefCell<Uses>,
@@ -45,7 +58,14 @@ pub struct Resolver<'a> {
 impl StatementContext {
     pub fn resolver<'a>(&'a self, state: &'a State) -> Resolver<'a> {
         let now = self.database.clock.now();
-        Resolver { cx: self, state, now, only_describes: false, uses: RefCell::default() }
+        Resolver {
+            cx: self,
+            state,
+            now,
+            settings: self.time_settings(&state.catalog),
+            only_describes: false,
+            uses: RefCell::default(),
+        }
     }
 
     pub fn bind<T>(
@@ -56,6 +76,18 @@ impl StatementContext {
         let resolver = self.resolver(state);
         let bound = bind(&resolver.binder(&self.session.namespace))?;
         Ok((bound, resolver.uses.into_inner()))
+    }
+
+    /// Refreshes the materialized views that a statement found stale. False if it is no use binding again.
+    pub async fn refresh_views(&self, uses: &Uses) -> Result<bool> {
+        if uses.stale_views.is_empty() || self.session.transaction.is_some() {
+            return Ok(false);
+        }
+        // One that fails stays stale, and its query then gives the error if it concerns the statement.
+        run::start(&self.services.refresher, &uses.stale_views, Trigger::Manual, None)
+            .await?
+            .await?;
+        Ok(true)
     }
 
     /// Binds for the sake of names and types alone.
@@ -82,14 +114,29 @@ impl Resolver<'_> {
 
     pub fn binder<'a>(&'a self, namespace: &'a Namespace) -> Binder<'a> {
         let now = self.cx.database.clock.for_statement(self.state.at);
-        Binder { catalog: self, namespace, now, parameters: &self.cx.parameters }
+        Binder {
+            catalog: self,
+            namespace,
+            now,
+            settings: &self.settings,
+            parameters: &self.cx.parameters,
+        }
     }
 }
 
-impl bind::Catalog for Resolver<'_> {
-    fn relation(&self, name: &QualifiedName, version: Option<TableVersion>) -> Result<Relation> {
+impl Resolver<'_> {
+    /// `table` reads a stored table.
+    pub fn read(
+        &self,
+        name: &QualifiedName,
+        version: Option<TableVersion>,
+        table: fn(&Object, &Layout, &Snapshot, Timestamp) -> Result<Relation>,
+    ) -> Result<Relation> {
         let State { catalog, snapshot, .. } = self.state;
-        if name.schema == INFORMATION_SCHEMA && version.is_none() {
+        if let Some(refresh) = &self.cx.session.custom_refresh {
+            return refresh.read(self, name, version);
+        }
+        if is_built_in(catalog, name) && version.is_none() {
             return self.cx.services.builtins.information_view(self, name);
         }
         let object = self.cx.resolve_any(catalog, ObjectKind::Table, name, Privilege::Select)?;
@@ -102,16 +149,76 @@ impl bind::Catalog for Resolver<'_> {
                 Some(_) => Err(Error::unsupported("AT, BEFORE or CHANGES on a stream")),
             };
         }
+        if let Some((_, times)) =
+            self.cx.session.new_rows.as_ref().filter(|(watched, _)| *watched == object.id)
+        {
+            return read_new_rows(self, object, times);
+        }
         if let Some(TableVersion { point, before, changes: Some(changes) }) = &version {
-            return read_changes(self, object, point, *before, changes);
+            return read::as_defined(object, read_changes(self, object, point, *before, changes)?);
         }
         if let Kind::View(view) = &object.kind {
-            return read::view(view);
+            return read::view(&view.query, None);
+        }
+        if let Some(view) = object.dynamic().filter(|it| it.is_materialized_view)
+            && (version.is_some() || !self.is_current(object))
+        {
+            self.uses.borrow_mut().stale_views.extend(version.is_none().then_some(object.id));
+            return read::view(&view.query, Some(&view.settings));
         }
         let layout = object.layout().ok_or_else(|| wrong_kind(object, ObjectKind::Table))?;
         let past =
             version.map(|version| readable_point(self, object, &version.point, version.before));
-        Ok(read::table(object, layout, snapshot, past.unwrap_or(Ok(Timestamp::MAX))?))
+        table(object, layout, snapshot, past.unwrap_or(Ok(Timestamp::MAX))?)
+    }
+
+    /// Whether a materialized view's rows are those of its query, as this statement would read it.
+    fn is_current(&self, view: &Object) -> bool {
+        let State { catalog, snapshot, .. } = self.state;
+        let has_written =
+            self.cx.session.transaction.as_ref().is_some_and(|it| !it.effects.writes.is_empty());
+        let is_newest = |(id, version): (&Id, &Timestamp)| {
+            snapshot
+                .table(TableId(*id))
+                .is_ok_and(|table| table.version_at(Timestamp::MAX) == *version)
+        };
+        catalog.last_refresh(view.id).is_some_and(|last| {
+            !has_written
+                && !last.is_of_another_release()
+                && !last.versions.is_empty()
+                && last.versions.iter().all(is_newest)
+                && last.basis.inputs.iter().all(|input| input.is_current(catalog))
+        })
+    }
+}
+
+/// Whether a name is that of a view which every account has.
+fn is_built_in(catalog: &Catalog, name: &QualifiedName) -> bool {
+    name.schema == INFORMATION_SCHEMA
+        || name.database == SHARED_DATABASE && catalog.own_database(SHARED_DATABASE).is_err()
+}
+
+impl bind::Catalog for Resolver<'_> {
+    fn relation(&self, name: &QualifiedName, version: Option<TableVersion>) -> Result<Relation> {
+        self.read(name, version, read::table_with_metadata)
+    }
+
+    fn run_now(&self, plan: LogicalPlan) -> Result<Vec<RecordBatch>> {
+        let database = self.cx.database.clone();
+        let rows = async move { read::run(&database, &plan).await?.try_collect().await };
+        // A binder cannot await, and may be on any thread.
+        let (sender, receiver) = mpsc::channel();
+        let task = query_threads()?.spawn(async move { sender.send(off_runtime(rows).await) });
+        loop {
+            if let Err(error) = Interrupt::check() {
+                task.abort();
+                return Err(error);
+            }
+            match receiver.recv_timeout(Duration::from_millis(20)) {
+                Err(mpsc::RecvTimeoutError::Timeout) => {}
+                ended => return ended.map_err(Error::internal)?,
+            }
+        }
     }
 
     fn boundary(&self, name: &QualifiedName) -> Result<Relation> {
@@ -136,7 +243,7 @@ impl bind::Catalog for Resolver<'_> {
         catalog.check_initialized(stage)?;
         match file_urls(self.cx, stage)? {
             Some(urls) => urls.table(stage, layout, snapshot),
-            None => Ok(read::table(stage, layout, snapshot, Timestamp::MAX)),
+            None => read::table(stage, layout, snapshot, Timestamp::MAX),
         }
     }
 

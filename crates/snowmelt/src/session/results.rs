@@ -10,9 +10,11 @@ use arrow::array::RecordBatch;
 use datafusion::common::ScalarValue;
 use futures::{StreamExt, stream};
 use parking_lot::Mutex;
+use snowmelt_catalog::Id;
 use snowmelt_database::memory::{Held, Spool};
 use snowmelt_database::output::Output;
 use snowmelt_database::read::computed;
+use snowmelt_formats::BadRow;
 use snowmelt_sql::bind::{Argument, Relation};
 use snowmelt_types::{Column, Error, ErrorKind, Result, Timestamp, used_bytes};
 use uuid::Uuid;
@@ -28,6 +30,8 @@ const BYTES_KEPT: usize = 64 << 20;
 pub struct Results {
     kept: VecDeque<Past>,
     forgotten: usize,
+    /// That of the statement in hand.
+    load: Option<PastLoad>,
     /// Finds the answers that the session's caller has kept.
     pub elsewhere: Option<Arc<Finder>>,
 }
@@ -40,8 +44,15 @@ pub struct KeptAnswer {
     pub table: Table,
 }
 
+/// A COPY into a table, and the rows that it left out, each with its file.
+pub struct PastLoad {
+    pub table: Id,
+    pub errors: Vec<(String, BadRow)>,
+}
+
 struct Past {
     id: String,
+    load: Option<PastLoad>,
     columns: Vec<Column>,
     rows: Arc<Mutex<Option<Rows>>>,
 }
@@ -111,7 +122,7 @@ impl Results {
         let id = new_id(committed.unwrap_or(seen), committed.is_some());
         let columns = output.as_ref().map(|output| output.columns.clone()).unwrap_or_default();
         let rows = Arc::<Mutex<_>>::default();
-        self.kept.push_back(Past { id, columns, rows: rows.clone() });
+        self.kept.push_back(Past { id, load: self.load.take(), columns, rows: rows.clone() });
 
         let Output { columns, batches } = output?;
         let recorder = Recorder { spool: Some(spool), bytes: 0, into: rows };
@@ -131,6 +142,20 @@ impl Results {
             _ => distance.checked_sub(self.forgotten + 1),
         };
         Some(self.kept.get(index?)?.id.clone())
+    }
+
+    pub fn note_load(&mut self, load: PastLoad) {
+        self.load = Some(load);
+    }
+
+    /// That of a statement, or else the latest.
+    pub fn load(&self, id: Option<&str>) -> Option<&PastLoad> {
+        let id = id.map(|id| self.find_elsewhere(id).and_then(|kept| kept.id).unwrap_or(id.into()));
+        self.kept
+            .iter()
+            .rev()
+            .filter(|past| id.as_ref().is_none_or(|id| *id == past.id))
+            .find_map(|past| past.load.as_ref())
     }
 
     fn find_elsewhere(&self, id: &str) -> Option<KeptAnswer> {

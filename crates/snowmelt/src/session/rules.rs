@@ -13,6 +13,7 @@ use snowmelt_database::output::{schema, with_schema};
 use snowmelt_database::read::evaluate;
 use snowmelt_database::sequences::draw_value;
 use snowmelt_functions::{Typed, assign, from_datafusion};
+use snowmelt_refresh::frozen::Region;
 use snowmelt_sql::bind::{compile, reads_nothing, short_circuit};
 use snowmelt_sql::parse_expression;
 use snowmelt_types::{Error, Result, quote_identifier};
@@ -28,6 +29,8 @@ pub struct Rules {
     defaults: Vec<Option<Compiled>>,
     /// Each CHECK, and what its failure says.
     checks: Vec<(Compiled, String)>,
+    /// That of a dynamic table, outside which DML can touch no row.
+    pub region: Option<Arc<Region>>,
 }
 
 /// `layout` may be one that the table is about to have.
@@ -45,12 +48,12 @@ pub fn bind_rules(resolver: &Resolver, table: &Object, layout: &Layout) -> Rules
         Some((check, format!("A row violates the {shown} of {}.", quote_identifier(&table.name))))
     });
     let defaults = layout.columns.iter().map(default).collect();
-    Rules { layout: layout.clone(), defaults, checks: checks.collect() }
+    Rules { layout: layout.clone(), defaults, checks: checks.collect(), region: None }
 }
 
 pub fn default_of(resolver: &Resolver, table: &Object, column: &TableColumn) -> Result<Typed> {
     let value = match &column.default {
-        None => Ok(Typed::null()),
+        None | Some(ColumnDefault::Virtual(_)) => Ok(Typed::null()),
         Some(ColumnDefault::Identity(numbering)) => {
             resolver.note_draw();
             Ok(draw_value(&resolver.state.catalog, table.id, column.id, *numbering))
@@ -60,7 +63,7 @@ pub fn default_of(resolver: &Resolver, table: &Object, column: &TableColumn) -> 
         }
     };
     let value = value.and_then(|value| match reads_nothing(&value.expr) {
-        true => assign(value, column.column_type),
+        true => resolver.settings.within(|| assign(value, column.column_type)),
         false => Err(Error::unsupported("a subquery")),
     });
     let name = quote_identifier(&column.name);
@@ -69,8 +72,9 @@ pub fn default_of(resolver: &Resolver, table: &Object, column: &TableColumn) -> 
 
 fn compile_check(resolver: &Resolver, table: &Object, layout: &Layout, text: &str) -> Compiled {
     let namespace = resolver.state.catalog.name_of(table).namespace();
-    let (condition, schema) =
-        resolver.binder(&namespace).condition_over(&layout.visible(), &parse_expression(text)?)?;
+    let (condition, schema) = resolver
+        .binder(&namespace)
+        .condition_over((&layout.visible(), &layout.collations()), &parse_expression(text)?)?;
     if condition.is_volatile() {
         return Err(Error::invalid("A random value cannot decide which rows are valid."));
     }
@@ -107,8 +111,14 @@ impl Rules {
             .remove(0))
     }
 
+    /// For whole rows that are written or deleted.
+    pub fn check_region(&self, values: &[ArrayRef]) -> Result<()> {
+        self.region.as_ref().map_or(Ok(()), |region| region.require_frozen(values))
+    }
+
     /// `values` are whole rows. A CHECK that gives NULL is passed.
     pub fn check(&self, values: &[ArrayRef]) -> Result<()> {
+        self.check_region(values)?;
         let mut columns = self.layout.columns.iter().zip(values);
         if let Some((column, _)) =
             columns.find(|(it, values)| it.not_null && values.logical_null_count() > 0)

@@ -17,11 +17,11 @@ use snowmelt_sql::bind::{Argument, Relation};
 use snowmelt_sql::statement::{Files, FormatChoice};
 use snowmelt_stages::roots::StageRoots;
 use snowmelt_storage::TableId;
-use snowmelt_types::Timestamp;
-use snowmelt_types::{ObjectName, QualifiedName, Result};
+use snowmelt_types::{ObjectName, QualifiedName, Result, Timestamp};
 use tokio::sync::{Mutex, Notify};
 
 use super::native::NativeProcedure;
+use super::queries::Queries;
 use super::resolver::Resolver;
 use super::running::Statements;
 use super::tasks::graph_run::GraphRun;
@@ -31,11 +31,14 @@ use super::watcher::Watcher;
 pub struct Services {
     pub runner: Runner,
     pub running: Statements,
+    pub queries: Queries,
     pub scheduler: Arc<Scheduler>,
     pub roots: StageRoots,
     pub watcher: Watcher,
     pub procedures: Vec<NativeProcedure>,
     pub schedules_in_background: bool,
+    /// Strict mode holds in this process, whatever the account says.
+    pub is_strict: bool,
     pub builtins: Box<dyn Builtins>,
     pub background: Box<dyn Background>,
     pub refresher: Arc<Refresher>,

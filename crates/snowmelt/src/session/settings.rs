@@ -4,6 +4,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use snowmelt_functions::TimeSettings;
 use snowmelt_sql::statement::ParameterChange;
 use snowmelt_types::{Error, OptionValue, Result};
 
@@ -68,7 +69,7 @@ impl Parameter<'_> {
         self.value.map(|value| read(value).ok_or_else(|| invalid(value))).transpose()
     }
 
-    fn flag_or(&self, default: bool) -> Result<bool> {
+    pub fn flag_or(&self, default: bool) -> Result<bool> {
         Ok(self.read("TRUE or FALSE", OptionValue::as_boolean)?.unwrap_or(default))
     }
 
@@ -92,19 +93,20 @@ impl Parameter<'_> {
             "NUMBER" => self.read("a number", |it| Some(it.as_number()?.to_string())),
             _ => self.read("a string", |it| it.as_text().map(String::from)),
         }?;
-        if let (Support::Fixed(others), Some(text)) = (effect, &text)
-            && !others.iter().chain([&default]).any(|it| it.eq_ignore_ascii_case(text))
-        {
-            return Err(Error::unsupported(match name {
-                "TIMEZONE" => "a TIMEZONE other than UTC".into(),
-                _ => format!("the {scope} parameter {name} with a value other than {default}"),
-            }));
+        match (effect, &text) {
+            (Support::Fixed, Some(text)) if !default.eq_ignore_ascii_case(text) => {
+                return Err(Error::unsupported(format_args!(
+                    "the {scope} parameter {name} with a value other than {default}"
+                )));
+            }
+            (Support::Inherited, Some(text)) => drop(TimeSettings::of([(name, text.as_str())])?),
+            _ => {}
         }
         Ok((effect, text))
     }
 
-    /// The same for the account or a user, whose sessions take over nothing that has an effect.
-    pub fn harmless(&self, scope: &str) -> Result<Option<String>> {
+    /// The same for the account or a user, which cannot set those that only a session honours.
+    pub fn inheritable(&self, scope: &str) -> Result<Option<String>> {
         match self.checked(scope)? {
             (Support::Honoured, _) => Err(self.refusal(scope).with_hint("Use ALTER SESSION.")),
             (_, text) => Ok(text),
@@ -158,10 +160,17 @@ impl Settings {
                 _ => {}
             }
         }
+        let is_set = |name| new.written.get(name).map(String::as_str);
+        let zone = TimeSettings::of(is_set("TIMEZONE").map(|zone| ("TIMEZONE", zone)))?;
+        if is_set("TIMESTAMP_DAY_IS_ALWAYS_24H") == Some("true") && !zone.is_utc() {
+            return Err(Error::unsupported(
+                "TIMESTAMP_DAY_IS_ALWAYS_24H = TRUE with a TIMEZONE other than UTC",
+            ));
+        }
         Ok(new)
     }
 }
 
 pub fn check_user_parameter(name: &str, value: Option<&OptionValue>) -> Result<()> {
-    Parameter { name, value }.harmless("user").map(drop)
+    Parameter { name, value }.inheritable("user").map(drop)
 }

@@ -1,11 +1,14 @@
 //! A session's own state.
 
+use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use snowmelt_catalog::{DEFAULT_DATABASE, DEFAULT_ROLE, DEFAULT_SCHEMA};
-use snowmelt_types::Namespace;
+use snowmelt_catalog::{DEFAULT_DATABASE, DEFAULT_ROLE, DEFAULT_SCHEMA, Id};
+use snowmelt_functions::TimeSettings;
+use snowmelt_types::{Namespace, Timestamp};
 
+use super::custom_refresh::CustomSources;
 use super::results::Results;
 use super::settings::Settings;
 use super::tasks::graph_run::GraphRun;
@@ -22,6 +25,12 @@ pub struct SessionState {
     pub secondary_roles: Vec<String>,
     pub warehouse: Option<String>,
     pub settings: Settings,
+    /// Those of the object whose work this session does, which prevail over all others.
+    pub defined_settings: Option<TimeSettings>,
+    /// The refresh whose statement this session runs.
+    pub custom_refresh: Option<Arc<CustomSources>>,
+    /// While an alert on new data runs its condition: its table, of which only the rows added in this time are read.
+    pub new_rows: Option<(Id, Range<Timestamp>)>,
     pub variables: SessionVariables,
     pub temporaries: Temporaries,
     pub transaction: Option<Transaction>,
@@ -48,6 +57,9 @@ impl Default for SessionState {
             secondary_roles: Vec::new(),
             warehouse: None,
             settings: Settings::default(),
+            defined_settings: None,
+            custom_refresh: None,
+            new_rows: None,
             variables: SessionVariables::new(),
             temporaries: Temporaries::default(),
             transaction: None,

@@ -10,7 +10,7 @@ use snowmelt_catalog::{Id, Kind, Object, Offset, Stream, declare, wrong_kind};
 use snowmelt_database::State;
 use snowmelt_database::changes::{ChangeMode, ChangeSource, Interval, ViewPlan};
 use snowmelt_database::locks::LockMode;
-use snowmelt_database::read::{StoredTable, hiding_origins};
+use snowmelt_database::read::{self, StoredTable};
 use snowmelt_functions::Typed;
 use snowmelt_sql::bind::{self, Argument, Binder, Changes, Point, Relation, TableVersion};
 use snowmelt_sql::parse_query;
@@ -61,10 +61,10 @@ pub fn read_stream(resolver: &Resolver, object: &Object, stream: &Stream) -> Res
         .consumed
         .insert(object.id, Offset { at: next, shows_initial_rows: false });
     let changes = source.changes(&resolver.cx.database, Interval { from, to, shown });
-    Ok(match resolver.state.catalog.get(stream.source) {
-        Some(source) => hiding_origins(source, changes),
-        None => changes,
-    })
+    match resolver.state.catalog.get(stream.source) {
+        Some(source) => read::as_defined(source, changes),
+        None => Ok(changes),
+    }
 }
 
 /// A stream's source and offset, unless it is stale.
@@ -103,7 +103,9 @@ pub fn stream_source(resolver: &Resolver, stream: &Stream) -> Result<Option<Chan
     let Some(object) = catalog.live(stream.source).filter(|_| is_whole) else {
         return Ok(None);
     };
-    let (source, reads) = change_source(resolver, object)?;
+    let resolver =
+        Resolver { settings: stream.settings.clone(), uses: RefCell::default(), ..*resolver };
+    let (source, reads) = change_source(&resolver, object)?;
     Ok((reads == stream.reads).then_some(source))
 }
 
@@ -131,6 +133,9 @@ pub fn check_tracked(resolver: &Resolver, reads: &[Id], append_only: bool) -> Re
     let catalog = &resolver.state.catalog;
     for object in reads.iter().filter_map(|id| catalog.get(*id)) {
         let (Some(table), name) = (object.dynamic(), catalog.name_of(object)) else { continue };
+        if table.is_materialized_view {
+            return Err(Error::unsupported("tracking the changes of a materialized view"));
+        }
         if append_only {
             return Err(Error::invalid(format!(
                 "The changes of the dynamic table '{name}' cannot be APPEND_ONLY."
@@ -176,6 +181,19 @@ pub fn read_changes(
     let shown = if clause.append_only { ChangeMode::Appended } else { ChangeMode::Net };
     let interval = Interval { from, to: to.unwrap_or(resolver.state.at), shown };
     Ok(source.changes(&resolver.cx.database, interval))
+}
+
+/// The rows that were added in a span of time, as if they were the whole table.
+pub fn read_new_rows(
+    resolver: &Resolver,
+    object: &Object,
+    times: &std::ops::Range<Timestamp>,
+) -> Result<Relation> {
+    let interval = Interval { from: times.start, to: times.end, shown: ChangeMode::Appended };
+    let changes = change_source(resolver, object)?.0.changes(&resolver.cx.database, interval);
+    let hidden =
+        ["METADATA$ACTION", "METADATA$ISUPDATE", "METADATA$ROW_ID"].map(String::from).into();
+    read::as_defined(object, Relation::Hiding { relation: Box::new(changes), hidden })
 }
 
 fn named_stream<'a>(
@@ -251,7 +269,7 @@ impl bind::Catalog for ViewChangesResolver<'_> {
             ));
         }
         self.reads.borrow_mut().push(object.id);
-        self.resolver.relation(name, None)
+        self.resolver.read(name, None, read::table)
     }
 
     fn boundary(&self, name: &QualifiedName) -> Result<Relation> {

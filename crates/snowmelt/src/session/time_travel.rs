@@ -5,16 +5,16 @@ use std::time::Duration;
 use datafusion::common::ScalarValue;
 use snowmelt_catalog::{DAY, Object};
 use snowmelt_database::clock::{MILLISECOND, start_of_millisecond};
-use snowmelt_functions::cast_value;
-use snowmelt_sql::bind::Point;
+use snowmelt_functions::{TimeSettings, cast_value};
+use snowmelt_sql::bind::{LAST_REFRESH, Point};
 use snowmelt_sql::statement::{Anchor, ObjectKind, PointInTime, Privilege};
 use snowmelt_types::{ColumnType, Error, Result, Timestamp};
 
 use super::resolver::Resolver;
 use super::streams::stream_offset;
 
-fn timestamp(value: &ScalarValue) -> Result<Timestamp> {
-    match cast_value(value, ColumnType::TIMESTAMP_LTZ)? {
+fn timestamp(value: &ScalarValue, settings: &TimeSettings) -> Result<Timestamp> {
+    match settings.cast_value(value, ColumnType::TIMESTAMP_LTZ)? {
         ScalarValue::TimestampMicrosecond(Some(micros), _) => Ok(Timestamp(micros)),
         _ => Err(Error::invalid("A point in time cannot be NULL.")),
     }
@@ -71,7 +71,8 @@ pub fn time_of(
     before: bool,
 ) -> Result<Timestamp> {
     let time = match kind.as_str() {
-        "TIMESTAMP" => timestamp(value)?,
+        "TIMESTAMP" => timestamp(value, &resolver.settings)?,
+        LAST_REFRESH => return Err(Error::invalid("CHANGES must be followed by AT or BEFORE.")),
         "OFFSET" => match cast_value(value, ColumnType::Float)? {
             ScalarValue::Float64(Some(seconds)) if seconds <= 0.0 => resolver
                 .now

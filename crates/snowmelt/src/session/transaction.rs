@@ -16,10 +16,12 @@ use std::sync::Arc;
 
 use imbl::OrdMap;
 use snowmelt_catalog::{Catalog, Id, Kind, Layout, LoadRecordChange, Object, Offset, wrong_kind};
-use snowmelt_database::locks::{LockHolder, LockMode};
+use snowmelt_database::locks::{LockHolder, LockMode, Owner};
 use snowmelt_database::output::Output;
 use snowmelt_database::reloads::Reload;
 use snowmelt_database::{Edit, Staged, State};
+use snowmelt_refresh::frozen::Region;
+use snowmelt_refresh::sources::Sources;
 use snowmelt_sql::bind::Binder;
 use snowmelt_sql::statement::{ObjectKind, Privilege};
 use snowmelt_stages::location::StagedFile;
@@ -60,6 +62,8 @@ pub struct WriteSet {
     pub purged: Vec<StagedFile>,
     /// Of the rows that it read.
     pub rests_on: Durability,
+    /// The dynamic tables whose frozen rows it changes, each with the region that it kept to.
+    pub regions: Vec<(Id, String)>,
 }
 
 impl WriteSet {
@@ -74,6 +78,7 @@ impl WriteSet {
             load_records,
             purged,
             rests_on: Durability::reached(),
+            regions: Vec::new(),
         }
     }
 
@@ -93,6 +98,17 @@ impl WriteSet {
                     .with_hint("The transaction was rolled back."));
             }
             edit.write(write);
+        }
+        for (id, region) in self.regions {
+            let is_kept = edit.catalog.live(id).and_then(|it| it.dynamic()?.frozen_where.as_ref())
+                == Some(&region);
+            if !is_kept {
+                return Err(Error::invalid(
+                    "The frozen region of a table that this transaction wrote to has changed.",
+                ));
+            }
+            // Its operator state knows the old rows, so the next refresh has to compare with the new.
+            edit.catalog.update_dynamic(id, |table| table.revision += 1);
         }
         for (stream, offset) in self.consumed {
             if let Some(old) = edit.catalog.offsets.get_mut(&stream) {
@@ -189,7 +205,7 @@ impl StatementContext {
     pub async fn begin_own(&mut self) -> Result<()> {
         if !self.has_own_transaction() {
             let State { at, catalog, .. } = self.database.moment().await;
-            let effects = WriteSet::new(Arc::new(LockHolder::new(&self.database.locks)));
+            let effects = WriteSet::new(self.new_holder());
             let scope = self.session.scopes.depth;
             let pending = Pending::default();
             let own =
@@ -280,6 +296,7 @@ impl StatementContext {
         all.consumed.append(&mut effects.consumed);
         all.load_records.append(&mut effects.load_records);
         all.purged.append(&mut effects.purged);
+        all.regions.append(&mut effects.regions);
         Ok(())
     }
 
@@ -287,8 +304,14 @@ impl StatementContext {
     pub fn locks(&self) -> Arc<LockHolder> {
         match &self.session.transaction {
             Some(transaction) => transaction.effects.locks.clone(),
-            None => Arc::new(LockHolder::new(&self.database.locks)),
+            None => self.new_holder(),
         }
+    }
+
+    fn new_holder(&self) -> Arc<LockHolder> {
+        let owner =
+            Owner { session: self.session.temporaries.session, started: self.database.clock.now() };
+        Arc::new(LockHolder::new(&self.database.locks, owner))
     }
 
     /// Takes the locks that are not yet held. False if there were none.
@@ -333,6 +356,7 @@ impl StatementContext {
         }
         let locks = self.locks();
         let mut reads_streams = false;
+        let mut may_refresh = true;
         // Whatever was read before a lock was taken may be out of date, so each one starts it over.
         loop {
             let (state, rests_on) = match reads_streams {
@@ -340,13 +364,16 @@ impl StatementContext {
                 false => self.state_for(mode).await,
             };
             let state = self.with_own_writes(state)?;
-            let found = targets.iter().map(|name| self.target(&state, name, verb));
+            let found = targets.iter().map(|name| self.target(&state, name, verb, mode));
             let mut found = found.collect::<Result<Vec<_>>>()?;
             let ids: Vec<_> = found.iter().map(|target| target.object.id).collect();
             if self.lock(&locks, &state.catalog, ids, mode).await? {
                 continue;
             }
             let (bound, uses) = self.bind(&state, |binder| bind(binder, &found))?;
+            if std::mem::take(&mut may_refresh) && self.refresh_views(&uses).await? {
+                continue;
+            }
             let streams: Vec<_> = uses.consumed.keys().copied().collect();
             if self.lock(&locks, &state.catalog, streams, LockMode::Exclusive).await? {
                 reads_streams = true;
@@ -356,7 +383,12 @@ impl StatementContext {
             if verb.inserts() {
                 self.find_reloads(&state, &mut found, mode == LockMode::Exclusive)?;
             }
-            let effects = WriteSet { consumed: uses.consumed, rests_on, ..WriteSet::new(locks) };
+            let frozen = found.iter().filter(|target| target.rules.region.is_some());
+            let regions = frozen
+                .filter_map(|it| Some((it.object.id, it.object.dynamic()?.frozen_where.clone()?)))
+                .collect();
+            let effects =
+                WriteSet { consumed: uses.consumed, rests_on, regions, ..WriteSet::new(locks) };
             return Ok(Prepared { bound, targets: found, effects });
         }
     }
@@ -399,24 +431,43 @@ impl StatementContext {
         self.prepare(Verb::Insert, &[], LockMode::Insert, bind).await
     }
 
-    fn target(&self, state: &State, name: &ObjectName, verb: Verb) -> Result<Target> {
+    fn target(
+        &self,
+        state: &State,
+        name: &ObjectName,
+        verb: Verb,
+        mode: LockMode,
+    ) -> Result<Target> {
         let name = self.session.namespace.qualify(name)?;
-        let object = state.catalog.object(&name)?;
+        let refresh = self.session.custom_refresh.as_ref().filter(|it| it.is_self(&name));
+        let object = refresh.map_or_else(|| state.catalog.object(&name), |it| Ok(&it.table))?;
         for privilege in verb.privileges() {
             self.authorize(&state.catalog, object, privilege.clone())?;
         }
-        if object.dynamic().is_some() {
-            let verb = verb.text();
-            return Err(Error::invalid(format!(
-                "Invalid Operation {verb} on Dynamic Table '{name}'."
-            ))
-            .with_code("002706", "23001")
-            .with_hint("Change the tables that it reads."));
-        }
-        let Kind::Table(layout) = &object.kind else {
-            return Err(wrong_kind(object, ObjectKind::Table));
+        let (layout, region) = match object.dynamic() {
+            None if let Kind::Table(layout) = &object.kind => (layout, None),
+            Some(table) if refresh.is_some() => (&table.layout, None),
+            Some(table)
+                if let Some(text) = &table.frozen_where
+                    && let Some(last) = state.catalog.last_refresh(object.id)
+                    && mode != LockMode::Exclusive =>
+            {
+                // A refresh that is under way may still change the rows that have frozen since.
+                let sources = Sources::new(State { at: last.data_timestamp, ..state.clone() });
+                (&table.layout, Some(Arc::new(Region::new(text, table, &table.layout, &sources)?)))
+            }
+            Some(_) => {
+                let verb = verb.text();
+                return Err(Error::invalid(format!(
+                    "Invalid Operation {verb} on Dynamic Table '{name}'."
+                ))
+                .with_code("002706", "23001")
+                .with_hint("Change the tables that it reads."));
+            }
+            None => return Err(wrong_kind(object, ObjectKind::Table)),
         };
-        let rules = bind_rules(&self.resolver(state), object, layout);
+        let mut rules = bind_rules(&self.resolver(state), object, layout);
+        rules.region = region;
         Ok(Target { object: object.clone(), layout: layout.clone(), rules, reload: None })
     }
 }

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use futures::{StreamExt, TryStreamExt, stream};
 use snowmelt_database::output::{Output, schema, with_schema};
 use snowmelt_functions as functions;
-use snowmelt_functions::{Operator, Typed, from_datafusion};
+use snowmelt_functions::{Operator, TimeSettings, Typed, from_datafusion};
 use snowmelt_sql::bind::evaluate;
 use snowmelt_types::{Column, ColumnType, Error, Result};
 
@@ -26,14 +26,15 @@ impl Value {
     }
 
     /// Works out an expression that reads no row.
-    pub fn of(Typed { expr, column_type }: Typed) -> Result<Self> {
+    pub fn of(Typed { expr, column_type, .. }: Typed) -> Result<Self> {
         Ok(Self { scalar: evaluate(expr)?, column_type })
     }
 
     pub fn typed(&self) -> Typed {
-        Typed { expr: lit(self.scalar.clone()), column_type: self.column_type }
+        Typed { expr: lit(self.scalar.clone()), column_type: self.column_type, collation: None }
     }
 
+    /// It follows the settings that it is called [`within`](TimeSettings::within), as `equals` does.
     pub fn cast(&self, target: ColumnType) -> Result<Self> {
         Self::of(functions::cast(self.typed(), target)?)
     }
@@ -106,7 +107,7 @@ impl Table {
     }
 
     /// The same rows under the columns that a procedure declares.
-    pub fn into_columns(self, columns: &[Column]) -> Result<Self> {
+    pub fn into_columns(self, columns: &[Column], settings: &TimeSettings) -> Result<Self> {
         let declared = columns.len();
         let found = self.columns.len();
         if declared != found {
@@ -118,7 +119,7 @@ impl Table {
         }
         let batches = self.batches.iter().map(|batch| {
             let arrays = batch.columns().iter().zip(columns);
-            let arrays = arrays.map(|(array, to)| functions::cast_array(array, to.column_type));
+            let arrays = arrays.map(|(array, to)| settings.cast_array(array, to.column_type));
             with_schema(&schema(columns), arrays.collect::<Result<_>>()?, batch.num_rows())
         });
         Ok(Self { columns: columns.to_vec(), batches: batches.collect::<Result<_>>()? })

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use datafusion::common::ScalarValue;
-use snowmelt_functions::{from_datafusion, to_text};
+use snowmelt_functions::{TimeSettings, from_datafusion};
 use snowmelt_sql::Variables;
 use snowmelt_sql::bind::unset_variable;
 use snowmelt_types::{Error, OptionValue, Result, Timestamp};
@@ -19,11 +19,11 @@ pub struct Variable {
 }
 
 impl Variable {
-    pub fn text(&self) -> Result<Option<String>> {
+    pub fn text(&self, settings: &TimeSettings) -> Result<Option<String>> {
         if self.value.scalar.is_null() {
             return Ok(None);
         }
-        let text = to_text(&self.value.scalar.to_array().map_err(from_datafusion)?)?;
+        let text = settings.to_text(&self.value.scalar.to_array().map_err(from_datafusion)?)?;
         Ok(Some(text.value(0).into()))
     }
 }

@@ -3,7 +3,7 @@
 use datafusion::functions_aggregate::grouping::grouping_udaf;
 use datafusion::logical_expr::expr::AggregateFunction;
 use datafusion::logical_expr::{Expr, SortExpr, cast};
-use snowmelt_functions::{self as functions, Typed, WithinGroup, text_literal};
+use snowmelt_functions::{self as functions, HigherOrder, Typed, WithinGroup, text_literal};
 use snowmelt_types::{ColumnType, Error, Result};
 
 use super::constant::{evaluate, is_constant};
@@ -19,6 +19,7 @@ use crate::names::{fold, object_name};
 pub type SortTerm = (Typed, SortExpr);
 
 /// The supported parts of `ast::Function`.
+#[derive(Clone)]
 pub struct Call<'c> {
     pub name: String,
     pub args: &'c [FunctionArg],
@@ -30,10 +31,27 @@ pub struct Call<'c> {
     /// `NTH_VALUE(...) FROM LAST`.
     pub from_last: bool,
     pub over: Option<&'c ast::WindowType>,
+    /// The table of `{table.*}`.
+    starred: Option<&'c ast::ObjectName>,
 }
 
 impl<'c> Call<'c> {
-    fn of(function: &'c ast::Function) -> Result<Self> {
+    /// A call that the user did not write. Its arguments are bound already.
+    pub fn named(name: &str) -> Self {
+        Self {
+            name: name.into(),
+            args: &[],
+            subquery: None,
+            distinct: false,
+            within_group: &[],
+            nulls: None,
+            from_last: false,
+            over: None,
+            starred: None,
+        }
+    }
+
+    pub fn of(function: &'c ast::Function) -> Result<Self> {
         let ast::Function {
             name,
             uses_odbc_syntax: _,
@@ -46,15 +64,18 @@ impl<'c> Call<'c> {
         } = function;
         refuse_any(&[(filter.is_some(), "FILTER after an aggregate")])?;
         let mut call = Self {
-            name: object_name(name)?.to_string(),
-            args: &[],
-            subquery: None,
-            distinct: false,
             within_group,
             nulls: *null_treatment,
             from_last: *parameters != ast::FunctionArguments::None,
             over: over.as_ref(),
+            ..Self::named(&object_name(name)?.to_string())
         };
+        if let ast::FunctionArguments::List(list) = parameters
+            && let [FunctionArg::Unnamed(FunctionArgExpr::QualifiedWildcard(table))] =
+                &list.args[..]
+        {
+            call.starred = Some(table);
+        }
         match args {
             ast::FunctionArguments::None => {}
             ast::FunctionArguments::Subquery(query) => call.subquery = Some(query),
@@ -117,6 +138,11 @@ pub fn plain_arguments(function: &ast::Function) -> Result<Vec<(Option<&ast::Ide
 impl Scope<'_> {
     pub fn call(&mut self, function: &ast::Function) -> Result<Typed> {
         let call = Call::of(function)?;
+        if self.matching.is_some()
+            && let Some(value) = self.pattern_call(&call)?
+        {
+            return Ok(value);
+        }
         let name = call.name.as_str();
         let is_aggregate = functions::is_aggregate(name);
         match call.over {
@@ -131,6 +157,9 @@ impl Scope<'_> {
                 call.allow_only(&[])?;
                 let args = self.arguments(&call)?;
                 self.counter(bytes, &args)
+            }
+            None if let Some(function) = HigherOrder::named(name) => {
+                self.higher_order(function, &call)
             }
             None if name == "GROUPING" || name == "GROUPING_ID" => self.grouping_call(&call),
             _ => {
@@ -182,7 +211,7 @@ impl Scope<'_> {
                 Vec::new()
             }
             FunctionArgExpr::QualifiedWildcard(table) => self.star(Some(table), &plain)?,
-            FunctionArgExpr::WildcardWithOptions(options) => self.star(None, options)?,
+            FunctionArgExpr::WildcardWithOptions(options) => self.star(call.starred, options)?,
             _ => self.star(None, &plain)?,
         };
         let is_keyed = call.name.starts_with("OBJECT_CONSTRUCT");
@@ -205,7 +234,7 @@ impl Scope<'_> {
         } else {
             return Err(Error::unsupported(format_args!("{name} of anything but constants, here")));
         };
-        found.ok_or_else(|| match name.starts_with("SYSTEM$") {
+        found.ok_or_else(|| match name.starts_with("SYSTEM$") || name.starts_with("SNOWFLAKE.") {
             true => Error::unsupported(format_args!("the function {name}")),
             false => unknown_function(name),
         })
@@ -215,11 +244,12 @@ impl Scope<'_> {
         let keys = self.keys.take();
         let (args, order) = self.aggregate_arguments(call)?;
         self.keys = keys;
+        let collation = args.first().and_then(|arg| arg.collation.clone());
         let bound = functions::aggregate(&call.name, args, call.distinct, false)?;
         let order = order.into_iter().map(|(_, sort)| sort).collect();
         let expr =
             AggregateFunction::new_udf(bound.udaf, bound.args, bound.distinct, None, order, None);
-        Ok(Typed::new(self.set_aside(&call.name, expr)?, bound.column_type))
+        Ok(Typed::new(self.set_aside(&call.name, expr)?, bound.column_type).collated(collation))
     }
 
     /// Also gives each value of WITHIN GROUP, and how it sorts.

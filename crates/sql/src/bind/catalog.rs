@@ -2,11 +2,14 @@
 
 use std::sync::Arc;
 
+use arrow::array::RecordBatch;
 use datafusion::catalog::TableProvider;
 use datafusion::common::ScalarValue;
-use snowmelt_functions::Typed;
+use datafusion::logical_expr::LogicalPlan;
+use snowmelt_functions::{TimeSettings, Typed};
 use snowmelt_types::{Column, Error, Namespace, ObjectName, QualifiedName, Result};
 
+use super::computed::Extras;
 use crate::ast;
 use crate::statement::{Files, FormatChoice, ObjectKind, Routine};
 
@@ -56,6 +59,14 @@ pub trait Catalog {
         Ok(Typed::null())
     }
 
+    /// Runs a query whose answer decides the columns of another.
+    fn run_now(&self, _plan: LogicalPlan) -> Result<Vec<RecordBatch>> {
+        Err(Error::unsupported(
+            "PIVOT by ANY or by a subquery, in a dynamic table or a view whose changes are tracked",
+        )
+        .with_hint("List the values."))
+    }
+
     /// Whether DEFAULT_NULL_ORDERING is FIRST.
     fn nulls_are_least(&self) -> bool {
         false
@@ -69,19 +80,17 @@ fn stage_refused() -> Error {
 
 pub enum Relation {
     /// The provider's schema is `columns`, perhaps followed by the hidden row id.
-    Table {
-        columns: Vec<Column>,
-        provider: Arc<dyn TableProvider>,
-    },
+    Table { columns: Vec<Column>, provider: Arc<dyn TableProvider> },
     /// With columns that `*` leaves out.
-    Hiding {
-        relation: Box<Relation>,
-        hidden: Vec<String>,
-    },
+    Hiding { relation: Box<Relation>, hidden: Vec<String> },
+    /// With what its definition adds to the stored columns.
+    Extended { relation: Box<Relation>, extras: Extras },
     View {
         query: Box<ast::Query>,
         column_names: Option<Vec<String>>,
         namespace: Namespace,
+        /// A materialized view has its own.
+        settings: Option<TimeSettings>,
     },
 }
 

@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use snowmelt_types::{Error, Result};
 
-use super::errors::{Locate, invalid, refuse_any};
+use super::errors::{Locate, body_start, invalid, refuse_any};
 use super::from::{alias_columns, rename};
 use super::planner::{Field, Planner, Rows};
 use super::query::bare_body;
@@ -39,11 +39,11 @@ impl Planner<'_> {
     }
 
     /// One use of a CTE or a view. Its ids are new, so that it can be joined to itself.
-    pub fn read_again(&self, Rows { plan, fields }: &Rows) -> Result<Rows> {
-        let fresh =
-            self.fresh_fields(fields.iter().map(|field| (&field.name, field.column_type)))?;
-        let plan = self.conform(plan.clone(), fields.iter().map(Field::value), &fresh)?;
-        Ok(Rows { plan, fields: fresh })
+    pub fn read_again(&self, rows: &Rows) -> Result<Rows> {
+        let Rows { plan, fields } = self.renumbered(rows)?;
+        let fields =
+            fields.iter().map(|field| Field::holding(&field.name, &field.id, &field.value()));
+        Ok(Rows { plan, fields: fields.collect() })
     }
 
     fn cte(&self, cte: &ast::Cte, declared_recursive: bool) -> Result<Cte> {
@@ -57,7 +57,13 @@ impl Planner<'_> {
         // The keyword RECURSIVE is optional: the shape decides.
         let rows = match recursive_terms(query, &name) {
             Some((anchor, step)) => {
-                self.recursion(&name, rename(self.body(anchor)?, &columns)?, step)?
+                let anchor = rename(self.body(anchor)?, &columns)?;
+                let next = |planner: &Planner<'_>, rows| {
+                    let mut planner = planner.clone();
+                    planner.ctes.push(Rc::new(Cte { name: name.clone(), rows }));
+                    planner.body(step)
+                };
+                self.recursion(&name, anchor, &next).located(body_start(step))?
             }
             None if declared_recursive && mentions(query, &name) => {
                 return Err(Error::unsupported(

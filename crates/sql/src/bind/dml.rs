@@ -4,6 +4,7 @@ use datafusion::logical_expr::{Expr, LogicalPlan};
 use snowmelt_functions::{self as functions, Typed};
 use snowmelt_types::{Column, Error, Result, quote_identifier, row_id};
 
+use super::computed::Extras;
 use super::decorrelate::decorrelate;
 use super::errors::{Locate, invalid, name_start, query_start, refusal, start};
 use super::from::{TableName, in_full, qualify, reference, scan};
@@ -51,8 +52,8 @@ impl Planner<'_> {
     ) -> Result<RowsToChange> {
         let (rows, columns) = self.target(table)?;
         let mut scope = Scope::for_select(self, &rows.fields, &[]);
-        let mut outputs: Vec<_> =
-            rows.plan.schema().columns().into_iter().map(Expr::from).collect();
+        let mut outputs = plan::columns(&rows.plan);
+        outputs.truncate(columns.len() + 1);
         let (assigned, values) = scope.assignments(&rows.fields, &columns, assignments)?;
         for (index, value) in assigned.iter().zip(values) {
             outputs.push(self.ledger.define(&columns[*index].name, value)?.aliased());
@@ -63,7 +64,8 @@ impl Planner<'_> {
         Ok(RowsToChange { plan: decorrelate(self.ledger, plan)?, assigned })
     }
 
-    /// The table to change. Its plan ends with the row id, which is not among its fields.
+    /// The table to change. After its stored columns, its plan has the row id, which is not among its
+    /// fields, and then its virtual columns.
     pub fn target(&self, table: &ast::TableFactor) -> Result<(Rows, Vec<Column>)> {
         let Some(TableName { name, alias, args: None, version: None, sample: None }) =
             TableName::of(table)?
@@ -73,19 +75,32 @@ impl Planner<'_> {
         let at = name_start(name);
         let name = self.namespace.qualify(&object_name(name)?).located(at)?;
         let unchangeable = || Error::invalid(format!("'{name}' cannot be changed.")).at(at);
-        let Relation::Table { columns, provider } =
-            self.binder.catalog.relation(&name, None).located(at)?
-        else {
+        let (relation, extras) = match self.binder.catalog.relation(&name, None).located(at)? {
+            Relation::Extended { relation, extras } => (*relation, extras),
+            plain => (plain, Extras::default()),
+        };
+        let Relation::Table { mut columns, provider } = relation else {
             return Err(unchangeable().with_hint("It is a view. Change the tables that it reads."));
         };
         if provider.schema().fields().len() == columns.len() {
             return Err(unchangeable());
         }
-        let fields = self.fresh_fields(columns.iter().map(|c| (&c.name, Some(c.column_type))))?;
+        let mut fields =
+            self.fresh_fields(columns.iter().map(|c| (&c.name, Some(c.column_type))))?;
         let id = self.ledger.fresh_id(row_id::COLUMN)?;
         let ids = fields.iter().map(|field| field.id.as_str()).chain([id.as_str()]);
-        let plan = scan(reference(&name), provider, ids)?;
-        Ok((qualify(Rows { plan, fields }, Some(in_full(name)), alias)?, columns))
+        let mut plan = scan(reference(&name), provider, ids)?;
+        if extras.hides_last {
+            let mut order = plan::columns(&plan);
+            order.swap(columns.len() - 1, columns.len());
+            plan = plan::project(plan, order)?;
+            columns.pop();
+            fields[columns.len()].is_hidden = true;
+        }
+        Ok((
+            qualify(self.with_extras(Rows { plan, fields }, &extras)?, Some(in_full(name)), alias)?,
+            columns,
+        ))
     }
 }
 
@@ -104,7 +119,10 @@ impl Scope<'_> {
                 return Err(refusal("SET of a list of columns", start(value)));
             };
             let index = Scope::new(self.planner, table).field_index(name)?;
-            let column = &columns[index];
+            let Some(column) = columns.get(index) else {
+                let message = format!("The computed column '{}' cannot be set.", table[index].name);
+                return Err(Error::invalid(message).at(name_start(name)));
+            };
             if assigned.contains(&index) {
                 let message = format!("Duplicate column name '{}'.", column.name);
                 return Err(invalid("002025", message).at(name_start(name)));

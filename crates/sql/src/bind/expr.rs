@@ -1,5 +1,7 @@
 //! Expressions: the dispatch, operators, casts and CASE.
 
+use std::ops::ControlFlow;
+
 use datafusion::logical_expr::Expr;
 use snowmelt_functions::{self as functions, Operator, Typed};
 use snowmelt_types::{Error, Result, with_deep_stack};
@@ -13,6 +15,7 @@ use super::scope::Scope;
 use super::session::is_variable;
 use crate::ast::{self, BinaryOperator, UnaryOperator};
 use crate::column_type;
+use crate::names::fold;
 
 impl Scope<'_> {
     pub fn expr(&mut self, expr: &ast::Expr) -> Result<Typed> {
@@ -38,6 +41,9 @@ impl Scope<'_> {
     /// Each arm only calls on, which keeps this frame of the recursion small.
     fn dispatch(&mut self, node: &ast::Expr) -> Result<Typed> {
         use ast::Expr as E;
+        if let Some((_, value)) = self.given.iter().find(|(written, _)| written == node) {
+            return Ok(value.clone());
+        }
         match node {
             E::Identifier(name) => self.argument_or_column(name),
             E::CompoundIdentifier(parts) => self.column_or_sequence(parts),
@@ -60,6 +66,10 @@ impl Scope<'_> {
             E::Function(function) => self.any_call(function),
             E::JsonAccess { .. } | E::Array(_) | E::Dictionary(_) => self.semi_structured(node),
             E::Subquery(query) => self.scalar_subquery(query),
+            E::Collate { expr, collation } => self.collated(expr, collation),
+            E::Prefixed { prefix, value } if self.matching.is_some() => {
+                self.with_semantics(prefix, value)
+            }
             E::Extract { .. }
             | E::Ceil { .. }
             | E::Floor { .. }
@@ -127,6 +137,15 @@ impl Scope<'_> {
             ast::CastKind::SafeCast => return Err(Error::unsupported("SAFE_CAST")),
         };
         convert(self.expr(expr)?, column_type(data_type)?)
+    }
+
+    fn collated(&mut self, text: &ast::Expr, collation: &ast::ObjectName) -> Result<Typed> {
+        match collation.0.as_slice() {
+            [ast::ObjectNamePart::Identifier(name)] if name.quote_style == Some('\'') => {
+                functions::collate(self.expr(text)?, &name.value)
+            }
+            _ => Err(Error::invalid("COLLATE takes a string, such as 'en-ci'.")),
+        }
     }
 
     fn case(
@@ -212,10 +231,45 @@ pub fn unsupported_expr(expr: &ast::Expr) -> Error {
         E::SimilarTo { .. } => "SIMILAR TO",
         E::Overlay { .. } => "OVERLAY",
         E::Convert { .. } => "CONVERT",
-        E::Lambda(_) => "lambda functions",
-        E::Prior(_) => "PRIOR",
+        E::Lambda(_) => "a lambda anywhere but in FILTER, TRANSFORM and REDUCE",
+        E::Prior(_) => "PRIOR outside CONNECT BY",
+        E::Prefixed { prefix, .. } => {
+            return Error::invalid(format!("{} has no meaning here.", fold(prefix)));
+        }
         E::Tuple(_) => "a list of values anywhere but in IN",
         E::Rollup(_) | E::Cube(_) | E::GroupingSets(_) => "nested ROLLUP, CUBE or GROUPING SETS",
         other => return Error::unsupported(format!("the expression {other}")),
     })
+}
+
+/// The wanted expressions of a tree, each once, but for those within its subqueries.
+pub fn own_parts(tree: &impl ast::Visit, is_wanted: fn(&ast::Expr) -> bool) -> Vec<ast::Expr> {
+    struct Finder {
+        is_wanted: fn(&ast::Expr) -> bool,
+        queries: usize,
+        found: Vec<ast::Expr>,
+    }
+    impl ast::Visitor for Finder {
+        type Break = ();
+
+        fn pre_visit_query(&mut self, _: &ast::Query) -> ControlFlow<()> {
+            self.queries += 1;
+            ControlFlow::Continue(())
+        }
+
+        fn post_visit_query(&mut self, _: &ast::Query) -> ControlFlow<()> {
+            self.queries -= 1;
+            ControlFlow::Continue(())
+        }
+
+        fn pre_visit_expr(&mut self, expr: &ast::Expr) -> ControlFlow<()> {
+            if self.queries == 0 && (self.is_wanted)(expr) && !self.found.contains(expr) {
+                self.found.push(expr.clone());
+            }
+            ControlFlow::Continue(())
+        }
+    }
+    let mut finder = Finder { is_wanted, queries: 0, found: Vec::new() };
+    let _never_breaks = tree.visit(&mut finder);
+    finder.found
 }

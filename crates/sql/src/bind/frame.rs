@@ -3,7 +3,7 @@
 use arrow::datatypes::{DataType, IntervalUnit};
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{Expr, SortExpr, WindowFrame, WindowFrameBound, WindowFrameUnits};
-use snowmelt_functions::{self as functions, Typed};
+use snowmelt_functions::{self as functions, TimeSettings, Typed};
 use snowmelt_types::{ColumnType, Error, Result};
 
 use super::constant::{evaluate, integer};
@@ -28,8 +28,19 @@ impl<'a> Scope<'a> {
             ast::WindowType::NamedWindow(name) => self.named_window(name)?,
         };
         refuse_any(&[(window_name.is_some(), "a window that extends a named window")])?;
-        let partition_by = self.exprs(partition_by)?.into_iter().map(key).collect::<Result<_>>()?;
-        let mut terms = Vec::new();
+        let (partition_by, mut terms) = match &self.matching {
+            Some(matching) => {
+                let is_written = !partition_by.is_empty() || !order_by.is_empty();
+                refuse_any(&[(
+                    is_written,
+                    "PARTITION BY or ORDER BY in a window within MATCH_RECOGNIZE",
+                )])?;
+                (matching.partition.clone(), matching.order.clone())
+            }
+            None => {
+                (self.exprs(partition_by)?.into_iter().map(key).collect::<Result<_>>()?, Vec::new())
+            }
+        };
         for term in order_by {
             let (expr, direction) = order::term(term)?;
             terms.push((self.expr(expr)?, direction.in_session(self.planner)));
@@ -100,7 +111,9 @@ impl<'a> Scope<'a> {
         use ColumnType::{Date, Float, Int, Number, TimestampLtz, TimestampNtz, TimestampTz};
         match key.column_type {
             Some(Date | TimestampNtz { .. } | TimestampLtz { .. } | TimestampTz { .. }) => {
-                *key = functions::cast(key.clone(), ColumnType::TIMESTAMP_LTZ)?;
+                // A reading keeps its distance from another, whatever the session's zone does between them.
+                *key = TimeSettings::utc()
+                    .within(|| functions::cast(key.clone(), ColumnType::TIMESTAMP_LTZ))?;
                 offsets.iter().map(|offset| interval_offset(offset)).collect()
             }
             Some(Int | Number { .. } | Float) => {

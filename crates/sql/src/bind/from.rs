@@ -109,9 +109,9 @@ impl Planner<'_> {
             F::Function { name, .. } => {
                 Err(refusal(format!("LATERAL {}", object_name(name)?), name_start(name)))
             }
-            F::Pivot { .. } => Err(Error::unsupported("PIVOT")),
-            F::Unpivot { .. } | F::UnpivotExpr { .. } => Err(Error::unsupported("UNPIVOT")),
-            F::MatchRecognize { .. } => Err(Error::unsupported("MATCH_RECOGNIZE")),
+            F::Pivot { .. } => self.pivot(factor, before),
+            F::Unpivot { .. } => self.unpivot(factor, before),
+            F::MatchRecognize { .. } => self.match_recognize(factor, before),
             F::SemanticView { .. } => Err(Error::unsupported("SEMANTIC_VIEW")),
             _ => Err(Error::unsupported(format!("{factor} in FROM"))),
         }
@@ -139,7 +139,7 @@ impl Planner<'_> {
     }
 
     /// Reads a CTE, a table or a view. `reading` is what this reference itself asks for.
-    fn read(
+    pub fn read(
         &self,
         name: ObjectName,
         reading: Option<Reading>,
@@ -209,11 +209,20 @@ impl Planner<'_> {
             }
             Relation::Hiding { relation, hidden } => {
                 let mut rows = self.relation(*relation, name, reading)?;
-                rows.fields.iter_mut().for_each(|it| it.is_hidden = hidden.contains(&it.name));
+                rows.fields.iter_mut().for_each(|it| it.is_hidden |= hidden.contains(&it.name));
                 Ok(rows)
             }
-            Relation::View { query, column_names, namespace } => {
-                self.view(name, &query, &column_names.unwrap_or_default(), &namespace, reading)
+            Relation::Extended { relation, extras } => {
+                self.extended(self.relation(*relation, name, reading)?, &extras)
+            }
+            Relation::View { query, column_names, namespace, settings } => {
+                let bind = || {
+                    self.view(name, &query, &column_names.unwrap_or_default(), &namespace, reading)
+                };
+                match settings {
+                    Some(settings) => settings.within(bind),
+                    None => bind(),
+                }
             }
         }
     }
@@ -255,12 +264,16 @@ impl Planner<'_> {
             };
         };
         let name = object_name(&function.name)?;
-        if name.schema.is_none() && name.name == "VALIDATE" {
-            return Err(Error::unsupported("VALIDATE")
-                .with_hint("Run the COPY with VALIDATION_MODE = RETURN_ERRORS and FORCE = TRUE."));
-        }
+        let is_validate = name.schema.is_none() && name.name == "VALIDATE";
         let args = plain_arguments(function)?.into_iter().map(|(name, value)| {
-            Ok(Argument { name: name.map(fold), value: self.constant(value)? })
+            let value = match value {
+                // It names its table bare.
+                ast::Expr::Identifier(_) | ast::Expr::CompoundIdentifier(_) if is_validate => {
+                    value.to_string().into()
+                }
+                _ => self.constant(value)?,
+            };
+            Ok(Argument { name: name.map(fold), value })
         });
         let relation = self.binder.catalog.table_function(&name, args.collect::<Result<_>>()?)?;
         let rows =
@@ -334,12 +347,12 @@ pub fn alias_columns(alias: &ast::TableAlias) -> Result<Vec<String>> {
 /// Applies a list of column names, unless it is empty.
 pub fn rename(mut rows: Rows, names: &[String]) -> Result<Rows> {
     let listed = names.len();
-    let width = rows.fields.len();
+    let width = rows.fields.iter().filter(|field| !field.is_hidden).count();
     if listed != 0 && listed != width {
         let message = format!("The list of names has {listed} columns, but the query has {width}.");
         return Err(Error::invalid(message));
     }
-    for (field, name) in rows.fields.iter_mut().zip(names) {
+    for (field, name) in rows.fields.iter_mut().filter(|field| !field.is_hidden).zip(names) {
         field.name.clone_from(name);
     }
     Ok(rows)

@@ -129,13 +129,15 @@ fn check_set_count(count: usize) -> Result<()> {
 impl Planner<'_> {
     /// Adds a call that the user did not write.
     pub fn aggregate_call(&self, calls: &mut Computed, name: &str, arg: Typed) -> Result<Typed> {
+        let collation = arg.collation.clone();
         let call = functions::aggregate(name, vec![arg], false, false)?;
         let expr =
             AggregateFunction::new_udf(call.udaf, call.args, call.distinct, None, Vec::new(), None);
         Ok(Typed::new(
             calls.column(self.ledger, name, Expr::AggregateFunction(expr))?,
             call.column_type,
-        ))
+        )
+        .collated(collation))
     }
 
     /// Groups by `keys`, and gives the value that each of them has afterwards.
@@ -191,14 +193,17 @@ impl Planner<'_> {
         use ColumnType::{Array, Object, TimestampTz, Variant};
         let expr = match value.column_type {
             None => value.expr.clone(),
-            Some(TimestampTz { .. } | Variant | Object | Array) => {
-                let least = self.aggregate_call(calls, "MIN", value.clone())?.expr;
+            Some(it)
+                if matches!(it, TimestampTz { .. } | Variant | Object | Array)
+                    || value.collation.is_some() =>
+            {
+                let least = self.aggregate_call(calls, "MIN", value.clone().collated(None))?.expr;
                 let arm = (Box::new(column.clone().is_not_null()), Box::new(least));
                 Expr::Case(Case::new(None, vec![arm], None))
             }
             Some(_) => column.clone(),
         };
-        Ok(Typed { expr, column_type: value.column_type })
+        Ok(value.with_expr(expr))
     }
 
     /// Moves what a call of an aggregate or a window function reads into columns beneath it.

@@ -138,7 +138,11 @@ impl Planner<'_> {
             }
             ast::JoinConstraint::Natural => {
                 let pairs = (left.fields.iter())
-                    .filter(|field| !field.merged && named(&right, &field.name).next().is_some())
+                    .filter(|field| {
+                        !field.merged
+                            && !field.is_hidden
+                            && named(&right, &field.name).any(|it| !it.is_hidden)
+                    })
                     .map(|field| pair(&left, &right, &field.name))
                     .collect::<Result<_>>()?;
                 self.join_using(left, right, &kind, pairs)?
@@ -181,16 +185,15 @@ impl Planner<'_> {
             merged.push(match kind {
                 JoinKind::Plain(JoinType::Full) => {
                     let either = self.scalar("COALESCE", vec![left.value(), right.value()])?;
-                    let column_type = either.column_type;
-                    let named = self.ledger.define(&left.name, stored(either))?;
-                    let field = Field::new(&left.name, &named.id, column_type);
+                    let named = self.ledger.define(&left.name, stored(either.clone()))?;
+                    let field = Field::holding(&left.name, &named.id, &either);
                     computed.push(named);
                     field
                 }
                 JoinKind::Plain(JoinType::Right) => {
-                    Field::new(&right.name, &right.id, right.column_type)
+                    Field::holding(&right.name, &right.id, &right.value())
                 }
-                _ => Field::new(&left.name, &left.id, left.column_type),
+                _ => Field::holding(&left.name, &left.id, &left.value()),
             });
         }
         for field in &mut rows.fields {
@@ -242,7 +245,9 @@ fn pair(left: &Rows, right: &Rows, name: &str) -> Result<(Field, Field)> {
 
 pub fn check_distinct_tables(left: &[Field], right: &[Field]) -> Result<()> {
     let firsts = right.iter().filter(|field| field.ordinal == 1);
-    let mut tables = firsts.filter_map(|field| field.table.as_ref());
+    // The answers that `->>` passes on need no aliases.
+    let mut tables =
+        firsts.filter_map(|field| field.table.as_ref()).filter(|table| table.name != "RESULT_SCAN");
     match tables.find(|table| left.iter().any(|field| field.table.as_ref() == Some(table))) {
         Some(table) => Err(invalid("002027", format!("Duplicate alias '{}'.", table.name))
             .with_hint("Give each use of a table its own alias.")),

@@ -222,7 +222,7 @@ impl Target {
         }
 
         let mut outputs = Vec::new();
-        for field in self.rows.fields.iter().filter(|_| !matched.is_empty()) {
+        for field in self.rows.fields[..self.columns.len()].iter().filter(|_| !matched.is_empty()) {
             read.remove(&field.id);
             outputs.push(plan::column(&field.id));
         }

@@ -21,6 +21,8 @@ mod arithmetic;
 mod call;
 mod catalog;
 mod computation;
+mod computed;
+mod connect_by;
 mod constant;
 mod cte;
 mod decorrelate;
@@ -36,13 +38,17 @@ mod guard;
 mod input_order;
 mod join;
 mod join_rules;
+mod lambda;
 mod ledger;
 mod literal;
+mod match_recognize;
+mod measures;
 mod merge;
 mod multi_insert;
 mod order;
 mod parents;
 mod paths;
+mod pivot;
 mod plan;
 mod planner;
 mod predicate;
@@ -71,37 +77,43 @@ use std::sync::Arc;
 use arrow::datatypes::Schema;
 use datafusion::common::{DFSchema, DFSchemaRef, ScalarValue};
 use datafusion::logical_expr::{Expr, LogicalPlan};
-use snowmelt_functions::{Typed, from_datafusion};
-use snowmelt_types::{Column, ColumnType, Namespace, Result, Timestamp, with_deep_stack};
+use snowmelt_functions::{TimeSettings, Typed, from_datafusion};
+use snowmelt_types::{
+    Column, ColumnType, Namespace, ObjectName, Result, Timestamp, with_deep_stack,
+};
+
+use self::ledger::Ledger;
+use self::planner::{Field, Planner};
+use self::scope::Scope;
+use crate::ast;
+use crate::statement::Insert;
 
 pub use self::catalog::{Argument, Catalog, Changes, Point, Relation, TableVersion};
 pub use self::computation::Computation;
+pub use self::computed::{ComputedColumn, Extras};
 pub use self::constant::{compile, evaluate, reads_nothing};
 pub(crate) use self::cte::recursive_terms;
 pub use self::decorrelate::subquery_behind;
 pub(crate) use self::from::boundary_argument;
 pub use self::guard::{guard_terms, map_join_filter};
 pub use self::join_rules::null_safe_keys;
-use self::ledger::Ledger;
 pub use self::merge::{BoundMerge, Change, Clause, NewRow};
 pub use self::multi_insert::{BoundMultiInsert, Route};
 pub use self::parents::view_parents;
-use self::planner::{Field, Planner};
 pub use self::sample::GENERATED_ROW;
-use self::scope::Scope;
 pub use self::session::unset_variable;
 pub use self::short_circuit::short_circuit;
 pub(crate) use self::staged::stage_text;
 pub use self::staged::{RowValues, highest_field};
 pub use self::state::session_state;
-use crate::ast;
-use crate::statement::Insert;
+pub use self::version::LAST_REFRESH;
 
 /// What a statement is bound against.
 pub struct Binder<'a> {
     pub catalog: &'a dyn Catalog,
     pub namespace: &'a Namespace,
     pub now: Timestamp,
+    pub settings: &'a TimeSettings,
     /// The value of each `?`, in order.
     pub parameters: &'a [ScalarValue],
 }
@@ -112,6 +124,8 @@ pub struct BoundQuery {
     pub plan: LogicalPlan,
     /// Names may repeat.
     pub columns: Vec<Column>,
+    /// That of each column.
+    pub collations: Vec<Option<String>>,
 }
 
 /// The rows that an UPDATE or a DELETE touches.
@@ -132,7 +146,9 @@ impl Binder<'_> {
                     Column::new(&field.name, field.column_type.unwrap_or(ColumnType::TEXT))
                 })
                 .collect();
-            Ok(BoundQuery { plan: planner.assign(rows, &columns)?, columns })
+            let collations =
+                rows.fields.iter().map(|it| Some(it.collation.as_ref()?.name().into())).collect();
+            Ok(BoundQuery { plan: planner.assign(rows, &columns)?, columns, collations })
         })
     }
 
@@ -146,7 +162,7 @@ impl Binder<'_> {
     /// The same for a table that is being made.
     pub fn query_into(&self, query: &ast::Query, targets: &[Column]) -> Result<BoundQuery> {
         let plan = self.with_planner(|planner| planner.rows_to_insert(query, targets))?;
-        Ok(BoundQuery { plan, columns: targets.to_vec() })
+        Ok(BoundQuery { plan, columns: targets.to_vec(), collations: vec![None; targets.len()] })
     }
 
     pub fn rows_to_change(
@@ -163,15 +179,16 @@ impl Binder<'_> {
     /// A predicate on one row of `columns`, and the schema that it is evaluated against.
     pub fn condition_over(
         &self,
-        columns: &[Column],
+        (columns, collations): (&[Column], &[(String, String)]),
         condition: &ast::Expr,
     ) -> Result<(Expr, DFSchemaRef)> {
-        let fields: Vec<_> = (columns.iter().zip(1..))
+        let mut fields: Vec<_> = (columns.iter().zip(1..))
             .map(|(column, ordinal)| Field {
                 ordinal,
                 ..Field::new(&column.name, &column.name, Some(column.column_type))
             })
             .collect();
+        computed::collate_fields(&mut fields, collations)?;
         let predicate = self.with_planner(|planner| {
             Scope::new(planner, &fields).row_condition(condition, "this condition")
         })?;
@@ -180,6 +197,11 @@ impl Binder<'_> {
         }
         let schema = Schema::new(columns.iter().map(Column::field).collect::<Vec<_>>());
         Ok((predicate, Arc::new(DFSchema::try_from(schema).map_err(from_datafusion)?)))
+    }
+
+    /// Binds a table or a view, only so that the catalog is asked for all that it reads.
+    pub fn look_up(&self, name: ObjectName) -> Result<()> {
+        self.with_planner(|planner| planner.read(name, None, None).map(drop))
     }
 
     /// The value of an expression that reads no table. An untyped NULL is `ScalarValue::Null`.
@@ -193,6 +215,6 @@ impl Binder<'_> {
     }
 
     fn with_planner<T>(&self, bind: impl FnOnce(&Planner<'_>) -> Result<T>) -> Result<T> {
-        with_deep_stack(|| bind(&Planner::new(self, &Ledger::default())))
+        with_deep_stack(|| self.settings.within(|| bind(&Planner::new(self, &Ledger::default()))))
     }
 }

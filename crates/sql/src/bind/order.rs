@@ -33,6 +33,8 @@ pub struct Direction {
 }
 
 impl Direction {
+    pub const ASCENDING: Self = Self { ascending: true, nulls_first: Some(false) };
+
     fn of(ast::OrderByOptions { sort, nulls_first }: &ast::OrderByOptions) -> Result<Self> {
         let ascending = match sort {
             None | Some(ast::OrderBySort::Asc) => true,

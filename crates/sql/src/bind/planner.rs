@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use datafusion::common::{ScalarValue, TableReference};
 use datafusion::logical_expr::{Expr, LogicalPlan, lit};
-use snowmelt_functions::{self as functions, Context, MAX_NESTED_CASES, Size, Typed};
+use snowmelt_functions::{self as functions, Collation, Context, MAX_NESTED_CASES, Size, Typed};
 use snowmelt_types::{ColumnType, Namespace, ObjectName, Result};
 
 use super::cte::Cte;
@@ -58,6 +58,7 @@ pub struct Field {
     pub id: String,
     /// `None` for a column of untyped NULLs.
     pub column_type: Option<ColumnType>,
+    pub collation: Option<Collation>,
     pub table: Option<Rc<ObjectName>>,
     /// The `n` of `$n`, or 0.
     pub ordinal: usize,
@@ -71,18 +72,44 @@ impl Field {
     pub fn new(name: &str, id: &str, column_type: Option<ColumnType>) -> Self {
         let name = name.into();
         let id = id.into();
-        Self { name, id, column_type, table: None, ordinal: 0, merged: false, is_hidden: false }
+        Self {
+            name,
+            id,
+            column_type,
+            collation: None,
+            table: None,
+            ordinal: 0,
+            merged: false,
+            is_hidden: false,
+        }
+    }
+
+    /// For a column that holds `value`.
+    pub fn holding(name: &str, id: &str, value: &Typed) -> Self {
+        Self { collation: value.collation.clone(), ..Self::new(name, id, value.column_type) }
+    }
+
+    /// One that no name reaches.
+    pub fn unnamed(id: &str, value: &Typed) -> Self {
+        Self { merged: true, is_hidden: true, ..Self::holding("", id, value) }
     }
 
     pub fn value(&self) -> Typed {
         match self.column_type {
-            Some(column_type) => Typed::new(plan::column(&self.id), column_type),
+            Some(column_type) => {
+                Typed::new(plan::column(&self.id), column_type).collated(self.collation.clone())
+            }
             None => Typed::null(),
         }
     }
 }
 
 impl Rows {
+    /// The fields that `*` stands for.
+    pub fn visible(&self) -> impl Iterator<Item = &Field> {
+        self.fields.iter().filter(|field| !field.merged && !field.is_hidden)
+    }
+
     pub fn values(&self) -> Vec<(String, Typed)> {
         self.fields.iter().map(|field| (field.name.clone(), field.value())).collect()
     }
@@ -140,7 +167,6 @@ impl<'a> Planner<'a> {
         let mut passed = HashSet::new();
         for (name, value) in values {
             let value = self.for_merging(value)?;
-            let column_type = value.column_type;
             let id = match &value.expr {
                 Expr::Column(column)
                     if column.relation.is_none() && passed.insert(column.clone()) =>
@@ -149,7 +175,7 @@ impl<'a> Planner<'a> {
                 }
                 _ => self.ledger.fresh_id(&name)?,
             };
-            fields.push(Field::new(&name, &id, column_type));
+            fields.push(Field::holding(&name, &id, &value));
             exprs.push(self.ledger.define_as(id, stored(value))?.aliased());
         }
         Ok(Rows { plan: plan::project(input, exprs)?, fields })
@@ -174,6 +200,18 @@ impl<'a> Planner<'a> {
                 Ok(Field::new(name, &self.ledger.fresh_id(name)?, column_type))
             })
             .collect()
+    }
+
+    /// The same rows under new ids, so that they can be joined to themselves. The fields keep all else.
+    pub fn renumbered(&self, Rows { plan, fields }: &Rows) -> Result<Rows> {
+        let fresh = fields
+            .iter()
+            .map(|field| Ok(Field { id: self.ledger.fresh_id(&field.name)?, ..field.clone() }));
+        let fresh = fresh.collect::<Result<Vec<_>>>()?;
+        Ok(Rows {
+            plan: self.conform(plan.clone(), fields.iter().map(Field::value), &fresh)?,
+            fields: fresh,
+        })
     }
 
     /// Projects each value to the id and the type of the target at its position.

@@ -1,7 +1,6 @@
 //! Recursive CTEs. Every row carries a hidden count of iterations, so that a cycle is an error.
 
 use std::ops::ControlFlow;
-use std::rc::Rc;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Schema};
@@ -16,32 +15,36 @@ use datafusion::logical_expr::{
 use snowmelt_functions::{Typed, common_type, from_datafusion, to_datafusion};
 use snowmelt_types::{ColumnType, Error, Result};
 
-use super::cte::Cte;
-use super::errors::{Locate, body_start, refuse_any};
+use super::errors::refuse_any;
 use super::plan;
 use super::planner::{Field, Planner, Rows};
 use super::set_operation::check_width;
-use crate::ast;
 
 const MAX_ITERATIONS: i64 = 100_000;
 pub const MAY_ITERATE: &str = "may_iterate";
 
 /// How often a recursive term is bound again, with the wider types that it gave the last time.
-const MAX_WIDENINGS: usize = 16;
+pub const MAX_WIDENINGS: usize = 16;
+
+/// Makes the rows of one iteration from those of the one before.
+type Step<'a> = dyn Fn(&Planner<'_>, Rows) -> Result<Rows> + 'a;
 
 impl Planner<'_> {
-    pub fn recursion(&self, name: &str, anchor: Rows, step: &ast::SetExpr) -> Result<Rows> {
+    pub fn recursion(&self, name: &str, anchor: Rows, step: &Step<'_>) -> Result<Rows> {
         let anchor = self.decorrelated(anchor)?;
         let mut types: Vec<_> = anchor.fields.iter().map(|f| f.column_type.map(widest)).collect();
         for _ in 0..MAX_WIDENINGS {
             let mut fields = self.fresh_fields(anchor.fields.iter().map(|f| &f.name).zip(types))?;
+            for (field, first) in fields.iter_mut().zip(&anchor.fields) {
+                field.collation.clone_from(&first.collation);
+            }
             let round = self.ledger.fresh_id("iteration")?;
             let round = Field::new("", &round, Some(ColumnType::Int));
             let first_round = Typed::new(lit(0_i64), ColumnType::Int);
             let values = anchor.fields.iter().map(Field::value).chain([first_round]);
             fields.push(round);
             let start = Rows { plan: self.conform(anchor.plan.clone(), values, &fields)?, fields };
-            match self.iterate(name, start, step).located(body_start(step))? {
+            match self.iterate(name, start, step)? {
                 ControlFlow::Break(rows) => return Ok(rows),
                 ControlFlow::Continue(wider) => types = wider,
             }
@@ -56,15 +59,14 @@ impl Planner<'_> {
         &self,
         name: &str,
         start: Rows,
-        step: &ast::SetExpr,
+        step: &Step<'_>,
     ) -> Result<ControlFlow<Rows, Vec<Option<ColumnType>>>> {
         let visible = &start.fields[..start.fields.len() - 1];
         let round = &start.fields[visible.len()];
         let table = self.ledger.fresh_id(name)?;
-        let mut planner = Planner { is_in_recursion: true, ..self.clone() };
+        let planner = Planner { is_in_recursion: true, ..self.clone() };
         let rows = Rows { plan: work_table(&table, &start.plan)?, fields: visible.to_vec() };
-        planner.ctes.push(Rc::new(Cte { name: name.into(), rows }));
-        let step = self.decorrelated(planner.body(step)?)?;
+        let step = self.decorrelated(step(&planner, rows)?)?;
         check_width(visible.len(), step.fields.len())?;
 
         let types = (visible.iter().zip(&step.fields))
@@ -87,7 +89,7 @@ impl Planner<'_> {
 }
 
 /// Values grow as a recursion goes on, so its columns are not held to the anchor's lengths.
-fn widest(column_type: ColumnType) -> ColumnType {
+pub fn widest(column_type: ColumnType) -> ColumnType {
     match column_type {
         ColumnType::Varchar { .. } => ColumnType::TEXT,
         ColumnType::Binary { .. } => ColumnType::Binary { max_length: None },

@@ -15,6 +15,7 @@ use snowmelt_types::{Error, Position, Result, quote_identifier};
 use super::constant::reads_nothing;
 use super::errors::{Locate, ambiguous_column, invalid, invalid_identifier, start};
 use super::ledger::Named;
+use super::measures::Matching;
 use super::plan::Computed;
 use super::planner::{Field, Planner};
 use crate::ast;
@@ -35,6 +36,12 @@ pub struct Scope<'a> {
     pub draws: Option<Vec<Named>>,
     /// The grouping keys, while binding the clauses that follow GROUP BY, outside any aggregate.
     pub keys: Option<Vec<Expr>>,
+    /// Expressions as written whose values an earlier step has put into columns, as it has PRIOR's.
+    pub given: Vec<(ast::Expr, Typed)>,
+    /// Those of the lambdas around this place, outermost first.
+    pub lambda_parameters: Vec<(String, Typed)>,
+    /// Present within MATCH_RECOGNIZE.
+    pub matching: Option<Matching>,
 }
 
 /// One column of a select list.
@@ -58,6 +65,9 @@ impl<'a> Scope<'a> {
             windows: Computed::default(),
             draws: None,
             keys: None,
+            given: Vec::new(),
+            lambda_parameters: Vec::new(),
+            matching: None,
         }
     }
 
@@ -106,6 +116,9 @@ impl<'a> Scope<'a> {
     }
 
     pub fn identifier(&mut self, parts: &[ast::Ident]) -> Result<Typed> {
+        if let Some(value) = self.column_of_symbol(parts)? {
+            return Ok(value);
+        }
         let name = Name::new(parts)?;
         let field = name.find(self.fields)?;
         if let Some(field) = field
@@ -207,9 +220,6 @@ impl<'a> Scope<'a> {
     }
 
     fn unknown(&self, name: &Name) -> Error {
-        if ["METADATA$IS_FROZEN", "METADATA$ROW_LAST_COMMIT_TIME"].contains(&&*name.column) {
-            return Error::unsupported(format_args!("the column {name}"));
-        }
         let error = invalid_identifier(name);
         let alike = |field: &&Field| field.name.eq_ignore_ascii_case(&name.column);
         match self.fields.iter().find(alike) {
@@ -231,6 +241,7 @@ fn outer_reference(field: &Field) -> Typed {
     let Some(column_type) = field.column_type else { return Typed::null() };
     let arrow = Arc::new(arrow::datatypes::Field::new(&field.id, column_type.arrow(), true));
     Typed::new(Expr::OuterReferenceColumn(arrow, Column::new_unqualified(&field.id)), column_type)
+        .collated(field.collation.clone())
 }
 
 /// A reference to a column, folded.

@@ -37,7 +37,9 @@ impl Planner<'_> {
     pub fn select(&self, select: &ast::Select, order_by: Option<&ast::OrderBy>) -> Result<Rows> {
         let written = clauses(select, order_by).located(position(select.select_token.0.span))?;
         let source = self.from(&select.from, &select.projection)?;
+        let (source, given) = self.connect_by(source, select, order_by)?;
         let mut scope = Scope::for_select(self, &source.fields, &select.named_window);
+        scope.given = given;
         scope.select_list(&select.projection)?;
         self.top(scope.stack(source.plan, &written)?, select.top.as_ref())
     }
@@ -57,6 +59,7 @@ fn clauses<'q>(select: &'q ast::Select, order_by: Option<&'q ast::OrderBy>) -> R
         projection: _,
         from: _,
         named_window: _,
+        connect_by: _,
         top: _,
         // These say only how it was written.
         select_token: _,
@@ -73,7 +76,6 @@ fn clauses<'q>(select: &'q ast::Select, order_by: Option<&'q ast::OrderBy>) -> R
         into,
         lateral_views,
         prewhere,
-        connect_by,
         cluster_by,
         distribute_by,
         sort_by,
@@ -87,7 +89,6 @@ fn clauses<'q>(select: &'q ast::Select, order_by: Option<&'q ast::OrderBy>) -> R
         (into.is_some(), "SELECT INTO"),
         (!lateral_views.is_empty(), "LATERAL VIEW"),
         (prewhere.is_some(), "PREWHERE"),
-        (!connect_by.is_empty(), "CONNECT BY"),
         (!cluster_by.is_empty(), "CLUSTER BY in a query"),
         (!distribute_by.is_empty(), "DISTRIBUTE BY"),
         (!sort_by.is_empty(), "SORT BY"),

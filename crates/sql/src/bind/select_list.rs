@@ -105,7 +105,7 @@ impl Scope<'_> {
 }
 
 /// A column keeps its name. Anything else is headed by its text, in capitals.
-fn header(expr: &ast::Expr) -> String {
+pub fn header(expr: &ast::Expr) -> String {
     match expr {
         ast::Expr::Identifier(name) => fold(name),
         ast::Expr::CompoundIdentifier(parts) => parts.last().map(fold).unwrap_or_default(),

@@ -7,7 +7,7 @@ use datafusion::common::ScalarValue;
 use datafusion::functions_window::row_number::row_number_udwf;
 use datafusion::logical_expr::expr::WindowFunction;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, lit};
-use snowmelt_functions::{Typed, common_type};
+use snowmelt_functions::{Collation, Typed, common_type};
 use snowmelt_types::{Error, Result};
 
 use super::errors::{Locate, ambiguous_column, body_start, invalid};
@@ -79,7 +79,13 @@ impl Planner<'_> {
                 )
             })
             .collect::<Result<Vec<_>>>()?;
-        self.fresh_fields(first.iter().map(|field| &field.name).zip(types))
+        let mut fields = self.fresh_fields(first.iter().map(|field| &field.name).zip(types))?;
+        for (index, field) in fields.iter_mut().enumerate() {
+            let collated =
+                branches.iter().map(|rows| &rows.fields[index]).filter(|it| it.collation.is_some());
+            field.collation = Collation::common(&Vec::from_iter(collated.map(Field::value)))?;
+        }
+        Ok(fields)
     }
 
     fn conform_rows(&self, rows: Rows, fields: &[Field]) -> Result<LogicalPlan> {

@@ -37,8 +37,9 @@ impl Scope<'_> {
         // An untyped NULL is given a type, so that a second row is still an error.
         let column_type = rows.fields[0].column_type.unwrap_or(ColumnType::TEXT);
         let column = Column::new("", column_type);
+        let collation = rows.fields[0].collation.clone();
         let plan = self.planner.assign(rows, &[column])?;
-        Ok(Typed::new(Expr::ScalarSubquery(self.subquery(plan)), column_type))
+        Ok(Typed::new(Expr::ScalarSubquery(self.subquery(plan)), column_type).collated(collation))
     }
 
     pub fn exists(&mut self, query: &ast::Query) -> Result<Expr> {

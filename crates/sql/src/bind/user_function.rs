@@ -11,7 +11,7 @@ use std::sync::Arc;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{DFSchema, TableReference};
 use datafusion::logical_expr::{Expr, ExprSchemable};
-use snowmelt_functions::{self as functions, Typed, from_datafusion, to_datafusion};
+use snowmelt_functions::{self as functions, HigherOrder, Typed, from_datafusion, to_datafusion};
 use snowmelt_types::{Column, ColumnType, Error, ObjectName, QualifiedName, Result};
 
 use super::call::plain_arguments;
@@ -111,7 +111,8 @@ impl Planner<'_> {
         let plain = name.name.as_str();
         let is_built_in = functions::is_scalar(plain)
             || functions::is_aggregate(plain)
-            || window::is_window_function(plain);
+            || window::is_window_function(plain)
+            || HigherOrder::named(plain).is_some();
         if is_built_in && name.schema.is_none() {
             return Ok(None);
         }
@@ -245,13 +246,18 @@ impl Scope<'_> {
 
     /// In a function's body, an argument hides a column of the same name.
     pub fn argument_or_column(&mut self, word: &ast::Ident) -> Result<Typed> {
+        if let Some((_, value)) =
+            self.lambda_parameters.iter().rfind(|(name, _)| *name == fold(word))
+        {
+            return Ok(value.clone());
+        }
         let is_named = |name: &str| name.eq_ignore_ascii_case(&word.value);
         let Some((_, value)) = self.planner.arguments.iter().find(|(name, _)| is_named(name))
         else {
             return self.identifier(std::slice::from_ref(word));
         };
         match self.planner.outer.first() {
-            Some(caller) => Ok(Typed { expr: from_within(value.expr.clone(), caller)?, ..*value }),
+            Some(caller) => Ok(value.with_expr(from_within(value.expr.clone(), caller)?)),
             None => Ok(value.clone()),
         }
     }
@@ -321,7 +327,7 @@ fn without_select(body: ast::Expr) -> Result<ast::Expr> {
     Ok(body)
 }
 
-fn has_query(body: &ast::Expr) -> bool {
+pub fn has_query(body: &ast::Expr) -> bool {
     use ast::Expr::{Exists, Function, InSubquery, Subquery};
     let found = ast::visit_expressions(body, |part| match part {
         Subquery(_) | Exists { .. } | InSubquery { .. } => ControlFlow::Break(()),

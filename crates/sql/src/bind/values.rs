@@ -37,8 +37,11 @@ impl Planner<'_> {
         }
         let columns = columns.into_iter().map(unify).collect::<Result<Vec<_>>>()?;
         let names: Vec<_> = (1..=width).map(|ordinal| format!("COLUMN{ordinal}")).collect();
-        let fields =
-            self.fresh_fields(names.iter().zip(columns.iter().map(|c| c[0].column_type)))?;
+        let fields = names
+            .iter()
+            .zip(&columns)
+            .map(|(name, cells)| Ok(Field::holding(name, &self.ledger.fresh_id(name)?, &cells[0])));
+        let fields = fields.collect::<Result<Vec<_>>>()?;
         Ok(Rows { plan: self.values_plan(columns, &fields)?, fields })
     }
 
@@ -63,7 +66,7 @@ impl Planner<'_> {
         }
     }
 
-    fn values_plan(&self, columns: Vec<Vec<Typed>>, fields: &[Field]) -> Result<LogicalPlan> {
+    pub fn values_plan(&self, columns: Vec<Vec<Typed>>, fields: &[Field]) -> Result<LogicalPlan> {
         let is_plain = columns.iter().flatten().all(|cell| reads_nothing(&cell.expr));
         let mut rows = vec![Vec::new(); columns.first().map_or(0, Vec::len)];
         for column in columns {

@@ -9,6 +9,8 @@ use super::{Changes, Point, TableVersion};
 use crate::ast;
 use crate::names::{fold, object_name};
 
+/// The kind of point that a CHANGES has which names none.
+pub const LAST_REFRESH: &str = "the last refresh";
 const POINT_KINDS: [&str; 4] = ["TIMESTAMP", "OFFSET", "STATEMENT", "STREAM"];
 
 impl Planner<'_> {
@@ -37,7 +39,7 @@ impl Planner<'_> {
     }
 
     fn point(&self, Clause { keyword, option, value }: &Clause<'_>) -> Result<Point> {
-        if !POINT_KINDS.contains(&option.as_str()) {
+        if !POINT_KINDS.contains(&option.as_str()) && option != LAST_REFRESH {
             let message = format!("{keyword} takes one of {}.", POINT_KINDS.join(", "));
             return Err(Error::invalid(message).at(start(value)));
         }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use datafusion::functions_aggregate::count::count_udaf;
 use datafusion::functions_window::{cume_dist, lead_lag, nth_value, ntile, rank, row_number};
 use datafusion::logical_expr::expr::{NullTreatment, WindowFunction};
-use datafusion::logical_expr::{Expr, LogicalPlan, WindowFrame, WindowUDF, cast, lit};
+use datafusion::logical_expr::{Expr, LogicalPlan, SortExpr, WindowFrame, WindowUDF, cast, lit};
 use snowmelt_functions::{self as functions, Aggregate, Operator, Typed};
 use snowmelt_types::{ColumnType, Error, Result};
 
@@ -75,15 +75,26 @@ impl Scope<'_> {
     fn aggregate_over(&mut self, call: &Call<'_>, over: &ast::WindowType) -> Result<Typed> {
         let (args, order) = self.aggregate_arguments(call)?;
         let over = self.over(over)?;
+        self.aggregate_of(call, args, order.into_iter().map(|(_, sort)| sort).collect(), &over)
+    }
+
+    /// `order` is that of WITHIN GROUP.
+    pub fn aggregate_of(
+        &mut self,
+        call: &Call<'_>,
+        args: Vec<Typed>,
+        order: Vec<SortExpr>,
+        over: &Over,
+    ) -> Result<Typed> {
+        let collation = args.first().and_then(|arg| arg.collation.clone());
         let mut bound = functions::aggregate(&call.name, args, call.distinct, true)?;
         if bound.distinct && (!over.order_by.is_empty() || over.frame.is_some()) {
             let what = if call.distinct { "DISTINCT" } else { &call.name };
             return Err(Error::unsupported(format_args!("{what} in an ordered or framed window")));
         }
         // A window's own ORDER BY is that of its frame, so WITHIN GROUP becomes an argument.
-        let order = order.into_iter().map(|(_, sort)| sort).collect();
         functions::order_by(&mut bound.udaf, &mut bound.args, order)?;
-        self.aggregate_window(call, bound, &over)
+        Ok(self.aggregate_window(call, bound, over)?.collated(collation))
     }
 
     /// With ORDER BY and no frame, an aggregate runs up to the last peer of the current row.
@@ -138,6 +149,7 @@ impl Scope<'_> {
         let is_rank = matches!(kind, Kind::Rank(_) | Kind::Tile);
         call.allow_only(if is_rank { &["OVER"] } else { &["OVER", "IGNORE NULLS"] })?;
         check_ordered(call, over)?;
+        let collation = args.first().and_then(|arg| arg.collation.clone());
         let (args, column_type) = match kind {
             Kind::Shift => return self.shift(call, &function, args, over),
             Kind::Rank(column_type) => {
@@ -164,7 +176,7 @@ impl Scope<'_> {
         Ok(match column_type {
             None => Typed::null(),
             Some(ColumnType::Int) if is_rank => signed(column),
-            Some(column_type) => Typed::new(column, column_type),
+            Some(column_type) => Typed::new(column, column_type).collated(collation),
         })
     }
 
@@ -190,7 +202,7 @@ impl Scope<'_> {
             self.window_column(call, WindowFunction::new(Arc::clone(function), args), over, frame)
         };
         let column = shifted(stored(value.clone()))?;
-        let found = value.column_type.map_or_else(Typed::null, |t| Typed::new(column.clone(), t));
+        let found = value.column_type.map_or_else(Typed::null, |_| value.with_expr(column.clone()));
         let Some(default) = default.filter(|default| default.column_type.is_some()) else {
             return Ok(found);
         };

@@ -19,6 +19,7 @@ pub const ACCOUNT_KINDS: &[(&str, AccountKind)] = &[
     ("INTEGRATION", AccountKind::Integration),
     ("STORAGE INTEGRATION", AccountKind::Integration),
     ("NOTIFICATION INTEGRATION", AccountKind::Integration),
+    ("RESOURCE MONITOR", AccountKind::ResourceMonitor),
 ];
 
 const REFUSED: &[&str] = &["CONTACT", "TAG", "WEBHOOK_HEADERS", "WORKLOAD_IDENTITY"];
@@ -92,7 +93,9 @@ impl Cursor<'_> {
             return Err(Error::invalid(message).at(self.position()));
         }
         let object = self.account_name(kind)?;
-        self.eat("WITH");
+        if !self.at("WITH TAG") {
+            self.eat("WITH");
+        }
         Ok(AccountStatement::Create { mode, object, options: self.account_options(kind)? })
     }
 
@@ -115,7 +118,7 @@ impl Cursor<'_> {
         };
         let action = if self.eat("RENAME TO") {
             AccountAction::Rename(self.account_name(kind)?)
-        } else if self.eat("SET") {
+        } else if self.eat("SET") || kind == AccountKind::ResourceMonitor && self.at("TRIGGERS") {
             if self.at_end() {
                 return Err(self.expected("an option"));
             }
@@ -154,7 +157,30 @@ impl Cursor<'_> {
             options.push((name.into(), value));
             Ok(true)
         })?;
+        if kind == AccountKind::ResourceMonitor && self.eat("TRIGGERS") {
+            options.push(("TRIGGERS".into(), OptionValue::Text(self.triggers()?)));
+        }
         Ok(options)
+    }
+
+    /// One or more `ON n PERCENT DO action`.
+    fn triggers(&mut self) -> Result<String> {
+        const ACTIONS: &[(&str, &str)] = &[
+            ("SUSPEND", "SUSPEND"),
+            ("SUSPEND_IMMEDIATE", "SUSPEND_IMMEDIATE"),
+            ("NOTIFY", "NOTIFY"),
+        ];
+        let mut triggers = Vec::new();
+        while triggers.is_empty() || self.at("ON") {
+            self.expect("ON")?;
+            let percent: u32 = self.whole_number()?;
+            self.expect("PERCENT DO")?;
+            let action = self
+                .eat_one_of(ACTIONS)
+                .ok_or_else(|| self.expected("SUSPEND, SUSPEND_IMMEDIATE or NOTIFY"))?;
+            triggers.push(format!("ON {percent} PERCENT DO {action}"));
+        }
+        Ok(triggers.join(" "))
     }
 }
 

@@ -333,6 +333,10 @@ impl Reader<'_, '_> {
 
     /// A SQL statement, less the `INTO :v, ...` that a query or a CALL may have.
     fn sql(&mut self) -> Result<Action> {
+        if matches!(self.peek(0), Token::Word(word) if word.value.to_ascii_uppercase().starts_with("SYSTEM$LOG"))
+        {
+            return self.value().map(Action::Log);
+        }
         let may_have_into = self.at_query() || self.at("CALL");
         let mut tokens = Vec::new();
         let mut into = Vec::new();

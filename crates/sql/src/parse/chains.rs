@@ -34,6 +34,11 @@ impl VisitorMut for Balance {
         ControlFlow::Continue(())
     }
 
+    fn pre_visit_table_factor(&mut self, factor: &mut ast::TableFactor) -> ControlFlow<Error> {
+        super::row_pattern::restore_subquery(factor);
+        ControlFlow::Continue(())
+    }
+
     fn pre_visit_query(&mut self, query: &mut ast::Query) -> ControlFlow<Error> {
         let mut pending = vec![(&mut *query.body, 1)];
         while let Some((body, depth)) = pending.pop() {

@@ -17,7 +17,7 @@ use crate::{ast, names};
 #[rustfmt::skip]
 const OF_TABLES: &[&str] = &[
     "NOT NULL", "DEFAULT", "AUTOINCREMENT", "IDENTITY", "PRIMARY KEY", "FOREIGN KEY", "UNIQUE",
-    "REFERENCES", "CHECK", "CONSTRAINT",
+    "REFERENCES", "CHECK", "CONSTRAINT", "AS", "GENERATED ALWAYS",
 ];
 
 impl Cursor<'_> {
@@ -103,19 +103,22 @@ impl Cursor<'_> {
         kind: ObjectKind,
         constraints: &mut Vec<Constraint>,
     ) -> Result<OutputColumn> {
+        self.tag_clause(Some(&name))?;
         self.refuse_after_with(unsupported::COLUMN_CLAUSES)?;
         let has_type = matches!(self.peek(0), Token::Word(_))
             && kind != ObjectKind::View
-            && !["COMMENT", "NULL", "AS"].iter().chain(OF_TABLES).any(|word| self.at(word));
+            && !["COMMENT", "NULL", "AS", "COLLATE"]
+                .iter()
+                .chain(OF_TABLES)
+                .any(|word| self.at(word));
         let column_type = if has_type { Some(self.column_type()?) } else { None };
         let mut not_null = None;
         let mut comment = None;
         let mut default = None;
+        let mut collation = None;
         loop {
+            self.tag_clause(Some(&name))?;
             self.refuse_after_with(unsupported::COLUMN_CLAUSES)?;
-            if self.at("AS") {
-                return Err(self.unsupported("a column computed with AS"));
-            }
             if kind != ObjectKind::Table
                 && let Some(clause) = OF_TABLES.iter().find(|clause| self.at(clause))
             {
@@ -129,13 +132,33 @@ impl Cursor<'_> {
                 default = Some(ColumnDefault::Expression(self.default_value()?));
             } else if default.is_none() && (self.eat("AUTOINCREMENT") || self.eat("IDENTITY")) {
                 default = Some(ColumnDefault::Identity(self.identity()?));
+            } else if default.is_none() && (self.eat("AS") || self.eat("GENERATED ALWAYS AS")) {
+                default = Some(ColumnDefault::Virtual(self.virtual_value()?));
+            } else if collation.is_none() && kind != ObjectKind::View && self.eat("COLLATE") {
+                collation = Some(self.string()?);
             } else if self.at_constraint() || self.at("REFERENCES") {
                 constraints.push(self.constraint(Some(&name))?);
             } else {
                 let not_null = not_null.unwrap_or(false);
-                return Ok(OutputColumn { name, column_type, not_null, comment, default });
+                return Ok(OutputColumn {
+                    name,
+                    column_type,
+                    not_null,
+                    comment,
+                    default,
+                    collation,
+                });
             }
         }
+    }
+
+    fn virtual_value(&mut self) -> Result<String> {
+        let text = match self.peek(0) {
+            Token::LParen => self.parenthesized(Self::written_expression)?.text,
+            _ => self.default_value()?,
+        };
+        self.eat("VIRTUAL");
+        Ok(text)
     }
 
     /// It ends before NOT NULL, which sqlparser would take for a test of the value.
@@ -182,11 +205,11 @@ impl Cursor<'_> {
 
 /// The columns, where there is no query to give them types.
 pub fn typed(columns: Vec<OutputColumn>) -> Result<Vec<ColumnDefinition>> {
-    let definition = |OutputColumn { name, column_type, not_null, comment, default }| {
+    let definition = |OutputColumn { name, column_type, not_null, comment, default, collation }| {
         let Some(column_type) = column_type else {
             return Err(Error::invalid(format!("The column '{name}' needs a type.")));
         };
-        Ok(ColumnDefinition { name, column_type, not_null, comment, default })
+        Ok(ColumnDefinition { name, column_type, not_null, comment, default, collation })
     };
     columns.into_iter().map(definition).collect()
 }

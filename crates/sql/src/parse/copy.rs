@@ -150,6 +150,7 @@ impl Cursor<'_> {
             location,
             query,
             format: None,
+            partition_by: None,
             has_header: false,
             overwrites: false,
             is_single: false,
@@ -157,8 +158,9 @@ impl Cursor<'_> {
             includes_query_id: false,
             is_detailed: false,
         };
-        self.options(&["PARTITION BY", "VALIDATION_MODE"], |c, name| {
+        self.options(&["VALIDATION_MODE"], |c, name| {
             match name {
+                "PARTITION" if c.eat("BY") => unload.partition_by = Some(c.expression()?),
                 "FILE_FORMAT" => unload.format = Some(c.format_choice()?),
                 "HEADER" => unload.has_header = *c.peek(0) != Token::Eq || c.boolean_value(name)?,
                 "OVERWRITE" => unload.overwrites = c.boolean_value(name)?,

@@ -12,7 +12,7 @@ use super::errors::syntax_error;
 use super::query::new_parser;
 use super::tokens::is_word;
 use super::variables::{Expanded, Unknown, Variables};
-use crate::statement::SchemaName;
+use crate::statement::{SchemaName, TagChange};
 use crate::tokenizer::{Token, TokenWithSpan};
 use crate::{Source, names};
 
@@ -50,6 +50,8 @@ pub struct Cursor<'a> {
     /// The highest parameter whose value was read as a name or a literal.
     pub parsed_parameters: usize,
     pub visible: &'a dyn Variables,
+    /// Those that a CREATE has given so far.
+    pub tags: Vec<TagChange>,
 }
 
 impl<'a> Cursor<'a> {
@@ -65,6 +67,7 @@ impl<'a> Cursor<'a> {
             names_of_session: Vec::new(),
             parsed_parameters: 0,
             visible: &Unknown,
+            tags: Vec::new(),
         }
     }
 
@@ -93,6 +96,16 @@ impl<'a> Cursor<'a> {
 
     pub fn advance(&mut self) {
         self.parser.advance_token();
+    }
+
+    /// What `rule` reads, unless it gives `None` or fails. Then the cursor is back where it was.
+    pub fn attempt<T>(&mut self, rule: impl FnOnce(&mut Self) -> Result<Option<T>>) -> Option<T> {
+        let start = self.parser.index();
+        let read = rule(self).ok().flatten();
+        while read.is_none() && self.parser.index() > start {
+            self.parser.prev_token();
+        }
+        read
     }
 
     pub fn at_end(&self) -> bool {

@@ -2,12 +2,14 @@
 
 use std::any::TypeId;
 
+use Keyword::{EXCEPT, JOIN, LIMIT, OFFSET, USING, WHEN};
 use snowmelt_types::Interrupt;
-use sqlparser::dialect::{Dialect, SnowflakeDialect};
+use sqlparser::dialect::{Dialect, Precedence, SnowflakeDialect};
 use sqlparser::keywords::Keyword;
 use sqlparser::parser::{Parser, ParserError};
+use sqlparser::tokenizer::Word;
 
-use super::keywords::keyword;
+use super::keywords::{RESERVED, keyword};
 use super::tokens::is_word;
 use crate::ast::{self, Expr, FunctionArg, FunctionArgExpr, FunctionArguments};
 use crate::tokenizer::Token;
@@ -35,8 +37,8 @@ impl Dialect for Snowflake {
         fn dialect() -> TypeId;
         fn allow_extract_custom() -> bool;
         fn allow_extract_single_quotes() -> bool;
-        fn get_next_precedence(parser: &Parser) -> Option<Result<u8>>;
-        fn get_reserved_keywords_for_select_item_operator() -> &[Keyword];
+
+
         fn is_identifier_generating_function_name(name: &ast::Ident, parts: &[ast::ObjectNamePart]) -> bool;
         fn is_identifier_part(c: char) -> bool;
         fn is_identifier_start(c: char) -> bool;
@@ -77,6 +79,24 @@ impl Dialect for Snowflake {
         !starts_clause(*word, parser) && SnowflakeDialect.is_table_alias(word, parser)
     }
 
+    /// sqlparser knows COLLATE only after a name, a literal or a call, and not after a cast.
+    fn get_next_precedence(&self, parser: &Parser) -> Option<Result<u8>> {
+        match at_collation(parser) {
+            true => Some(Ok(self.prec_value(Precedence::DoubleColon))),
+            false => SnowflakeDialect.get_next_precedence(parser),
+        }
+    }
+
+    fn parse_infix(&self, parser: &mut Parser, left: &Expr, _: u8) -> Option<Result<Expr>> {
+        at_collation(parser).then(|| {
+            parser.advance_token();
+            Ok(Expr::Collate {
+                expr: Box::new(left.clone()),
+                collation: parser.parse_object_name(false)?,
+            })
+        })
+    }
+
     fn parse_prefix(&self, parser: &mut Parser) -> Option<Result<Expr>> {
         // sqlparser tries no other reading after this error. Its caller reports the real cause.
         if Interrupt::check().is_err() {
@@ -99,7 +119,8 @@ impl Dialect for Snowflake {
             {
                 typed_literal
             }
-            (Token::LBrace, Token::Mul) => object_of_columns,
+            (Token::LBrace, _) if at_star(parser) => object_of_columns,
+            _ if keyword(first) == Keyword::CONNECT_BY_ROOT || at_semantics(parser) => prefixed,
             (Token::LParen, Token::LParen) if at_set_operation(parser) => enclosed_query,
             _ if is_word(first, "SELECT") && parser.get_current_token().token == Token::RArrow => {
                 |parser| parser.parse_query().map(Expr::Subquery)
@@ -113,6 +134,10 @@ impl Dialect for Snowflake {
 
 fn peek<'p>(parser: &'p Parser, ahead: usize) -> &'p Token {
     &parser.token_at(parser.index() + ahead).token
+}
+
+fn at_collation(parser: &Parser) -> bool {
+    is_word(peek(parser, 0), "COLLATE") && matches!(peek(parser, 1), Token::SingleQuotedString(_))
 }
 
 /// Whether the word just read starts `LIMIT :1` or `WINDOW w AS`, and so is no alias.
@@ -145,7 +170,7 @@ fn typed_literal(parser: &mut Parser) -> Result<Expr> {
     Ok(Expr::TypedString(ast::TypedString { data_type, value, uses_odbc_syntax: false }))
 }
 
-/// The tree has no place for FROM LAST, so it goes into `parameters`, which nothing else fills.
+/// The tree has no place for FROM LAST, so it goes into `parameters`.
 fn nth_value(parser: &mut Parser) -> Result<Expr> {
     use Keyword::{FIRST, FROM, IGNORE, LAST, NULLS, OVER, RESPECT};
     let name = parser.parse_identifier()?;
@@ -172,17 +197,54 @@ fn nth_value(parser: &mut Parser) -> Result<Expr> {
     Ok(call)
 }
 
-/// `{*}` is `OBJECT_CONSTRUCT(*)`.
+/// Whether `{*` or `{table.*` comes next.
+fn at_star(parser: &Parser) -> bool {
+    let is_qualifier = |ahead: &usize| {
+        matches!((peek(parser, *ahead), peek(parser, ahead + 1)), (Token::Word(_), Token::Period))
+    };
+    (1..)
+        .step_by(2)
+        .find(|ahead| !is_qualifier(ahead))
+        .is_some_and(|ahead| *peek(parser, ahead) == Token::Mul)
+}
+
+/// Whether FINAL or RUNNING comes next, before a call.
+fn at_semantics(parser: &Parser) -> bool {
+    let is_function = |word: &Word| {
+        !RESERVED.contains(&&*word.value.to_ascii_uppercase())
+            && !matches!(word.keyword, EXCEPT | JOIN | LIMIT | OFFSET | USING | WHEN)
+    };
+    ["FINAL", "RUNNING"].iter().any(|word| is_word(peek(parser, 0), word))
+        && matches!((peek(parser, 1), peek(parser, 2)), (Token::Word(word), Token::LParen) if is_function(word))
+}
+
+fn prefixed(parser: &mut Parser) -> Result<Expr> {
+    let prefix = parser.parse_identifier()?;
+    let value = parser.parse_subexpr(SnowflakeDialect.prec_value(Precedence::MulDivModOp))?;
+    Ok(Expr::Prefixed { prefix, value: Box::new(value) })
+}
+
+/// `{*}` is `OBJECT_CONSTRUCT(*)`. The tree has no place for a table's name beside the options of its
+/// star, so the name goes into `parameters`.
 fn object_of_columns(parser: &mut Parser) -> Result<Expr> {
     let name = ast::Ident::with_span(parser.next_token().span, "OBJECT_CONSTRUCT");
+    let mut table = Vec::new();
+    while *peek(parser, 0) != Token::Mul {
+        table.push(parser.parse_identifier()?);
+        parser.advance_token();
+    }
     let star = parser.next_token();
-    let options = parser.parse_wildcard_additional_options(star)?;
+    let options =
+        FunctionArgExpr::WildcardWithOptions(parser.parse_wildcard_additional_options(star)?);
     parser.expect_token(&Token::RBrace)?;
     Ok(Expr::Function(ast::Function {
         name: vec![name].into(),
         uses_odbc_syntax: false,
-        parameters: FunctionArguments::None,
-        args: one_argument(FunctionArgExpr::WildcardWithOptions(options)),
+        parameters: match table.is_empty() {
+            true => FunctionArguments::None,
+            false => one_argument(FunctionArgExpr::QualifiedWildcard(table.into())),
+        },
+        args: one_argument(options),
         filter: None,
         null_treatment: None,
         over: None,

@@ -1,15 +1,16 @@
 //! CREATE and ALTER DYNAMIC TABLE.
 
 use snowmelt_types::{Error, ObjectName, Result};
+use sqlparser::ast;
 
 use super::cursor::Cursor;
-use super::options::{OF_TABLE, property_named};
+use super::options::{OF_TABLE, OF_VIEW, property_named};
 use super::unsupported;
 use crate::parse_duration;
 use crate::statement::{
-    AlterDynamicTable, CreateDynamicTable, CreateMode, DynamicTableAction, DynamicTableOptions,
-    DynamicTableProperty, Initialize, ObjectKind, Refresh, RefreshMode, Scheduler, Statement,
-    TargetLag,
+    AlterDynamicTable, CloneDynamicTable, CreateDynamicTable, CreateMode, DynamicBody,
+    DynamicTableAction, DynamicTableOptions, DynamicTableProperty, Initialize, ObjectKind, Refresh,
+    RefreshMode, Scheduler, Statement, TargetLag,
 };
 use crate::tokenizer::Token;
 
@@ -17,32 +18,37 @@ const SCHEDULERS: &[(&str, Scheduler)] =
     &[("ENABLE", Scheduler::Enable), ("DISABLE", Scheduler::Disable)];
 const INITIALIZATIONS: &[(&str, Initialize)] =
     &[("ON_CREATE", Initialize::OnCreate), ("ON_SCHEDULE", Initialize::OnSchedule)];
-const REFRESH_MODES: &[(&str, Option<RefreshMode>)] = &[
-    ("AUTO", Some(RefreshMode::Auto)),
-    ("FULL", Some(RefreshMode::Full)),
-    ("INCREMENTAL", Some(RefreshMode::Incremental)),
-    ("ADAPTIVE", Some(RefreshMode::Adaptive)),
-    ("CUSTOM_INCREMENTAL", None),
+const REFRESH_MODES: &[(&str, RefreshMode)] = &[
+    ("AUTO", RefreshMode::Auto),
+    ("FULL", RefreshMode::Full),
+    ("INCREMENTAL", RefreshMode::Incremental),
+    ("ADAPTIVE", RefreshMode::Adaptive),
+    ("CUSTOM_INCREMENTAL", RefreshMode::Custom),
 ];
 
 impl Cursor<'_> {
     pub fn create_dynamic_table(&mut self, mode: CreateMode, transient: bool) -> Result<Statement> {
         let name = self.object_name()?;
+        if mode != CreateMode::OrAlter && self.eat("CLONE") {
+            return self.clone_dynamic_table(mode, transient, name);
+        }
         let columns = self.output_columns(ObjectKind::DynamicTable)?;
         let options_start = self.position();
         let mut options = DynamicTableOptions::default();
-        let (mut refresh_mode, mut initialize, mut cluster_by) = Default::default();
+        let (mut refresh_mode, mut initialize, mut cluster_by, mut backfill, mut start) =
+            Default::default();
         self.options(unsupported::CLAUSES, |c, name| {
             match name {
-                "REFRESH_MODE" => refresh_mode = c.refresh_mode(name)?,
+                "REFRESH_MODE" => refresh_mode = c.choice(name, REFRESH_MODES)?,
+                "BACKFILL FROM" => backfill = Some((c.object_name()?, c.point_in_time()?)),
+                "START AT" => start = Some(c.point(false)?),
                 "INITIALIZE" => initialize = Some(c.choice(name, INITIALIZATIONS)?),
                 "CLUSTER BY" => cluster_by = c.cluster_keys()?,
                 _ => return c.dynamic_table_option(name, &mut options),
             }
             Ok(true)
         })?;
-        self.expect("AS")?;
-        let query = self.written_query()?;
+        let body = self.dynamic_body()?;
         if options.target_lag.is_none() && options.scheduler != Some(Scheduler::Disable) {
             let error = Error::invalid("A dynamic table needs a TARGET_LAG.").with_hint(
                 "Add TARGET_LAG = '1 minute', TARGET_LAG = DOWNSTREAM or SCHEDULER = DISABLE.",
@@ -58,13 +64,97 @@ impl Cursor<'_> {
             refresh_mode,
             initialize,
             cluster_by,
-            query,
+            body,
+            backfill,
+            start,
+            is_materialized_view: false,
         })))
     }
 
-    fn refresh_mode(&mut self, name: &str) -> Result<RefreshMode> {
-        let mode = self.choice(name, REFRESH_MODES)?;
-        mode.ok_or_else(|| Error::unsupported("REFRESH_MODE = CUSTOM_INCREMENTAL"))
+    /// What follows the options.
+    fn dynamic_body(&mut self) -> Result<DynamicBody> {
+        if !self.eat("REFRESH USING") {
+            return self.expect("AS").and_then(|()| self.written_query()).map(DynamicBody::Query);
+        }
+        let dml = self.parenthesized(Self::enclosed_text)?;
+        let upper = dml.text.to_ascii_uppercase();
+        let words = Vec::from_iter(
+            upper.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|it| !it.is_empty()),
+        );
+        let is_overwrite = words.starts_with(&["INSERT", "OVERWRITE"]);
+        let target = match (!is_overwrite)
+            .then(|| super::parse(&dml))
+            .transpose()?
+            .map(|it| it.statement)
+        {
+            Some(Statement::Insert(insert)) if !insert.overwrite => Some(insert.table.to_string()),
+            Some(Statement::Merge(ref merge))
+                if let ast::TableFactor::Table { name, .. } = &merge.table =>
+            {
+                Some(crate::names::object_name(name)?.to_string())
+            }
+            None | Some(Statement::Insert(_)) => {
+                return Err(Error::unsupported("INSERT OVERWRITE in REFRESH USING").at(dml.start));
+            }
+            Some(_) => None,
+        };
+        match target.as_deref() {
+            Some("SELF") => Ok(DynamicBody::Dml(dml.text)),
+            _ => {
+                Err(Error::invalid("REFRESH USING takes one INSERT INTO SELF or MERGE INTO SELF.")
+                    .at(dml.start))
+            }
+        }
+    }
+
+    fn clone_dynamic_table(
+        &mut self,
+        mode: CreateMode,
+        transient: bool,
+        name: ObjectName,
+    ) -> Result<Statement> {
+        let source = self.object_name()?;
+        let point = self.point_in_time()?;
+        let mut options = DynamicTableOptions::default();
+        self.options(unsupported::CLAUSES, |c, name| {
+            Ok(name != "FROZEN WHERE" && c.dynamic_table_option(name, &mut options)?)
+        })?;
+        Ok(Statement::CloneDynamicTable(Box::new(CloneDynamicTable {
+            mode,
+            transient,
+            name,
+            source,
+            point,
+            options,
+        })))
+    }
+
+    pub fn create_materialized_view(&mut self, mode: CreateMode) -> Result<Statement> {
+        let name = self.object_name()?;
+        let mut options =
+            DynamicTableOptions { target_lag: Some(TargetLag::Downstream), ..Default::default() };
+        options.properties.copies_grants = self.eat("COPY GRANTS");
+        let columns = self.output_columns(ObjectKind::View)?;
+        let mut cluster_by = Vec::new();
+        self.options(unsupported::CLAUSES, |c, name| match name {
+            "CLUSTER BY" => c.cluster_keys().map(|keys| cluster_by = keys).map(|()| true),
+            _ => c.property(name, OF_VIEW, &mut options.properties),
+        })?;
+        self.expect("AS")?;
+        Ok(Statement::CreateDynamicTable(Box::new(CreateDynamicTable {
+            mode,
+            transient: false,
+            name,
+            columns,
+            options,
+            refresh_mode: RefreshMode::Auto,
+            initialize: None,
+            cluster_by,
+            body: DynamicBody::Query(self.written_query()?),
+            backfill: None,
+            start: None,
+            is_materialized_view: true,
+        })))
     }
 
     fn dynamic_table_option(&mut self, name: &str, into: &mut DynamicTableOptions) -> Result<bool> {
@@ -128,6 +218,12 @@ impl Cursor<'_> {
 
     fn dynamic_table_action(&mut self) -> Result<DynamicTableAction> {
         const PREFIX: &str = "ALTER DYNAMIC TABLE ... ";
+        if let Some(properties) = self.tuning()? {
+            return Ok(DynamicTableAction::Set(DynamicTableOptions {
+                properties,
+                ..Default::default()
+            }));
+        }
         if !self.at("DROP CLUSTERING KEY") {
             if let Some(verb) = self.eat_one_of(&[("ADD", "ADD "), ("DROP", "DROP ")]) {
                 return Err(self.refusal(unsupported::ATTACHMENTS, verb, "a policy"));

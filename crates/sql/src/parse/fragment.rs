@@ -93,22 +93,25 @@ impl Fragment {
     }
 
     pub fn statement(&self, variables: &dyn Variables) -> Result<Parsed> {
-        self.parse(variables, |cursor| {
-            let mut statement = cursor.statement()?;
-            match &mut statement {
-                Statement::Call(call) => mark_variables(&mut call.arguments, variables),
-                Statement::ExecuteImmediate(execute) => {
-                    mark_variables(&mut execute.text, variables);
-                    mark_variables(&mut execute.using, variables);
+        let parse_one = |tokens| {
+            self.parse(tokens, variables, |cursor| {
+                let mut statement = cursor.statement()?;
+                match &mut statement {
+                    Statement::Call(call) => mark_variables(&mut call.arguments, variables),
+                    Statement::ExecuteImmediate(execute) => {
+                        mark_variables(&mut execute.text, variables);
+                        mark_variables(&mut execute.using, variables);
+                    }
+                    _ => {}
                 }
-                _ => {}
-            }
-            Ok(Parsed { statement, parameters: cursor.parameter_count() })
-        })
+                Ok(Parsed { statement, parameters: cursor.parameter_count() })
+            })
+        };
+        super::parse_chain(self.ended_tokens(), parse_one)
     }
 
     pub fn expression(&self, variables: &dyn Variables) -> Result<ast::Expr> {
-        self.parse(variables, |cursor| {
+        self.parse(self.ended_tokens(), variables, |cursor| {
             let mut expression = cursor.expression()?;
             mark_variables(&mut expression, variables);
             Ok(expression)
@@ -117,18 +120,23 @@ impl Fragment {
 
     /// Checks the syntax of a statement, and gives the number of its parameters.
     pub(super) fn check_statement(&self) -> Result<usize> {
-        self.parse(&Unknown, |cursor| cursor.statement().map(|_| cursor.parameter_count()))
+        Ok(self.statement(&Unknown)?.parameters)
     }
 
-    fn parse<T: Send>(
-        &self,
-        variables: &dyn Variables,
-        rule: impl FnOnce(&mut Cursor) -> Result<T> + Send,
-    ) -> Result<T> {
+    fn ended_tokens(&self) -> Vec<TokenWithSpan> {
         let mut tokens = self.tokens.clone();
         let Position { line, column, .. } = self.source.start;
         let end = tokens.last().map_or((line, column).into(), |last| last.span.end);
         tokens.push(TokenWithSpan { token: Token::EOF, span: Span::new(end, end) });
+        tokens
+    }
+
+    fn parse<T: Send>(
+        &self,
+        tokens: Vec<TokenWithSpan>,
+        variables: &dyn Variables,
+        rule: impl FnOnce(&mut Cursor) -> Result<T> + Send,
+    ) -> Result<T> {
         parse_tokens(&self.source, tokens, variables, |cursor| {
             (cursor.in_block, cursor.nesting) = (true, self.nesting);
             rule(cursor)

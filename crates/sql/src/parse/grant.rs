@@ -115,6 +115,7 @@ impl Cursor<'_> {
         let mut kinds = ObjectKind::ALL
             .iter()
             .map(|kind| kind.info().keyword)
+            .chain(["MATERIALIZED VIEW"])
             .chain(unsupported::OBJECTS.iter().copied());
         let kind = kinds.find(|kind| self.eat(&plural(kind)));
         let kind = kind.ok_or_else(|| self.expected("TABLES or another kind of object"))?;
@@ -145,6 +146,19 @@ impl Cursor<'_> {
         }
         let kind = kind.unwrap_or(ObjectKind::Table);
         Ok(Subject::Named { kind, name: self.name_of(kind)? })
+    }
+
+    /// A kind and a name, and whether the phrase stands between them.
+    pub fn subject_after(&mut self, phrase: &str) -> Result<(Subject, bool)> {
+        let account_kind = self.eat_one_of(ACCOUNT_KINDS);
+        let kind = if account_kind.is_some() { None } else { self.eat_kind("") };
+        let has_phrase = self.eat(phrase);
+        let subject = match (account_kind, kind) {
+            (Some(kind), _) => Subject::AccountObject(self.account_name(kind)?),
+            (_, Some(kind)) => Subject::Named { kind, name: self.name_of(kind)? },
+            _ => return Err(self.expected("a kind of object")),
+        };
+        Ok((subject, has_phrase))
     }
 
     fn grantee(&mut self) -> Result<AccountName> {

@@ -44,8 +44,8 @@ fn is_keyword(word: Keyword, before: &Token, [next, after_next]: [&Token; 2]) ->
     let opens = *next == Token::LParen;
     match word {
         // Only other databases have these.
-        DIV | GLOB | GLOBAL | LAMBDA | MATCH | MEMBER | OPERATOR | OVERLAPS | RETURNING
-        | SIGNED | STRAIGHT_JOIN | UNSIGNED | XOR => false,
+        DIV | GLOB | GLOBAL | LAMBDA | MEMBER | OPERATOR | OVERLAPS | RETURNING | SIGNED
+        | STRAIGHT_JOIN | UNSIGNED | XOR => false,
         ANTI | SEMI => matches!(keyword(before), LEFT | RIGHT),
         ARRAY => *next == Token::LBracket || opens && *after_next != Token::RParen,
         ASOF => keyword(next) == JOIN,
@@ -57,6 +57,7 @@ fn is_keyword(word: Keyword, before: &Token, [next, after_next]: [&Token; 2]) ->
         EXCEPT => opens || matches!(keyword(next), ALL | BY | DISTINCT | SELECT | VALUES | WITH),
         IGNORE | RESPECT => keyword(next) == NULLS,
         INTERVAL | TOP => opens || is_literal(next),
+        MATCH => matches!(keyword(before), AFTER | PER),
         RECURSIVE => !opens && keyword(next) != AS,
         SIMILAR => keyword(next) == TO,
         UNPIVOT => opens || matches!(keyword(next), EXCLUDE | INCLUDE),

@@ -5,6 +5,7 @@
 //! only when its last token has been used, so nothing can be dropped unseen.
 
 mod account;
+mod alert;
 mod block;
 mod chains;
 mod column;
@@ -22,14 +23,17 @@ mod keywords;
 mod location;
 mod object;
 mod options;
+mod pipe_operator;
 mod procedure;
 mod query;
+mod row_pattern;
 mod sequence;
 mod session;
 mod show;
 mod stage;
 mod stream;
 mod table;
+mod tag;
 mod task;
 #[cfg(test)]
 mod tests;
@@ -37,18 +41,20 @@ mod tokens;
 mod unsupported;
 mod variables;
 
-use snowmelt_types::{Error, Interrupt, ObjectName, Result};
+use snowmelt_types::{ColumnType, Error, Interrupt, ObjectName, Result};
 
 use self::cursor::Cursor;
+use self::variables::{Unknown, expand};
+use crate::statement::{AlertStatement, Block, Explain, FileStatement, Routine, Statement};
+use crate::tokenizer::{Token, TokenWithSpan};
+use crate::{Source, ast};
+
 pub use self::cursor::write_identifier;
 pub use self::fragment::Fragment;
 pub use self::location::parse_location;
 pub use self::procedure::select_of;
-use self::variables::{Unknown, expand};
+pub use self::row_pattern::parse_row_pattern;
 pub use self::variables::{Variables, write_string};
-use crate::statement::{Block, Explain, FileStatement, Routine, Statement};
-use crate::tokenizer::{Token, TokenWithSpan};
-use crate::{Source, ast};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Parsed {
@@ -59,11 +65,27 @@ pub struct Parsed {
 
 /// Parses one statement, which may end in a `;`. Every error has a position.
 pub fn parse_in(source: &Source, variables: &dyn Variables) -> Result<Parsed> {
-    parse_tokens(source, tokens::tokenize(source)?, variables, |cursor| {
-        if cursor.at_end() {
-            return Err(Error::invalid("Empty SQL statement.").with_code("000900", "42601"));
-        }
-        Ok(Parsed { statement: cursor.statement()?, parameters: cursor.parameter_count() })
+    parse_chain(tokens::tokenize(source)?, |tokens| {
+        parse_tokens(source, tokens, variables, |cursor| {
+            if cursor.at_end() {
+                return Err(Error::invalid("Empty SQL statement.").with_code("000900", "42601"));
+            }
+            Ok(Parsed { statement: cursor.statement()?, parameters: cursor.parameter_count() })
+        })
+    })
+}
+
+/// Parses a statement with `parse_one`, or each of those that `->>` joins.
+fn parse_chain(
+    tokens: Vec<TokenWithSpan>,
+    parse_one: impl Fn(Vec<TokenWithSpan>) -> Result<Parsed>,
+) -> Result<Parsed> {
+    let Some(parts) = pipe_operator::split(&tokens) else { return parse_one(tokens) };
+    let parts = parts.into_iter().map(parse_one).collect::<Result<Vec<_>>>()?;
+    let parameters = parts.iter().map(|part| part.parameters).max().unwrap_or(0);
+    Ok(Parsed {
+        statement: Statement::Chain(parts.into_iter().map(|part| part.statement).collect()),
+        parameters,
     })
 }
 
@@ -85,6 +107,10 @@ pub fn parse_expression(text: &str) -> Result<ast::Expr> {
 /// Parses a name that was given as a string, such as `d.s."t"`. Reserved words need no quotes.
 pub fn parse_name(text: &str) -> Result<ObjectName> {
     parse_whole(&Source::new(text), |cursor| cursor.dotted_name())
+}
+
+pub fn parse_column_type(text: &str) -> Result<ColumnType> {
+    parse_whole(&Source::new(text), |cursor| cursor.column_type())
 }
 
 /// Parses the stored text of a procedure or a function, all but its body.
@@ -131,6 +157,10 @@ fn parse_tokens<T: Send>(
 
 impl Cursor<'_> {
     fn statement(&mut self) -> Result<Statement> {
+        self.with_tags(Self::untagged_statement)
+    }
+
+    fn untagged_statement(&mut self) -> Result<Statement> {
         if let Some(wait) = self.wait()? {
             return Ok(Statement::Wait(wait));
         }
@@ -169,6 +199,7 @@ impl Cursor<'_> {
             ("DESC", |c| c.describe()),
             ("EXPLAIN", |c| c.explain().map(Statement::Explain)),
             ("CALL", |c| c.call()),
+            ("EXECUTE ALERT", |c| Ok(AlertStatement::Execute(c.object_name()?).into())),
             ("EXECUTE IMMEDIATE", |c| c.execute_immediate()),
             ("USE", |c| c.use_object().map(Statement::Use)),
             ("SET", |c| c.set_variables()),

@@ -8,13 +8,16 @@ use super::tokens::is_word;
 use super::unsupported;
 use crate::statement::{
     AlterContainer, ContainerAction, CreateDatabase, CreateMode, CreateSchema, DropObject,
-    Modifiers, Object, ObjectKind, Properties, Statement,
+    Modifiers, Object, ObjectKind, PointInTime, Properties, Statement,
 };
 use crate::tokenizer::Token;
 
 impl Cursor<'_> {
     /// Reads the keyword of a kind, with this ending.
     pub fn eat_kind(&mut self, ending: &str) -> Option<ObjectKind> {
+        if ending.is_empty() && self.eat("MATERIALIZED VIEW") {
+            return Some(ObjectKind::DynamicTable);
+        }
         ObjectKind::ALL.iter().copied().find(|kind| self.eat(&format!("{kind}{ending}")))
     }
 
@@ -42,14 +45,26 @@ impl Cursor<'_> {
         let modes = [("OR REPLACE", CreateMode::OrReplace), ("OR ALTER", CreateMode::OrAlter)];
         let mode = self.eat_one_of(&modes);
         let modifiers = self.modifiers();
+        let is_materialized = self.at("MATERIALIZED VIEW");
         let kind = self.kind("CREATE ")?;
         let transient = modifiers.transient;
-        check_modifiers(modifiers, kind).map_err(|error| error.at(start))?;
+        check_modifiers(
+            Modifiers { secure: modifiers.secure && !is_materialized, ..modifiers },
+            kind,
+        )
+        .map_err(|error| error.at(start))?;
         if mode == Some(CreateMode::OrAlter)
-            && !matches!(kind, DynamicTable | Stream | Procedure | Function)
+            && (is_materialized
+                || matches!(kind, Sequence | ExternalTable | Stage | FileFormat | Pipe))
         {
-            let feature = "CREATE OR ALTER of anything but a dynamic table, a stream, a procedure or a function";
-            return Err(Error::unsupported(feature).at(start));
+            let noun = if is_materialized {
+                "materialized view".into()
+            } else {
+                kind.noun().to_lowercase()
+            };
+            return Err(
+                Error::unsupported(format_args!("CREATE OR ALTER of this {noun}")).at(start)
+            );
         }
         let mode = match (mode, self.eat("IF NOT EXISTS")) {
             (Some(mode), false) => mode,
@@ -63,25 +78,27 @@ impl Cursor<'_> {
         match kind {
             ObjectKind::Database => {
                 let name = self.unqualified_name()?;
-                let source = self.clone_of(Self::unqualified_name)?;
+                let (source, point) = self.clone_of(mode, Self::unqualified_name)?;
                 let properties = self.properties(OF_DATABASE)?;
                 Ok(Statement::CreateDatabase(CreateDatabase {
                     mode,
                     transient,
                     name,
                     source,
+                    point,
                     properties,
                 }))
             }
             ObjectKind::Schema => {
                 let name = self.schema_name()?;
-                let source = self.clone_of(Self::schema_name)?;
+                let (source, point) = self.clone_of(mode, Self::schema_name)?;
                 let properties = self.schema_properties()?;
                 Ok(Statement::CreateSchema(CreateSchema {
                     mode,
                     transient,
                     name,
                     source,
+                    point,
                     properties,
                 }))
             }
@@ -89,7 +106,10 @@ impl Cursor<'_> {
             View => self.create_view(mode, modifiers),
             Function => self.create_function(mode, modifiers),
             Sequence => self.create_sequence(mode),
+            DynamicTable if is_materialized => self.create_materialized_view(mode),
             DynamicTable => self.create_dynamic_table(mode, transient),
+            Alert => self.create_alert(mode),
+            Tag => self.create_tag(mode),
             Stream => self.create_stream(mode),
             Procedure => self.create_procedure(mode, modifiers),
             ExternalTable | Stage | FileFormat | Pipe => {
@@ -99,7 +119,7 @@ impl Cursor<'_> {
         }
     }
 
-    fn modifiers(&mut self) -> Modifiers {
+    pub fn modifiers(&mut self) -> Modifiers {
         // Snowpark writes SCOPED, for an object that need not outlive the procedure that makes it.
         #[rustfmt::skip]
         const TEMPORARY: &[&str] = &[
@@ -112,10 +132,18 @@ impl Cursor<'_> {
         Modifiers { transient, temporary, secure: secure || self.eat("SECURE") }
     }
 
-    fn clone_of<T>(&mut self, name: impl FnOnce(&mut Self) -> Result<T>) -> Result<Option<T>> {
-        let source = self.after("CLONE", name)?;
-        self.refuse_any(&["AT", "BEFORE"], "cloning a database or a schema ")?;
-        Ok(source)
+    fn clone_of<T>(
+        &mut self,
+        mode: CreateMode,
+        name: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<(Option<T>, Option<PointInTime>)> {
+        if mode == CreateMode::OrAlter {
+            self.refuse_any(&["CLONE"], "CREATE OR ALTER with ")?;
+        }
+        match self.after("CLONE", name)? {
+            Some(source) => Ok((Some(source), self.point_in_time()?)),
+            None => Ok((None, None)),
+        }
     }
 
     fn schema_properties(&mut self) -> Result<Properties> {
@@ -168,6 +196,8 @@ impl Cursor<'_> {
             ObjectKind::View => self.alter_view(if_exists),
             ObjectKind::DynamicTable => self.alter_dynamic_table(if_exists),
             ObjectKind::Stream => self.alter_stream(if_exists),
+            ObjectKind::Alert => self.alter_alert(if_exists),
+            ObjectKind::Tag => self.alter_tag(if_exists),
             ObjectKind::Procedure => Err(Error::unsupported("ALTER PROCEDURE").at(start)),
             ObjectKind::ExternalTable
             | ObjectKind::Stage
@@ -178,12 +208,13 @@ impl Cursor<'_> {
     }
 
     pub fn drop_object(&mut self) -> Result<Statement> {
+        let is_materialized_view = self.at("MATERIALIZED VIEW");
         let kind = self.kind("DROP ")?;
         let if_exists = self.eat("IF EXISTS");
         let object = self.object(kind)?;
         // In Snowflake the two differ only over foreign keys, which hold nothing back here.
         let _ = self.eat("CASCADE") || self.eat("RESTRICT");
-        Ok(Statement::Drop(DropObject { object, if_exists }))
+        Ok(Statement::Drop(DropObject { is_materialized_view, object, if_exists }))
     }
 
     pub fn undrop(&mut self) -> Result<Statement> {

@@ -15,7 +15,9 @@ const MAX_RETENTION_DAYS: u32 = 90;
 
 /// Options whose name is not simply their first word.
 const NAMES: &[(&str, &str)] = &[
+    ("BACKFILL FROM", "BACKFILL FROM"),
     ("CLUSTER BY", "CLUSTER BY"),
+    ("START AT", "START AT"),
     ("COPY GRANTS", "COPY GRANTS"),
     ("FROZEN WHERE", "FROZEN WHERE"),
     ("IMMUTABLE WHERE", "FROZEN WHERE"),
@@ -28,6 +30,15 @@ const PROPERTIES: &[(&str, Property)] = &[
     ("DATA_RETENTION_TIME_IN_DAYS", Property::RetentionDays),
     ("MAX_DATA_EXTENSION_TIME_IN_DAYS", Property::MaxExtensionDays),
     ("CHANGE_TRACKING", Property::ChangeTracking),
+    ("ROW_TIMESTAMP", Property::RowTimestamp),
+    ("ENABLE_SCHEMA_EVOLUTION", Property::SchemaEvolution),
+];
+
+/// These cannot change a result. Whatever has a retention time can have them.
+#[rustfmt::skip]
+const RECORDED: &[&str] = &[
+    "CLASSIFICATION_PROFILE", "DATA_METRIC_SCHEDULE", "ENABLE_DATA_COMPACTION", "LOG_LEVEL",
+    "METRIC_LEVEL", "REPLICABLE_WITH_FAILOVER_GROUPS", "TRACE_LEVEL",
 ];
 
 pub const OF_TABLE: &[Property] = &[
@@ -35,17 +46,22 @@ pub const OF_TABLE: &[Property] = &[
     Property::RetentionDays,
     Property::MaxExtensionDays,
     Property::ChangeTracking,
+    Property::RowTimestamp,
+    Property::SchemaEvolution,
 ];
 pub const OF_DATABASE: &[Property] =
     &[Property::Comment, Property::RetentionDays, Property::MaxExtensionDays];
 pub const OF_VIEW: &[Property] = &[Property::Comment, Property::ChangeTracking];
 
 pub fn property_named(name: &str, allowed: &[Property]) -> Option<Property> {
-    PROPERTIES.iter().find(|(n, p)| *n == name && allowed.contains(p)).map(|(_, p)| *p)
+    let recorded =
+        RECORDED.iter().find(|it| **it == name && allowed.contains(&Property::RetentionDays));
+    let own = PROPERTIES.iter().find(|(n, p)| *n == name && allowed.contains(p)).map(|(_, p)| *p);
+    own.or(recorded.map(|name| Property::Recorded(name)))
 }
 
 impl Cursor<'_> {
-    /// Reads options up to AS, a `)` or the end. `option` is called after each one's name, reads
+    /// Reads options up to AS or the like, a `)` or the end. `option` is called after each one's name, reads
     /// the rest, and says whether it knew the name. `refused` is for the names that it does not.
     pub fn options(
         &mut self,
@@ -53,7 +69,14 @@ impl Cursor<'_> {
         mut option: impl FnMut(&mut Self, &str) -> Result<bool>,
     ) -> Result<()> {
         let mut seen = HashSet::new();
-        while matches!(self.peek(0), Token::Word(_)) && !self.at("AS") {
+        while matches!(self.peek(0), Token::Word(_))
+            && !["AS", "IF", "REFRESH USING", "TRIGGERS", "USING TEMPLATE"]
+                .iter()
+                .any(|end| self.at(end))
+        {
+            if self.tag_clause(None)? {
+                continue;
+            }
             self.refuse_after_with(refused)?;
             let start = self.position();
             let not_an_option = self.expected("an option or AS");
@@ -187,6 +210,17 @@ impl Cursor<'_> {
             Some(Property::ChangeTracking) => {
                 into.change_tracking = Some(self.boolean_value(name)?);
             }
+            Some(Property::RowTimestamp) => into.row_timestamp = Some(self.boolean_value(name)?),
+            Some(Property::SchemaEvolution) => {
+                into.schema_evolution = Some(self.boolean_value(name)?)
+            }
+            Some(Property::Recorded(name)) => into.recorded.push((
+                name,
+                match self.value()? {
+                    OptionValue::Text(text) => super::write_string(&text),
+                    other => other.to_string(),
+                },
+            )),
             // Tables and views are what have both.
             None if name == "COPY GRANTS" && allowed.contains(&Property::ChangeTracking) => {
                 into.copies_grants = true
@@ -227,21 +261,26 @@ impl Cursor<'_> {
     }
 
     pub fn point_in_time(&mut self) -> Result<Option<PointInTime>> {
+        self.eat_one_of(&[("AT", false), ("BEFORE", true)])
+            .map(|before| self.point(before))
+            .transpose()
+    }
+
+    /// What follows AT or BEFORE.
+    pub fn point(&mut self, before: bool) -> Result<PointInTime> {
         const ANCHORS: &[(&str, Anchor)] = &[
             ("TIMESTAMP", Anchor::Timestamp),
             ("OFFSET", Anchor::Offset),
             ("STATEMENT", Anchor::Statement),
             ("STREAM", Anchor::Stream),
         ];
-        let Some(before) = self.eat_one_of(&[("AT", false), ("BEFORE", true)]) else {
-            return Ok(None);
-        };
+
         self.parenthesized(|c| {
             let anchor = c.eat_one_of(ANCHORS);
             let anchor =
                 anchor.ok_or_else(|| c.expected("TIMESTAMP, OFFSET, STATEMENT or STREAM"))?;
             c.expect_token(&Token::RArrow)?;
-            Ok(Some(PointInTime { before, anchor, value: Box::new(c.expression()?) }))
+            Ok(PointInTime { before, anchor, value: Box::new(c.expression()?) })
         })
     }
 }

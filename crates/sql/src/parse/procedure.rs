@@ -235,7 +235,14 @@ impl Cursor<'_> {
     }
 
     pub fn execute_immediate(&mut self) -> Result<Statement> {
-        self.refuse_any(&["FROM"], "EXECUTE IMMEDIATE ")?;
+        if self.eat("FROM") {
+            let location = self.location_text()?;
+            self.refuse_any(
+                &["USING", "DRY_RUN"],
+                "a Jinja template: EXECUTE IMMEDIATE FROM with ",
+            )?;
+            return Ok(Statement::ExecuteFile(location));
+        }
         let text = self.expression()?;
         let using = self.after("USING", |c| c.parenthesized(|c| c.list(Self::expression)))?;
         let using = using.unwrap_or_default();

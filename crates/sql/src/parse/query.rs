@@ -151,7 +151,7 @@ struct Inspection {
     depth: usize,
     /// What each query around this place added to `depth`.
     query_depths: Vec<usize>,
-    /// The keys of OBJECT constants and the parts of EXTRACT, which sqlparser holds as names
+    /// The keys of OBJECT constants, collations and the parts of EXTRACT, which sqlparser holds as names
     /// although they are strings.
     keys: HashSet<*const ast::Ident>,
     in_block: bool,
@@ -198,7 +198,16 @@ impl Visitor for Inspection {
 
     fn pre_visit_expr(&mut self, expr: &ast::Expr) -> ControlFlow<Error> {
         match expr {
-            ast::Expr::Collate { .. } => return ControlFlow::Break(Error::unsupported("COLLATE")),
+            ast::Expr::Collate { collation, .. } => {
+                self.keys.extend(
+                    collation
+                        .0
+                        .iter()
+                        .filter_map(|part| part.as_ident())
+                        .filter(|it| it.quote_style == Some('\''))
+                        .map(ptr::from_ref),
+                );
+            }
             ast::Expr::Dictionary(fields) => {
                 self.keys.extend(fields.iter().map(|field| ptr::from_ref(&field.key)));
             }

@@ -70,7 +70,7 @@ impl Cursor<'_> {
     }
 
     pub fn parameter_change(&mut self) -> Result<ParameterChange> {
-        const REFUSED: &[&str] = &["CONTACT", "TAG", "RESOURCE_MONITOR"];
+        const REFUSED: &[&str] = &["CONTACT", "TAG"];
         if self.eat("SET") {
             return self.named_values(REFUSED).map(ParameterChange::Set);
         }

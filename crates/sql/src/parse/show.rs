@@ -20,6 +20,9 @@ const KINDS: &[(&str, ShowKind)] = &[
     ("IMPORTED KEYS", ShowKind::ImportedKeys),
     ("PARAMETERS", ShowKind::Parameters),
     ("VARIABLES", ShowKind::Variables),
+    ("MATERIALIZED VIEWS", ShowKind::MaterializedViews),
+    ("LOCKS", ShowKind::Locks),
+    ("TRANSACTIONS", ShowKind::Transactions),
 ];
 
 impl Cursor<'_> {
@@ -74,7 +77,13 @@ impl Cursor<'_> {
         if self.eat("ACCOUNT") {
             return Ok(ShowScope::Account);
         }
-        if matches!(kind, ShowKind::Objects(ObjectKind::Database) | ShowKind::Variables) {
+        if matches!(
+            kind,
+            ShowKind::Objects(ObjectKind::Database)
+                | ShowKind::Variables
+                | ShowKind::Locks
+                | ShowKind::Transactions
+        ) {
             return Err(self.expected("ACCOUNT"));
         }
         use ShowKind::{Columns, ImportedKeys, PrimaryKeys, UniqueKeys};
@@ -106,18 +115,16 @@ impl Cursor<'_> {
         if self.eat("TASK") {
             return self.object_name().map(ShowScope::Task).map(Some);
         }
-        let objects = [
-            "USER",
-            "WAREHOUSE",
-            "DATABASE",
-            "SCHEMA",
-            "TABLE",
-            "DYNAMIC TABLE",
-            "FUNCTION",
-            "PROCEDURE",
-            "PIPE",
-        ];
-        Err(self.refusal(&objects, "SHOW PARAMETERS IN ", "SESSION, ACCOUNT or TASK"))
+        if self.eat("DYNAMIC TABLE") {
+            return self.object_name().map(ShowScope::Table).map(Some);
+        }
+        let objects =
+            ["USER", "WAREHOUSE", "DATABASE", "SCHEMA", "TABLE", "FUNCTION", "PROCEDURE", "PIPE"];
+        Err(self.refusal(
+            &objects,
+            "SHOW PARAMETERS IN ",
+            "SESSION, ACCOUNT, TASK or DYNAMIC TABLE",
+        ))
     }
 
     fn limit(&mut self) -> Result<usize> {

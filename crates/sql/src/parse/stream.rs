@@ -24,6 +24,7 @@ impl Cursor<'_> {
             let copies_grants = self.eat("COPY GRANTS");
             return Ok(Statement::CloneStream(CloneStream { mode, name, source, copies_grants }));
         }
+        self.tag_clause(None)?;
         let copies_grants = self.eat("COPY GRANTS");
         self.refuse_after_with(unsupported::CLAUSES)?;
         self.expect("ON")?;

@@ -1,6 +1,6 @@
 //! CREATE and ALTER of tables and views.
 
-use snowmelt_types::Result;
+use snowmelt_types::{Error, Result};
 
 use super::column::typed;
 use super::cursor::Cursor;
@@ -40,10 +40,24 @@ impl Cursor<'_> {
 
         let source = match copied {
             Some(copied) => copied,
+            None if columns.is_empty() && self.eat("USING TEMPLATE") => {
+                TableSource::Template(self.query()?)
+            }
             None if self.eat("AS") => TableSource::Query { columns, query: self.query()? },
             None if columns.is_empty() => return Err(self.expected("columns, AS, LIKE or CLONE")),
             None => TableSource::Columns(typed(columns).map_err(|error| error.at(columns_start))?),
         };
+        if matches!(source, TableSource::Template(_)) {
+            self.options(unsupported::CLAUSES, |c, name| {
+                c.property(name, OF_TABLE, &mut properties)
+            })?;
+        }
+        if mode == CreateMode::OrAlter && !matches!(source, TableSource::Columns(_)) {
+            return Err(Error::unsupported(
+                "CREATE OR ALTER TABLE with AS, LIKE, CLONE or USING TEMPLATE",
+            )
+            .at(columns_start));
+        }
         let cluster_by = cluster_by.unwrap_or_default();
         let create =
             CreateTable { mode, modifiers, name, source, constraints, cluster_by, properties };
@@ -52,7 +66,9 @@ impl Cursor<'_> {
 
     pub fn alter_table(&mut self, if_exists: bool) -> Result<Statement> {
         let name = self.object_name()?;
-        let action = if self.eat("RENAME TO") {
+        let action = if let Some(tuned) = self.tuning()? {
+            TableAction::Set(tuned)
+        } else if self.eat("RENAME TO") {
             TableAction::Rename(self.object_name()?)
         } else if self.eat("RENAME CONSTRAINT") {
             let from = self.identifier()?;
@@ -84,6 +100,26 @@ impl Cursor<'_> {
             return Err(self.refusal(unsupported::ACTIONS, "ALTER TABLE ... ", expected));
         };
         Ok(Statement::AlterTable(AlterTable { name, if_exists, action }))
+    }
+
+    /// Reads an action that only concerns how Snowflake would lay the rows out, as a property to record.
+    pub fn tuning(&mut self) -> Result<Option<Properties>> {
+        const SEARCH: &str = "SEARCH_OPTIMIZATION";
+        const ACTIONS: &[(&str, (&str, &str))] = &[
+            ("ADD SEARCH OPTIMIZATION", (SEARCH, "ON")),
+            ("DROP SEARCH OPTIMIZATION", (SEARCH, "OFF")),
+            ("RESUME RECLUSTER", ("AUTOMATIC_CLUSTERING", "ON")),
+            ("SUSPEND RECLUSTER", ("AUTOMATIC_CLUSTERING", "OFF")),
+        ];
+        let Some((name, value)) = self.eat_one_of(ACTIONS) else { return Ok(None) };
+        let methods = if name == SEARCH { self.after("ON", Self::enclosed_text)? } else { None };
+        // Some methods going leaves the others.
+        let recorded = if methods.is_some() && value == "OFF" {
+            Vec::new()
+        } else {
+            vec![(name, value.into())]
+        };
+        Ok(Some(Properties { recorded, ..Properties::default() }))
     }
 
     fn rename_column(&mut self) -> Result<TableAction> {

@@ -12,14 +12,7 @@ use crate::statement::{
 use crate::tokenizer::Token;
 use crate::{Source, ast};
 
-const REFUSED: &[&str] = &[
-    "TAG",
-    "CONTACT",
-    "EXECUTE AS USER",
-    "COPY GRANTS",
-    "ERROR_INTEGRATION",
-    "SUCCESS_INTEGRATION",
-];
+const REFUSED: &[&str] = &["CONTACT", "EXECUTE AS USER", "COPY GRANTS"];
 
 type Rule = fn(&mut Cursor) -> Result<TaskStatement>;
 
@@ -118,7 +111,7 @@ impl Cursor<'_> {
     }
 
     /// The rest of the text, unparsed, so that tasks which create tasks cannot nest the parser.
-    fn task_body(&mut self) -> Result<Source> {
+    pub fn task_body(&mut self) -> Result<Source> {
         if self.at_end() {
             return Err(self.expected("a statement"));
         }

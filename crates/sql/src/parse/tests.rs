@@ -107,9 +107,9 @@ fn errors_say_what_and_where() {
     let refused = [
         ("grant select on t to ^share s", Unsupported, "SHARE"),
         ("grant ^selec on t to r", Syntax, "a privilege"),
-        ("create ^materialized view v as select 1", Unsupported, "CREATE MATERIALIZED VIEW"),
+        ("create ^iceberg table t (a int)", Unsupported, "CREATE ICEBERG TABLE"),
         ("create ^temporary stream s on table t", Invalid, "A stream cannot be TEMPORARY"),
-        ("create table t (a int ^collate 'en')", Unsupported, "COLLATE"),
+        
         ("create table t (a int, primary key (a) ^enforced)", Unsupported, "ENFORCED"),
         ("create table t (a int) ^copy tags", Unsupported, "COPY TAGS"),
         ("create table t (a int identity(1, ^0))", Invalid, "zero"),

@@ -8,9 +8,11 @@ use snowmelt_types::{Error, Position, Result};
 use sqlparser::dialect::SnowflakeDialect;
 
 use super::errors::syntax_error;
-use super::keywords::unmark_names;
+use super::keywords::{RESERVED, unmark_names};
 use super::location::hide_locations;
+use super::row_pattern::PatternTokens;
 use crate::Source;
+use crate::bind::LAST_REFRESH;
 use crate::tokenizer::{Location, Span, Token, TokenWithSpan, Tokenizer, Whitespace};
 
 /// Its tokens and its tree take some hundred times as much memory.
@@ -36,12 +38,17 @@ pub fn tokenize(source: &Source) -> Result<Vec<TokenWithSpan>> {
 
     let mut tokens = Vec::with_capacity(raw.len() / 2 + 1);
     let mut question_marks = 0;
+    let mut patterns = PatternTokens::default();
     for TokenWithSpan { token, span } in raw {
         let location = locations.next_if(|(start, _)| *start < span.end);
         let span = Span::new(in_script(span.start), in_script(span.end));
+        let raw = TokenWithSpan { token, span };
+        if patterns.takes(&raw, &mut tokens) {
+            continue;
+        }
         let token = match location {
             Some((_, location)) => location,
-            None => translate(token, &mut question_marks).map_err(|e| e.at(at(span.start)))?,
+            None => translate(raw.token, &mut question_marks).map_err(|e| e.at(at(span.start)))?,
         };
         if !matches!(token, Token::Whitespace(_)) {
             tokens.push(TokenWithSpan { token, span });
@@ -54,6 +61,8 @@ pub fn tokenize(source: &Source) -> Result<Vec<TokenWithSpan>> {
     while tokens.pop_if(|last| last.token == Token::SemiColon).is_some() {}
     let end = tokens.last().map_or(in_script(Location::new(1, 1)), |last| last.span.end);
     tokens.push(TokenWithSpan { token: Token::EOF, span: Span::new(end, end) });
+    start_bare_changes(&mut tokens);
+    filter_before_hierarchy(&mut tokens);
     unmark_names(&mut tokens);
     Ok(tokens)
 }
@@ -117,6 +126,90 @@ fn join_row_count(tokens: &mut Vec<TokenWithSpan>) {
         colon.token = Token::Placeholder(format!(":{}", word.value));
         colon.span.end = name.span.end;
         tokens.pop();
+    }
+}
+
+/// sqlparser needs both of CHANGES's clauses, which REFRESH USING leaves out.
+fn start_bare_changes(tokens: &mut Vec<TokenWithSpan>) {
+    let word = Token::make_keyword;
+    for at in (1..tokens.len().saturating_sub(3)).rev() {
+        let follows_table = matches!(&tokens[at - 1].token, Token::Word(it) if it.quote_style.is_some() || !RESERVED.contains(&&*it.value.to_ascii_uppercase()));
+        if !is_word(&tokens[at].token, "CHANGES")
+            || tokens[at + 1].token != Token::LParen
+            || !follows_table
+        {
+            continue;
+        }
+        let span = tokens[at].span;
+        let spanned = |token| TokenWithSpan { token, span };
+        let is_empty = tokens[at + 2].token == Token::RParen;
+        let is_in_from = tokens[..at].iter().rev().take(6).any(|it| {
+            ["FROM", "JOIN", "USING"].iter().any(|word| is_word(&it.token, word))
+                || it.token == Token::Comma
+        });
+        if is_empty && is_in_from {
+            tokens.splice(
+                at + 2..at + 2,
+                [word("INFORMATION"), Token::RArrow, word("DEFAULT")].map(spanned),
+            );
+        }
+        let has_point =
+            |next: &TokenWithSpan| is_word(&next.token, "AT") || is_word(&next.token, "BEFORE");
+        if is_word(&tokens[at + 2].token, "INFORMATION")
+            && tokens.get(at + 6).is_some_and(|next| !has_point(next))
+        {
+            let span = tokens[at + 5].span;
+            let point = [
+                word("AT"),
+                Token::LParen,
+                Token::make_word(LAST_REFRESH, Some('"')),
+                Token::RArrow,
+                word("NULL"),
+                Token::RParen,
+            ];
+            tokens.splice(at + 6..at + 6, point.map(|token| TokenWithSpan { token, span }));
+        }
+    }
+}
+
+/// sqlparser wants WHERE before START WITH and CONNECT BY. The spans stay, as texts are cut by them.
+fn filter_before_hierarchy(tokens: &mut [TokenWithSpan]) {
+    const ENDS: &[&str] = &[
+        "EXCEPT",
+        "FETCH",
+        "GROUP",
+        "HAVING",
+        "INTERSECT",
+        "LIMIT",
+        "MINUS",
+        "ORDER",
+        "QUALIFY",
+        "UNION",
+        "WHERE",
+    ];
+    let clause_end = |tokens: &[TokenWithSpan], from: usize| {
+        let mut depth = 0;
+        let ends = |it: &TokenWithSpan| {
+            depth += i32::from(it.token == Token::LParen) - i32::from(it.token == Token::RParen);
+            depth < 0
+                || matches!(it.token, Token::SemiColon | Token::EOF)
+                || depth == 0 && ENDS.iter().any(|word| is_word(&it.token, word))
+        };
+        from + tokens[from..].iter().position(ends).unwrap_or(0)
+    };
+    for start in 0..tokens.len() - 1 {
+        let is = |first, second| {
+            is_word(&tokens[start].token, first) && is_word(&tokens[start + 1].token, second)
+        };
+        if (is("START", "WITH") || is("CONNECT", "BY"))
+            && let filter = clause_end(tokens, start)
+            && is_word(&tokens[filter].token, "WHERE")
+        {
+            let end = clause_end(tokens, filter + 1);
+            let spans = Vec::from_iter(tokens[start..end].iter().map(|it| it.span));
+            tokens[start..end].rotate_left(filter - start);
+            tokens[start..end].iter_mut().zip(spans).for_each(|(token, span)| token.span = span);
+        }
     }
 }
 

@@ -31,6 +31,7 @@ pub enum AccountKind {
     DatabaseRole,
     User,
     Integration,
+    ResourceMonitor,
     /// A database that every Snowflake account has. It does not exist here, but can be granted on.
     #[serde(rename = "DATABASE")]
     SharedDatabase,
@@ -50,6 +51,7 @@ impl fmt::Display for AccountKind {
             Self::DatabaseRole => "DATABASE_ROLE",
             Self::User => "USER",
             Self::Integration => "INTEGRATION",
+            Self::ResourceMonitor => "RESOURCE_MONITOR",
             Self::SharedDatabase => "DATABASE",
         })
     }

@@ -1,6 +1,6 @@
 //! What sort each statement is. No match here has a default, so a new statement has to be placed.
 
-use super::{AccountStatement, FileStatement, Statement, TaskStatement};
+use super::{AccountStatement, AlertStatement, FileStatement, Statement, TaskStatement};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Class {
@@ -56,7 +56,7 @@ impl Statement {
             Truncate(_) | Refresh(_) => Class::Operation,
             Show(_) => Class::Show,
             Describe(_) | DescribeContainer(_) => Class::Describe,
-            Block(_) | Call(_) | ExecuteImmediate(_) => Class::Call,
+            Block(_) | Chain(_) | Call(_) | ExecuteImmediate(_) | ExecuteFile(_) => Class::Call,
             Use(_) => Class::Use,
             Begin { .. } | Commit | Rollback => Class::Transaction,
             AlterSession(_) | SetVariables(_) | UnsetVariables(_) => Class::Session,
@@ -78,9 +78,18 @@ impl Statement {
             | AlterSequence(_)
             | Drop(_)
             | Undrop(_)
+            | CloneDynamicTable(_)
+            | CreateTag(_)
+            | AlterTag(_)
+            | SetTags(_)
+            | Tagged(..)
             | AlterAccount(_) => Class::Ddl,
             Files(statement) => of_files(statement),
             Task(statement) => of_task(statement),
+            Alert(statement) if matches!(**statement, AlertStatement::Execute(_)) => {
+                Class::Operation
+            }
+            Alert(_) => Class::Ddl,
             Account(statement) => of_account(statement),
         }
     }

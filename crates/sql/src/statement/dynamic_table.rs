@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use snowmelt_types::ObjectName;
 
-use super::{CreateMode, OutputColumn, Properties, Property, Written};
+use super::{CreateMode, OutputColumn, PointInTime, Properties, Property, Written};
 use crate::ast;
 
 /// Has a target lag exactly when its scheduler is not disabled.
@@ -18,7 +18,28 @@ pub struct CreateDynamicTable {
     pub refresh_mode: RefreshMode,
     pub initialize: Option<Initialize>,
     pub cluster_by: Vec<Written<ast::Expr>>,
-    pub query: Written<ast::Query>,
+    pub body: DynamicBody,
+    pub backfill: Option<(ObjectName, Option<PointInTime>)>,
+    /// START AT.
+    pub start: Option<PointInTime>,
+    pub is_materialized_view: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum DynamicBody {
+    Query(Written<ast::Query>),
+    /// The text of REFRESH USING, which is an INSERT or a MERGE into SELF.
+    Dml(String),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct CloneDynamicTable {
+    pub mode: CreateMode,
+    pub transient: bool,
+    pub name: ObjectName,
+    pub source: ObjectName,
+    pub point: Option<PointInTime>,
+    pub options: DynamicTableOptions,
 }
 
 /// The options that both CREATE and ALTER ... SET take. A lag never comes with
@@ -56,6 +77,7 @@ pub enum RefreshMode {
     Full,
     Incremental,
     Adaptive,
+    Custom,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

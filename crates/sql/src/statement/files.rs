@@ -256,6 +256,7 @@ pub struct Unload {
     pub location: Location,
     pub query: Box<ast::Query>,
     pub format: Option<FormatChoice>,
+    pub partition_by: Option<ast::Expr>,
     pub has_header: bool,
     pub overwrites: bool,
     pub is_single: bool,

@@ -30,9 +30,7 @@ object_kinds! {
     ExternalTable,
     Stage,
     FileFormat,
-    Pipe,
-    Task,
-    Schema,
+    Pipe, Task, Alert, Tag, Schema,
     Database,
 }
 
@@ -65,6 +63,8 @@ impl ObjectKind {
             FileFormat => ("FILE FORMAT", FileFormat, false, &[All]),
             Pipe => ("PIPE", Pipe, false, &[All]),
             Task => ("TASK", Task, false, &[Monitor, Operate]),
+            Alert => ("ALERT", Alert, false, &[Monitor, Operate]),
+            Tag => ("TAG", Tag, false, &[All]),
             Schema => ("SCHEMA", Table, true, &[Modify, Monitor, Usage]),
             Database => ("DATABASE", Table, true, &[CreateDatabaseRole, Create(Schema), Modify, Monitor, Usage]),
         };

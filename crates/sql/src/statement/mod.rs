@@ -5,6 +5,7 @@
 //! without a catalog has been checked.
 
 mod account;
+mod alert;
 mod class;
 mod dml;
 mod dynamic_table;
@@ -16,9 +17,11 @@ mod script;
 mod session;
 mod stream;
 mod table;
+mod tag;
 mod task;
 
 pub use account::*;
+pub use alert::*;
 pub use class::Class;
 pub use dml::*;
 pub use dynamic_table::*;
@@ -30,6 +33,7 @@ pub use script::*;
 pub use session::*;
 pub use stream::*;
 pub use table::*;
+pub use tag::*;
 pub use task::*;
 
 use crate::ast;
@@ -56,6 +60,7 @@ pub enum Statement {
     AlterView(AlterView),
     CreateDynamicTable(Box<CreateDynamicTable>),
     AlterDynamicTable(Box<AlterDynamicTable>),
+    CloneDynamicTable(Box<CloneDynamicTable>),
     Refresh(Refresh),
     CreateStream(Box<CreateStream>),
     AlterStream(AlterStream),
@@ -65,6 +70,12 @@ pub enum Statement {
     CreateSequence(CreateSequence),
     AlterSequence(AlterSequence),
     Task(Box<TaskStatement>),
+    Alert(Box<AlertStatement>),
+    CreateTag(CreateTag),
+    AlterTag(AlterTag),
+    SetTags(SetTags),
+    /// A CREATE, and the tags that it gives its object.
+    Tagged(Box<Statement>, SetTags),
     Account(Box<AccountStatement>),
     Drop(DropObject),
     Undrop(Object),
@@ -73,11 +84,17 @@ pub enum Statement {
     DescribeContainer(Object),
 
     Block(Block),
+    /// Statements that `->>` joins.
+    Chain(Vec<Statement>),
     Call(Call),
     ExecuteImmediate(Box<ExecuteImmediate>),
 
+    /// EXECUTE IMMEDIATE FROM, with the file's location as it was written.
+    ExecuteFile(String),
     Use(Use),
-    Begin { name: Option<String> },
+    Begin {
+        name: Option<String>,
+    },
     Commit,
     Rollback,
     AlterSession(ParameterChange),

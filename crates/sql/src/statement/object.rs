@@ -12,7 +12,7 @@ pub enum CreateMode {
     New,
     IfNotExists,
     OrReplace,
-    /// Only for dynamic tables, streams and procedures.
+
     OrAlter,
 }
 
@@ -52,6 +52,10 @@ pub struct Properties {
     pub copies_grants: bool,
     /// WITH MANAGED ACCESS, of a schema.
     pub managed_access: bool,
+    pub row_timestamp: Option<bool>,
+    pub schema_evolution: Option<bool>,
+    /// Options that cannot change a result, each with its value as SQL.
+    pub recorded: Vec<(&'static str, String)>,
 }
 
 /// One of the [`Properties`], as UNSET names it.
@@ -61,6 +65,9 @@ pub enum Property {
     RetentionDays,
     MaxExtensionDays,
     ChangeTracking,
+    RowTimestamp,
+    SchemaEvolution,
+    Recorded(&'static str),
 }
 
 /// `AT (anchor => value)` or `BEFORE (anchor => value)` outside a query.
@@ -79,21 +86,23 @@ pub enum Anchor {
     Stream,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct CreateDatabase {
     pub mode: CreateMode,
     pub transient: bool,
     pub name: String,
     pub source: Option<String>,
+    pub point: Option<PointInTime>,
     pub properties: Properties,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct CreateSchema {
     pub mode: CreateMode,
     pub transient: bool,
     pub name: SchemaName,
     pub source: Option<SchemaName>,
+    pub point: Option<PointInTime>,
     pub properties: Properties,
 }
 
@@ -115,6 +124,7 @@ pub enum ContainerAction {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct DropObject {
+    pub is_materialized_view: bool,
     pub object: Object,
     pub if_exists: bool,
 }
@@ -153,6 +163,9 @@ pub enum ShowKind {
     ImportedKeys,
     Parameters,
     Variables,
+    MaterializedViews,
+    Locks,
+    Transactions,
 }
 
 /// The IN clause of SHOW. Without a name it means the current database or schema.
@@ -161,7 +174,7 @@ pub enum ShowScope {
     Account,
     Database(Option<String>),
     Schema(Option<SchemaName>),
-    /// A table or a view, for its columns or its keys.
+    /// A table or a view, for its columns, its keys or its parameters.
     Table(ObjectName),
     /// For its parameters.
     Task(ObjectName),

@@ -120,6 +120,8 @@ pub enum Action {
         code: i32,
         message: String,
     },
+    /// A bare call of SYSTEM$LOG or one of its kin.
+    Log(Fragment),
     Assign {
         name: String,
         value: Fragment,

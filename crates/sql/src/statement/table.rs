@@ -31,6 +31,8 @@ pub enum TableSource {
         point: Option<PointInTime>,
     },
     Like(ObjectName),
+    /// USING TEMPLATE: a query that describes the columns.
+    Template(Box<ast::Query>),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -40,6 +42,7 @@ pub struct ColumnDefinition {
     pub not_null: bool,
     pub comment: Option<String>,
     pub default: Option<ColumnDefault>,
+    pub collation: Option<String>,
 }
 
 /// Renames, and may retype, the query's column at the same position. A view's has no type, and
@@ -51,6 +54,7 @@ pub struct OutputColumn {
     pub not_null: bool,
     pub comment: Option<String>,
     pub default: Option<ColumnDefault>,
+    pub collation: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -59,6 +63,8 @@ pub enum ColumnDefault {
     Expression(String),
     /// AUTOINCREMENT or IDENTITY.
     Identity(Numbering),
+    /// The user's text for a virtual column, which is computed whenever it is read.
+    Virtual(String),
 }
 
 /// What was written of a sequence's numbers. An increment is never zero.
@@ -148,6 +154,8 @@ pub enum TableAction {
     ClusterBy(Vec<Written<ast::Expr>>),
     Set(Properties),
     Unset(Vec<Property>),
+    /// CREATE OR ALTER of a table that exists.
+    Become(Box<CreateTable>),
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -14,6 +14,7 @@ mod group;
 mod joins;
 mod predicate;
 mod query;
+mod reshape;
 mod reuse;
 mod subquery;
 mod value;

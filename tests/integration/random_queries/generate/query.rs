@@ -23,7 +23,9 @@ impl Generator<'_> {
     /// Its first column is an integer.
     pub(super) fn query(&self) -> Relation {
         match self.dice.below(100) {
-            0..13 => self.plain(&self.kinds()),
+            0..9 => self.plain(&self.kinds()),
+            9..11 => self.pivoted(),
+            11..13 => self.unpivoted(),
             13..18 => self.joined_and_grouped(),
             18..23 => self.unpacked(),
             23..26 => self.resorted(),

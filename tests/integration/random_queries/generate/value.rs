@@ -61,6 +61,7 @@ impl Generator<'_> {
             (2, _) => format!("NULLIF({one}, {other})"),
             (_, Kind::Variant) => self.document(&one, &other),
             (6, Kind::Int | Kind::Text) if self.departs(60) => self.extracted(kind, columns),
+            (5, Kind::Int) if self.dice.percent(50) => self.reduced(&one, &other, columns),
             (3, Kind::Int) => format!("({one} % {})", self.dice.between(2..=3)),
             (4, Kind::Int) => format!("LENGTH({})", self.column(Kind::Text, columns).sql),
             (3, Kind::Decimal | Kind::Float) => format!("({one} * -2)"),
@@ -74,6 +75,9 @@ impl Generator<'_> {
                 let sqlite = "(SELECT strftime('%Y-%m-%d %H:00:00.000', now) FROM clock)";
                 format!("COALESCE({one}, {})", self.spell(ours, sqlite))
             }
+            (4 | 5, Kind::Time) if self.departs(80) => format!(
+                "CONVERT_TIMEZONE('UTC', DATE_TRUNC(day, ({one})::TIMESTAMP_LTZ))::TIMESTAMP_NTZ"
+            ),
             (_, Kind::Time) => format!("COALESCE({one}, {other})"),
         };
         Value { sql, kind }

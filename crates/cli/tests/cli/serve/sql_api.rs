@@ -214,7 +214,8 @@ fn the_context_is_that_of_the_request() {
     );
     let elsewhere = json!({ "statement": "CREATE TABLE t (n INT)", "database": "MISSING" });
     server.submit("", elsewhere).refuses(422, "MISSING");
-    let zoned = json!({ "statement": query, "parameters": { "timezone": "Asia/Tokyo" } });
-    server.submit("", zoned).refuses(422, "TIMEZONE");
+    let zoned = |zone| json!({ "statement": "SELECT HOUR(TO_TIMESTAMP_LTZ(0))", "parameters": { "timezone": zone } });
+    assert_eq!(server.submit("", zoned("Asia/Tokyo")).json(200)["data"], json!([["9"]]));
+    server.submit("", zoned("Mars/Olympus")).refuses(422, "Mars/Olympus");
     server.submit("", json!({ "sql": query })).refuses(400, "statement");
 }

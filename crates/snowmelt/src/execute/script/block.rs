@@ -148,6 +148,7 @@ impl<'a> Interpreter<'a> {
             Action::Fetch { cursor, into } => self.fetch(cursor, into)?,
             Action::Close(cursor) => *self.cursor(cursor)?.1 = None,
             Action::Raise(name) => return Err(self.raise(name.as_deref(), step.at)),
+            Action::Log(call) => drop(self.value(call).await?),
             Action::Return(None) => return Ok(Flow::Return(Returned::Value(Value::NULL))),
             Action::Return(Some(value)) => {
                 return Ok(Flow::Return(Returned::Value(self.value(value).await?)));
@@ -181,13 +182,16 @@ impl<'a> Interpreter<'a> {
             Error::invalid(format!("The type of '{name}' cannot be inferred from its value."))
                 .with_code("092228", "P0000")
         })?;
-        value.cast(column_type).map_err(Failure::Expression)
+        self.cx
+            .current_time_settings()
+            .within(|| value.cast(column_type))
+            .map_err(Failure::Expression)
     }
 
     async fn assign(&mut self, name: &String, fragment: &Fragment) -> Result<(), Failure> {
         if !matches!(self.scopes.get(name), Some(Binding::ResultSet(_))) {
             let value = self.value(fragment).await?;
-            return self.scopes.assign([(name, value)]).map_err(Failure::Expression);
+            return self.scopes.assign([(name, value)], self.cx).map_err(Failure::Expression);
         }
         let rows = self.result_set(fragment).await?;
         if let Some(binding) = self.scopes.get_mut(name) {
@@ -207,7 +211,9 @@ impl<'a> Interpreter<'a> {
         };
         for (test, steps) in arms {
             let test = self.value(test).await?;
-            let test = operand.as_ref().map_or(Ok(test.clone()), |operand| operand.equals(&test));
+            let test = operand.as_ref().map_or(Ok(test.clone()), |operand| {
+                self.cx.current_time_settings().within(|| operand.equals(&test))
+            });
             if test.and_then(|test| test.is_true()).map_err(Failure::Expression)? {
                 return Ok(Some(steps));
             }
@@ -241,7 +247,7 @@ impl<'a> Interpreter<'a> {
             return Err(Error::invalid(problem));
         }
         match table.next_row()? {
-            Some(row) if count == 1 => self.scopes.assign(into.iter().zip(row)),
+            Some(row) if count == 1 => self.scopes.assign(into.iter().zip(row), self.cx),
             _ => Err(Error::data(format!("INTO expects exactly 1 row, but got {count}."))),
         }
     }
@@ -263,7 +269,7 @@ impl<'a> Interpreter<'a> {
         let changed = self.cx.scripting.was_dml.then(|| rows_changed(&table)).transpose()?;
         self.note_statement(changed, changed.or(i64::try_from(count).ok()), id);
         let outs = std::mem::take(&mut self.cx.scripting.outs);
-        self.scopes.assign(outs.iter().map(|(name, value)| (name, value.clone())))?;
+        self.scopes.assign(outs.iter().map(|(name, value)| (name, value.clone())), self.cx)?;
         Ok((table, count))
     }
 

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use snowmelt_catalog::{Object, not_found, routines};
 use snowmelt_database::output::Output;
+use snowmelt_functions::TimeSettings;
 use snowmelt_sql::overload::{self, Choice};
 use snowmelt_sql::statement::{Call, ObjectKind, Returns, Routine};
 use snowmelt_sql::{ast, parse_block};
@@ -69,6 +70,7 @@ async fn call_overload(
 ) -> Result<Table> {
     let mut arguments = Vec::new();
     let mut outs = Vec::new();
+    let settings = cx.current_time_settings();
     let mut frame = Frame::scope(cx)?;
     if !routine.as_caller {
         frame.become_owner(object.owner.clone(), name.namespace());
@@ -82,11 +84,12 @@ async fn call_overload(
             (None, Some(default)) => value_of(&mut frame, default).await?,
             (None, None) => Value::NULL,
         };
-        arguments.push((parameter.name.clone(), value.cast(parameter.column_type)?));
+        arguments
+            .push((parameter.name.clone(), settings.within(|| value.cast(parameter.column_type))?));
     }
     let mut inputs = routine.parameters.iter().zip(&arguments).filter(|(p, _)| !p.is_out);
     if routine.strict && inputs.any(|(_, (_, value))| value.scalar.is_null()) {
-        return answer(&name.name, &routine, Returned::Value(Value::NULL));
+        return answer(&name.name, &routine, Returned::Value(Value::NULL), &settings);
     }
     let block = parse_block(&routine.body)?;
     let (returned, mut arguments) = Interpreter::run(&mut frame, &block, arguments).await?;
@@ -96,7 +99,7 @@ async fn call_overload(
     });
     let outs = outs.collect();
     frame.end()?;
-    let table = answer(&name.name, &routine, returned)?;
+    let table = answer(&name.name, &routine, returned, &settings)?;
     cx.scripting.outs = outs;
     Ok(table)
 }
@@ -130,18 +133,25 @@ fn choose(
 }
 
 /// What the body returned, as the procedure declares it.
-fn answer(name: &str, routine: &Routine, returned: Returned) -> Result<Table> {
+fn answer(
+    name: &str,
+    routine: &Routine,
+    returned: Returned,
+    settings: &TimeSettings,
+) -> Result<Table> {
     let problem = match (&routine.returns, returned) {
         (_, Returned::Value(value)) if routine.not_null && value.scalar.is_null() => {
             "is declared NOT NULL, but returned NULL"
         }
         (Returns::Value(to), Returned::Value(value)) => {
-            return Table::of_value(name, value.cast(*to)?);
+            return Table::of_value(name, settings.within(|| value.cast(*to))?);
         }
         (Returns::Table(columns), Returned::Table(table)) if columns.is_empty() => {
             return Ok(table);
         }
-        (Returns::Table(columns), Returned::Table(table)) => return table.into_columns(columns),
+        (Returns::Table(columns), Returned::Table(table)) => {
+            return table.into_columns(columns, settings);
+        }
         (Returns::Value(_), Returned::Table(_)) => "is declared to return a value, not a table",
         (Returns::Table(_), Returned::Value(_)) => "must end with RETURN TABLE(...)",
     };

@@ -73,6 +73,6 @@ impl<'a> Interpreter<'a> {
     pub fn fetch(&mut self, name: &str, into: &[String]) -> Result<()> {
         let rows = self.open_cursor(name)?;
         let row = rows.next_row()?.unwrap_or_else(|| vec![Value::NULL; rows.columns.len()]);
-        self.scopes.assign(into.iter().zip(row))
+        self.scopes.assign(into.iter().zip(row), self.cx)
     }
 }

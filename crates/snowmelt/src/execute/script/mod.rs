@@ -9,6 +9,7 @@ mod block;
 pub mod call;
 mod cursors;
 mod exceptions;
+mod file;
 mod frame;
 mod loops;
 mod native;
@@ -18,17 +19,20 @@ use std::ops::ControlFlow;
 
 use futures::TryStreamExt;
 use snowmelt_database::output::Output;
-use snowmelt_sql::ast::{Visit, Visitor};
+use snowmelt_sql::ast::{self, Visit, Visitor};
 use snowmelt_sql::bind::reads_nothing;
-use snowmelt_sql::statement::{Block, ExecuteImmediate, Statement};
-use snowmelt_sql::{Parsed, Source, ast, parse_in, select_of};
-use snowmelt_types::Result;
+use snowmelt_sql::statement::{Block, ExecuteImmediate, SetTags, Statement};
+use snowmelt_sql::{Parsed, Source, parse_in, select_of};
+use snowmelt_types::{Error, Result};
 
 use self::block::{Interpreter, Returned};
 use self::frame::{Deep, Frame};
 use super::{dispatch, run_query};
+use crate::objects::tag;
 use crate::session::context::StatementContext;
 use crate::session::value::{Table, Value, Values};
+
+pub use self::file::execute_file;
 
 pub fn anonymous_block<'a>(
     cx: &'a mut StatementContext,
@@ -67,6 +71,41 @@ pub fn execute_immediate<'a>(
             None => error,
         })?;
         run_within(&mut frame, parsed).await.map_err(|error| error.at(None))
+    })
+}
+
+/// Statements that `->>` joins. Each has a query id of its own, by which the later ones read its answer.
+pub fn chain(
+    cx: &mut StatementContext,
+    mut statements: Vec<Statement>,
+) -> Deep<'_, Result<Output>> {
+    Deep::new(async move {
+        let parameters = cx.parameters.len();
+        let last = statements.pop().ok_or_else(|| Error::internal("a chain is empty"))?;
+        for statement in statements {
+            run_nested(cx, Parsed { statement, parameters }, 0).await?;
+        }
+        cx.class = last.class();
+        run_within(cx, Parsed { statement: last, parameters }).await
+    })
+}
+
+/// A CREATE with TAG clauses.
+pub fn create_with_tags<'a>(
+    cx: &'a mut StatementContext,
+    statement: Statement,
+    tags: &'a SetTags,
+) -> Deep<'a, Result<Output>> {
+    Deep::new(async move {
+        tag::check_tags(cx, &cx.state()?.catalog, tags)?;
+        cx.committed = None;
+        let parameters = cx.parameters.len();
+        let created = run_within(cx, Parsed { statement, parameters }).await?;
+        // IF NOT EXISTS may have found one.
+        if cx.committed.is_some() {
+            tag::set_tags(cx, tags).await?;
+        }
+        Ok(created)
     })
 }
 

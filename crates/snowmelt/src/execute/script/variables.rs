@@ -4,6 +4,7 @@ use foldhash::HashMap;
 use snowmelt_sql::statement::{Fragment, RowSource};
 use snowmelt_types::{ColumnType, Error, Position, Result};
 
+use crate::session::context::StatementContext;
 use crate::session::value::{Table, Value, Values, undeclared};
 
 pub enum Binding<'a> {
@@ -59,12 +60,17 @@ impl<'a> Scopes<'a> {
     pub fn assign<'n>(
         &mut self,
         values: impl IntoIterator<Item = (&'n String, Value)>,
+        cx: &StatementContext,
     ) -> Result<()> {
         let mut converted = Vec::new();
         for (name, value) in values {
             let binding = match self.get(name) {
                 Some(Binding::Variable(Value { column_type: Some(to), .. })) => {
-                    Binding::Variable(value.cast(*to)?)
+                    Binding::Variable(if value.column_type == Some(*to) {
+                        value
+                    } else {
+                        cx.current_time_settings().within(|| value.cast(*to))?
+                    })
                 }
                 Some(Binding::Fraction(Value { column_type: Some(held), .. })) => {
                     Binding::Fraction(value.cast(without_rounding(*held, &value))?)

@@ -73,6 +73,7 @@ fn noun(kind: AccountKind) -> &'static str {
         AccountKind::User => "User",
         AccountKind::SharedDatabase => "Database",
         AccountKind::Integration => "Integration",
+        AccountKind::ResourceMonitor => "Resource monitor",
     }
 }
 

@@ -3,13 +3,15 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use snowmelt_catalog::Account;
 use snowmelt_catalog::task_options::{
-    FAILURES, INHERITED_OPTIONS, RETRIES, TIMEOUT, TRIGGER_INTERVAL,
+    self, FAILURES, INHERITED_OPTIONS, RETRIES, TIMEOUT, TRIGGER_INTERVAL,
 };
-use snowmelt_catalog::{Account, task_options};
 use snowmelt_database::output::{Listing, Output};
+use snowmelt_functions::TimeSettings;
+use snowmelt_refresh::binding::definition;
 use snowmelt_sql::parse_duration;
-use snowmelt_sql::statement::{ParameterChange, Privilege, ShowFilter, ShowScope};
+use snowmelt_sql::statement::{ObjectKind, ParameterChange, Privilege, ShowFilter, ShowScope};
 use snowmelt_types::Result;
 
 use crate::objects::dynamic_table;
@@ -29,20 +31,22 @@ struct Row {
     description: &'static str,
 }
 
-/// The session's, the account's or a task's.
+/// The session's, the account's, a task's or a dynamic table's.
 pub fn show_parameters(cx: &StatementContext, filter: &ShowFilter) -> Result<Output> {
     let catalog = cx.database.state().catalog;
     let account = &catalog.account;
     let is_session = filter.scope.is_none();
     let mut rows = Vec::from_iter(PARAMETERS.iter().map(|&(name, default, effect)| {
-        let own = cx.session.settings.written.get(name).filter(|_| is_session);
-        let inherited = account.session_defaults.get(name).map(|it| (it.clone(), "ACCOUNT"));
+        let set = cx
+            .set_parameters(&catalog)
+            .filter(|it| it.0 == name && (is_session || it.2 == "ACCOUNT"))
+            .last();
         let description = match effect {
-            Support::Honoured => "Honoured.",
+            Support::Honoured | Support::Inherited => "Honoured.",
             Support::Inert => "Recorded. It has no effect.",
-            Support::Fixed(_) => "No other value is supported.",
+            Support::Fixed => "No other value is supported.",
         };
-        Row { name, default, set: own.map(|it| (it.clone(), "SESSION")).or(inherited), description }
+        Row { name, default, set: set.map(|(_, value, level)| (value.into(), level)), description }
     }));
     if !is_session {
         let days = |days: Option<u32>| days.map(|it| it.to_string());
@@ -55,6 +59,7 @@ pub fn show_parameters(cx: &StatementContext, filter: &ShowFilter) -> Result<Out
             ("DATA_RETENTION_TIME_IN_DAYS", "1", days(account.retention_days)),
             ("MAX_DATA_EXTENSION_TIME_IN_DAYS", "14", days(account.max_extension_days)),
             ("MINIMUM_SCHEDULE_INTERVAL", "1 minute", interval),
+            ("STRICT_MODE", "false", account.is_strict.then(|| "true".into())),
         ];
         rows.extend(others.into_iter().chain(of_tasks).map(|(name, default, value)| Row {
             name,
@@ -68,6 +73,22 @@ pub fn show_parameters(cx: &StatementContext, filter: &ShowFilter) -> Result<Out
         let task = &cx.resolve_task(&catalog, name, Privilege::Monitor)?.definition;
         for row in &mut rows {
             row.set = task.option(row.name).map(|value| (value.into(), "TASK")).or(row.set.take());
+        }
+    }
+    if let Some(ShowScope::Table(name)) = &filter.scope {
+        let table = definition(cx.resolve(
+            &catalog,
+            ObjectKind::DynamicTable,
+            name,
+            Privilege::Monitor,
+        )?)?;
+        rows.retain(|row| TimeSettings::default_of(row.name).is_some());
+        for row in &mut rows {
+            row.set = table
+                .settings
+                .changed()
+                .get(row.name)
+                .map(|value| (value.clone(), "DYNAMIC_TABLE"));
         }
     }
     Listing::of(&filtered_by(rows, filter, |row| row.name)?)
@@ -104,6 +125,11 @@ pub async fn alter_account(cx: &mut StatementContext, change: &ParameterChange) 
                 });
                 account.minimum_interval_millis = interval?;
             }
+            "STRICT_MODE" => account.is_strict = parameter.flag_or(false)?,
+            "RESOURCE_MONITOR" => parameter.record(
+                parameter.read("a name", |it| it.as_text().map(String::from))?,
+                Arc::make_mut(&mut account.session_defaults),
+            ),
             "DATA_RETENTION_TIME_IN_DAYS" => account.retention_days = parameter.days()?,
             "MAX_DATA_EXTENSION_TIME_IN_DAYS" => account.max_extension_days = parameter.days()?,
             name if INHERITED_OPTIONS.contains(&name) => {
@@ -116,7 +142,7 @@ pub async fn alter_account(cx: &mut StatementContext, change: &ParameterChange) 
                 };
             }
             _ => parameter.record(
-                parameter.harmless("account")?,
+                parameter.inheritable("account")?,
                 Arc::make_mut(&mut account.session_defaults),
             ),
         }

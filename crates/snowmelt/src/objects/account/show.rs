@@ -111,6 +111,16 @@ fn list_account_objects(
                 ];
             plain.iter().fold(listing, |it, name| it.text(&name.to_lowercase(), option(name, "")))
         }
+        AccountKind::ResourceMonitor => listing
+            .text("name", name)
+            .text("credit_quota", |it| it.options.get("CREDIT_QUOTA").cloned())
+            .constant("used_credits", "0")
+            .text("frequency", option("FREQUENCY", "MONTHLY"))
+            .text("start_time", option("START_TIMESTAMP", ""))
+            .text("end_time", option("END_TIMESTAMP", ""))
+            .text("triggers", option("TRIGGERS", ""))
+            .text("notify_users", option("NOTIFY_USERS", ""))
+            .time("created_on", |object| object.created_on),
         AccountKind::SharedDatabase => listing.text("name", name),
         AccountKind::Role | AccountKind::DatabaseRole => {
             let grants = catalog.grants_on(ACCOUNT);

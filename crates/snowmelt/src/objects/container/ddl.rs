@@ -7,11 +7,11 @@ use snowmelt_database::Edit;
 use snowmelt_database::output::Output;
 use snowmelt_sql::statement::{
     self, AlterContainer, ContainerAction, CreateDatabase, CreateMode, CreateSchema, ObjectKind,
-    Privilege, SchemaName, Use,
+    PointInTime, Privilege, SchemaName, Use,
 };
 use snowmelt_types::{Error, ErrorKind, Namespace, Result};
 
-use super::clone::{clone_contents, start_streams};
+use super::clone::{clone_contents, clone_time, start_streams};
 use crate::objects::drop::{last_name, parent_of, resolve_named};
 use crate::session::context::{StatementContext, already_there, created, new_object};
 
@@ -38,7 +38,14 @@ pub async fn create_database(cx: &mut StatementContext, create: &CreateDatabase)
     let properties = Properties::new(&create.properties, create.transient)?;
     let object = new_object(&cx.database, ACCOUNT, &create.name, &cx.session.role, Kind::Database);
     let source = create.source.clone().map(statement::Object::Database);
-    let output = create_container(cx, Object { properties, ..object }, create.mode, source).await?;
+    let output = create_container(
+        cx,
+        Object { properties, ..object },
+        create.mode,
+        source,
+        create.point.as_ref(),
+    )
+    .await?;
     use_object(cx, Use::Database(create.name.clone()))?;
     Ok(output)
 }
@@ -54,7 +61,14 @@ pub async fn create_schema(cx: &mut StatementContext, create: &CreateSchema) -> 
     let object =
         new_object(&cx.database, parent, &create.name.name, &cx.session.role, Kind::Schema);
     let source = create.source.clone().map(statement::Object::Schema);
-    let output = create_container(cx, Object { properties, ..object }, create.mode, source).await?;
+    let output = create_container(
+        cx,
+        Object { properties, ..object },
+        create.mode,
+        source,
+        create.point.as_ref(),
+    )
+    .await?;
     use_object(cx, Use::Schema(create.name.clone()))?;
     Ok(output)
 }
@@ -64,10 +78,25 @@ async fn create_container(
     mut object: Object,
     mode: CreateMode,
     source: Option<statement::Object>,
+    point: Option<&PointInTime>,
 ) -> Result<Output> {
     let mut edit = cx.database.edit().await;
+    if let Some(old) = edit.catalog.holder(&object).filter(|_| mode == CreateMode::OrAlter).cloned()
+    {
+        cx.authorize(&edit.catalog, &old, Privilege::Ownership)?;
+        if old.properties.transient != object.properties.transient {
+            return Err(Error::invalid("CREATE OR ALTER cannot change TRANSIENT."));
+        }
+        edit.catalog.put(Object { properties: object.properties, ..Object::clone(&old) });
+        return cx.commit(edit).await.and_then(|()| Output::done());
+    }
     let source = source
         .map(|source| resolve_named(cx, &edit.catalog, &source, Privilege::Usage))
+        .transpose()?;
+    let at = source
+        .as_ref()
+        .zip(point)
+        .map(|(source, point)| clone_time(&cx.resolver(&edit.before), source, point))
         .transpose()?;
     if let Some(Object { properties: theirs, .. }) = &source {
         let own = &mut object.properties;
@@ -79,7 +108,7 @@ async fn create_container(
         return already_there(&object);
     }
     match &source {
-        Some(source) => clone_contents(&mut edit, source, &object).await?,
+        Some(source) => clone_contents(&mut edit, source, &object, at).await?,
         None if object.parent == ACCOUNT => {
             add_public_schema(&mut edit, object.id, &cx.session.role)?
         }

@@ -77,7 +77,7 @@ impl Script<'_> {
 /// Sequences, file formats and stages need nothing of the other kinds, and so can all come first.
 fn rank(object: &Object) -> u8 {
     match object.kind {
-        Kind::Sequence(_) | Kind::FileFormat(_) => 0,
+        Kind::Sequence(_) | Kind::Tag(_) | Kind::FileFormat(_) => 0,
         Kind::Stage(_) => 1,
         Kind::Table(_)
         | Kind::View(_)
@@ -118,7 +118,13 @@ fn needs(catalog: &Catalog, object: &Object) -> Vec<Id> {
     let mut namespace = catalog.name_of(object).namespace();
     let mentions = match &object.kind {
         Kind::Stream(stream) => return vec![stream.source],
-        Kind::Task(task) => return task.parents().collect(),
+        Kind::Tag(_) => return Vec::new(),
+        Kind::Task(task) => {
+            return task
+                .parents()
+                .chain(task.definition.alert.as_ref().and_then(|it| it.watches))
+                .collect();
+        }
         Kind::View(view) => mentions::in_statement(&view.query.text),
         Kind::DynamicTable(table) => {
             let frozen = in_expressions(table.frozen_where.iter().collect());

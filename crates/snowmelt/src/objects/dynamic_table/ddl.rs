@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use datafusion::logical_expr::LogicalPlan;
 use snowmelt_catalog::{
     Account, ConfiguredMode, Definition, DynamicTable, Kind, Lag, Layout, Object, Properties,
     Suspension, wrong_kind,
@@ -9,6 +10,7 @@ use snowmelt_catalog::{
 use snowmelt_database::cluster_keys::check_cluster_keys;
 use snowmelt_database::output::Output;
 use snowmelt_database::{Edit, State};
+use snowmelt_functions::{any_node, from_datafusion};
 use snowmelt_refresh::binding::{Binding, definition};
 use snowmelt_refresh::frozen::Region;
 use snowmelt_refresh::history::Trigger;
@@ -16,12 +18,14 @@ use snowmelt_refresh::lineage::{Lineage, NO_CONSUMER};
 use snowmelt_refresh::run::{self, Creation};
 use snowmelt_refresh::sources::Sources;
 use snowmelt_sql::statement::{
-    AlterDynamicTable, CreateDynamicTable, CreateMode, DynamicTableAction, DynamicTableOptions,
-    DynamicTableProperty, Initialize, ObjectKind, Privilege, RefreshMode, Scheduler, TargetLag,
+    AlterDynamicTable, CreateDynamicTable, CreateMode, DynamicBody, DynamicTableAction,
+    DynamicTableOptions, DynamicTableProperty, Initialize, ObjectKind, Privilege, Property,
+    RefreshMode, Scheduler, TargetLag,
 };
 use snowmelt_types::{Error, ErrorKind, Result};
 
 use super::ddl_text::lag_text;
+use super::seed::create_then_refresh;
 use crate::objects::{account, table};
 use crate::session::context::{StatementContext, already_there, created};
 
@@ -33,9 +37,14 @@ pub fn define(
     create: &CreateDynamicTable,
     old: Option<&Object>,
 ) -> Result<(Object, Binding)> {
+    check_clauses(create)?;
+    let (text, query) = match &create.body {
+        DynamicBody::Query(query) => (&query.text, Some(&query.ast)),
+        DynamicBody::Dml(text) => (text, None),
+    };
     let mut table = DynamicTable {
         query: Definition {
-            text: create.query.text.clone(),
+            text: text.clone(),
             namespace: cx.session.namespace.qualify(&create.name)?.namespace(),
             columns: create.columns.iter().map(Into::into).collect(),
         },
@@ -44,7 +53,8 @@ pub fn define(
         lag: Lag::SchedulerDisabled,
         names_scheduler: false,
         configured_mode: match create.refresh_mode {
-            RefreshMode::Auto => ConfiguredMode::Auto,
+            _ if query.is_none() => ConfiguredMode::Custom,
+            RefreshMode::Auto | RefreshMode::Custom => ConfiguredMode::Auto,
             RefreshMode::Full => ConfiguredMode::Full,
             RefreshMode::Incremental => ConfiguredMode::Incremental,
             RefreshMode::Adaptive => ConfiguredMode::Adaptive,
@@ -58,6 +68,16 @@ pub fn define(
         suspension: None,
         last_suspended_on: None,
         resumed_on: None,
+        settings: old
+            .and_then(Object::dynamic)
+            .map_or_else(|| cx.time_settings(&state.catalog), |old| old.settings.clone()),
+        is_materialized_view: create.is_materialized_view,
+        backfill_from: create
+            .backfill
+            .as_ref()
+            .map(|(name, _)| cx.session.namespace.qualify(name))
+            .transpose()?,
+        start_at: None,
     };
     table.layout.cluster_by = table::texts(&create.cluster_by);
     set_options(&mut table, &create.options, &state.catalog.account)?;
@@ -66,7 +86,13 @@ pub fn define(
     let object = Arc::new(cx.new_object(&state.catalog, &create.name, properties, kind)?);
 
     let sources = Sources::new(state.clone());
-    let (binding, plan) = Binding::of(&object, &create.query.ast, &sources)?;
+    let (binding, plan) = match query {
+        Some(query) => Binding::of(&object, query, &sources)?,
+        None => Binding::new(&object, &sources)?,
+    };
+    if create.is_materialized_view {
+        check_view(&binding, &plan)?;
+    }
     table.layout = binding.layout.clone();
     match &binding.maintenance {
         Some(Err(why))
@@ -92,6 +118,48 @@ pub fn define(
     Ok((Object { kind: Kind::DynamicTable(Box::new(table)), ..Object::clone(&object) }, binding))
 }
 
+fn check_clauses(create: &CreateDynamicTable) -> Result<()> {
+    let is_custom = matches!(create.body, DynamicBody::Dml(_));
+    let is_frozen = create.options.frozen_where.is_some();
+    let misuses = [
+        (
+            create.refresh_mode != RefreshMode::Auto
+                && is_custom != (create.refresh_mode == RefreshMode::Custom),
+            "REFRESH USING and REFRESH_MODE = CUSTOM_INCREMENTAL need each other.",
+        ),
+        (is_custom && is_frozen, "REFRESH USING does not go with FROZEN WHERE."),
+        (
+            create.backfill.is_some() && !is_custom && !is_frozen,
+            "BACKFILL FROM needs FROZEN WHERE or REFRESH USING.",
+        ),
+        (
+            create.start.is_some() && !(is_custom && create.backfill.is_some()),
+            "START AT needs BACKFILL FROM and REFRESH USING.",
+        ),
+    ];
+    misuses
+        .iter()
+        .find(|(is_wrong, _)| *is_wrong)
+        .map_or(Ok(()), |(_, problem)| Err(Error::invalid(*problem)))
+}
+
+/// A materialized view has to be a function of its tables alone, or reading it would change something.
+fn check_view(binding: &Binding, plan: &LogicalPlan) -> Result<()> {
+    let is_random = |node: &LogicalPlan| Ok(node.expressions().iter().any(|it| it.is_volatile()));
+    let is_undecided = binding.maintenance.as_ref().is_some_and(Result::is_err)
+        && any_node(plan, is_random).map_err(from_datafusion)?;
+    if binding.reads_clock || is_undecided {
+        return Err(Error::invalid("A materialized view cannot depend on the clock or on chance."));
+    }
+    match binding.lookups.iter().find(|lookup| lookup.object.dynamic().is_some()) {
+        Some(lookup) => Err(Error::unsupported(format_args!(
+            "a materialized view that reads '{}', which is itself refreshed",
+            lookup.name
+        ))),
+        None => Ok(()),
+    }
+}
+
 pub async fn create_dynamic_table(
     cx: &mut StatementContext,
     create: &CreateDynamicTable,
@@ -104,7 +172,12 @@ pub async fn create_dynamic_table(
         true,
         Privilege::Ownership,
     )?;
-    match (existing.filter(|old| old.dynamic().is_some()), create.mode) {
+    match (
+        existing.filter(|old| {
+            old.dynamic().is_some_and(|it| it.is_materialized_view == create.is_materialized_view)
+        }),
+        create.mode,
+    ) {
         (Some(old), CreateMode::IfNotExists) => return already_there(&old),
         (Some(_), CreateMode::OrAlter) => {
             return create_or_alter(cx, create).await;
@@ -123,6 +196,9 @@ pub async fn create_dynamic_table(
     let status = with_warning(status, &lineage, &object);
     let id = object.id;
     let mode = create.mode;
+    if create.backfill.is_some() || definition(&object)?.is_custom() {
+        return create_then_refresh(cx, &state, create, object).await.and(Output::status(status));
+    }
     if create.initialize == Some(Initialize::OnSchedule) {
         let table = object.table_id();
         let add = |edit: &mut Edit| {
@@ -153,6 +229,12 @@ async fn create_or_alter(cx: &mut StatementContext, create: &CreateDynamicTable)
         return Err(Error::invalid("CREATE OR ALTER cannot change TRANSIENT or INITIALIZE.")
             .with_hint("Use CREATE OR REPLACE."));
     }
+    if was.backfill_from != table.backfill_from || was.is_custom() != table.is_custom() {
+        return Err(Error::invalid(
+            "CREATE OR ALTER cannot change BACKFILL FROM, or add or remove REFRESH USING.",
+        )
+        .with_hint("Use CREATE OR REPLACE."));
+    }
     let is_same_query = was.query.means_the_same_as(&table.query);
     // A later release may be able to maintain what an earlier one could not, but the mode is settled.
     if is_same_query && was.configured_mode == table.configured_mode && !was.is_incremental {
@@ -166,11 +248,10 @@ async fn create_or_alter(cx: &mut StatementContext, create: &CreateDynamicTable)
         suspension: was.suspension,
         last_suspended_on: was.last_suspended_on,
         resumed_on: was.resumed_on,
+        start_at: was.start_at,
         ..table
     };
-    let change_tracking =
-        create.options.properties.change_tracking.unwrap_or(old.properties.change_tracking);
-    let properties = Properties { change_tracking, ..new.properties };
+    let properties = new.properties.replacing(&old.properties, &create.options.properties);
     replace_definition(cx, edit, &old, properties, table).await
 }
 
@@ -218,6 +299,12 @@ pub async fn alter_dynamic_table(
                 table.layout.columns[position].comment.clone_from(comment);
             }
         }
+        DynamicTableAction::Set(options)
+            if table.is_materialized_view
+                && (options.target_lag.is_some() || options.scheduler.is_some()) =>
+        {
+            return Err(wrong_kind(&object, ObjectKind::DynamicTable));
+        }
         DynamicTableAction::Set(options) => {
             set_options(&mut table, options, &edit.catalog.account)?;
             properties.set(&options.properties)?;
@@ -232,6 +319,9 @@ pub async fn alter_dynamic_table(
         DynamicTableAction::Unset(names) => names.iter().for_each(|name| match name {
             DynamicTableProperty::InitializationWarehouse => table.initialization_warehouse = None,
             DynamicTableProperty::FrozenWhere => table.frozen_where = None,
+            DynamicTableProperty::Common(Property::RowTimestamp) => {
+                table.layout.keep_row_times(Some(false))
+            }
             DynamicTableProperty::Common(property) => properties.unset(*property),
         }),
     }
@@ -292,11 +382,15 @@ async fn replace_definition(
     Output::status(status)
 }
 
-fn set_options(
+pub fn set_options(
     table: &mut DynamicTable,
     options: &DynamicTableOptions,
     account: &Account,
 ) -> Result<()> {
+    if (table.is_custom() || table.is_materialized_view) && options.frozen_where.is_some() {
+        return Err(Error::invalid("This table cannot have a frozen region."));
+    }
+    table.layout.keep_row_times(options.properties.row_timestamp);
     table.names_scheduler |= options.scheduler.is_some();
     table.lag = match (&options.target_lag, options.scheduler) {
         (Some(TargetLag::Downstream), _) => Lag::Downstream,
@@ -328,7 +422,7 @@ fn set_options(
     Ok(())
 }
 
-fn region(table: &DynamicTable, sources: &Sources) -> Result<Option<Region>> {
+pub fn region(table: &DynamicTable, sources: &Sources) -> Result<Option<Region>> {
     table
         .frozen_where
         .as_ref()
@@ -337,7 +431,7 @@ fn region(table: &DynamicTable, sources: &Sources) -> Result<Option<Region>> {
 }
 
 /// Refuses a cycle, and a lag that an upstream table's own would contradict.
-fn check_place(lineage: &Lineage, object: &Object) -> Result<()> {
+pub fn check_place(lineage: &Lineage, object: &Object) -> Result<()> {
     if lineage.graph.is_cyclic(object.id) {
         return Err(run::cycle());
     }

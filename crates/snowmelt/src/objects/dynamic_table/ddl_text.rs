@@ -5,7 +5,9 @@ use std::time::Duration;
 use snowmelt_catalog::{ConfiguredMode, DynamicTable, Lag, Object};
 use snowmelt_sql::{write_identifier, write_string as string};
 
-use crate::objects::ddl_text::{clustering, column, list, properties, settings};
+use crate::objects::ddl_text::{
+    clustering, collate, column, list, properties, settings, written_name,
+};
 
 fn options(table: &DynamicTable) -> String {
     let initialize = if table.initializes_on_create { "ON_CREATE" } else { "ON_SCHEDULE" };
@@ -22,7 +24,14 @@ fn options(table: &DynamicTable) -> String {
     ]);
     let frozen =
         table.frozen_where.as_ref().map(|condition| format!(" frozen where ({condition})"));
-    format!("{settings}{}{}", clustering(&table.layout), frozen.unwrap_or_default())
+    let backfill =
+        table.backfill_from.as_ref().map(|name| format!(" backfill from {}", written_name(name)));
+    format!(
+        "{settings}{}{}{}",
+        clustering(&table.layout),
+        frozen.unwrap_or_default(),
+        backfill.unwrap_or_default()
+    )
 }
 
 pub fn scheduler(table: &DynamicTable) -> Option<&'static str> {
@@ -36,6 +45,7 @@ pub fn configured_mode(table: &DynamicTable) -> &'static str {
         ConfiguredMode::Full => "FULL",
         ConfiguredMode::Incremental => "INCREMENTAL",
         ConfiguredMode::Adaptive => "ADAPTIVE",
+        ConfiguredMode::Custom => "CUSTOM_INCREMENTAL",
     }
 }
 
@@ -63,8 +73,16 @@ pub fn lag_text(lag: Duration) -> String {
 
 pub fn dynamic_table_text(object: &Object, table: &DynamicTable) -> String {
     let columns = table.layout.columns.iter().enumerate().map(|(position, c)| {
-        let declared = table.query.columns.get(position).and_then(|c| c.column_type);
-        column(&c.name, declared, "", c.comment.as_deref())
+        let declared = table.query.columns.get(position);
+        let collation = collate(declared.and_then(|c| c.collation.as_deref()));
+        column(&c.name, declared.and_then(|c| c.column_type), &collation, c.comment.as_deref())
     });
-    format!("{}{}{}\n as {}", list(columns), options(table), properties(object), table.query.text)
+    let options =
+        if table.is_materialized_view { clustering(&table.layout) } else { options(table) };
+    let body = if table.is_custom() {
+        format!("refresh using ({})", table.query.text)
+    } else {
+        format!("as {}", table.query.text)
+    };
+    format!("{}{options}{}\n {body}", list(columns), properties(object))
 }

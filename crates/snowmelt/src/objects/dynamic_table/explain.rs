@@ -29,6 +29,9 @@ pub fn explain(cx: &StatementContext, explain: &Explain) -> Result<Output> {
             let name = cx.session.namespace.qualify(name)?;
             let object =
                 cx.resolve(&state.catalog, ObjectKind::DynamicTable, &name, Privilege::Monitor)?;
+            if definition(object)?.is_custom() {
+                return Output::line("plan", "Refresh mode: CUSTOM_INCREMENTAL");
+            }
             if let Explain::Analyze(_) = explain {
                 return analyze(cx, object, &name);
             }

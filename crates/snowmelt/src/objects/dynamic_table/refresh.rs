@@ -85,6 +85,8 @@ pub enum RefreshAction {
     /// The definition, a source or the release of Snowmelt was replaced, so an incremental table
     /// started again.
     Reinitialize,
+    /// The statement of REFRESH USING was run.
+    CustomIncremental,
 }
 
 impl From<Action> for RefreshAction {
@@ -94,6 +96,7 @@ impl From<Action> for RefreshAction {
             Action::Incremental => Self::Incremental,
             Action::Full => Self::Full,
             Action::Reinitialize => Self::Reinitialize,
+            Action::Custom => Self::CustomIncremental,
         }
     }
 }
@@ -105,6 +108,7 @@ impl fmt::Display for RefreshAction {
             Self::Incremental => "INCREMENTAL",
             Self::Full => "FULL",
             Self::Reinitialize => "REINITIALIZE",
+            Self::CustomIncremental => "CUSTOM_INCREMENTAL",
         })
     }
 }

@@ -1,5 +1,7 @@
 //! SHOW DYNAMIC TABLES.
 
+use std::collections::HashMap;
+
 use snowmelt_catalog::{ConfiguredMode, DynamicTable};
 use snowmelt_database::State;
 use snowmelt_database::output::Output;
@@ -21,7 +23,7 @@ pub fn show_dynamic_tables(cx: &StatementContext, state: &State, items: &[Item])
         ConfiguredMode::Auto => Some("FULL".into()),
         _ => Some(ddl_text::configured_mode(table).into()),
     };
-    sizes(named(items).text("cluster_by", cluster_by), state)
+    let listing = sizes(named(items).text("cluster_by", cluster_by), state)
         .text("owner", |(_, object)| object.owner.clone())
         .text("target_lag", of(|table| ddl_text::target_lag(table.lag)))
         .text("refresh_mode", of(mode))
@@ -48,9 +50,32 @@ pub fn show_dynamic_tables(cx: &StatementContext, state: &State, items: &[Item])
             "initialization_warehouse",
             of(|t| Some(t.initialization_warehouse.clone().unwrap_or_default())),
         )
-        .null("backfill_from")
+        .text("backfill_from", of(|table| Some(table.backfill_from.as_ref()?.to_string())))
         .text("scheduler", of(|table| ddl_text::scheduler(table).map(String::from)))
         .text("frozen_where", of(|table| table.frozen_where.clone()))
-        .text("configured_refresh_mode", of(|table| Some(ddl_text::configured_mode(table).into())))
+        .text("configured_refresh_mode", of(|table| Some(ddl_text::configured_mode(table).into())));
+    if !cx.is_strict(catalog) {
+        return listing.finish();
+    }
+    let reasons = HashMap::<_, _>::from_iter(
+        items.iter().map(|(_, o)| (o.id, super::strict::full_reason(state, o, 0))),
+    );
+    listing
+        .text("snowflake_refresh_mode", |(_, o)| {
+            String::from(if reasons[&o.id].is_some() { "FULL" } else { "INCREMENTAL" })
+        })
+        .text("snowflake_refresh_mode_reason", |(_, o)| reasons[&o.id].clone())
+        .finish()
+}
+
+pub fn show_materialized_views(state: &State, items: &[Item]) -> Result<Output> {
+    let catalog = &state.catalog;
+    sizes(named(items).text("cluster_by", cluster_by), state)
+        .time("refreshed_on", |(_, o)| catalog.last_refresh(o.id).map(|last| last.data_timestamp))
+        .text("owner", |(_, object)| object.owner.clone())
+        .constant("invalid", "false")
+        .text("comment", comment)
+        .text("text", |(_, object)| crate::objects::ddl_text::statement(catalog, object))
+        .constant("is_secure", "false")
         .finish()
 }

@@ -45,6 +45,7 @@ pub async fn create_external_table(
         partition_by: partition_by.clone(),
         is_automatic: settings.is_automatic.unwrap_or(true),
         layout,
+        settings: cx.current_time_settings(),
     };
     let state = cx.state()?;
     external_recipe(cx, &state, &table, &external_source(cx, &state, &table)?)?;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use snowmelt_catalog::{ExternalTable, FILENAME, ROW_NUMBER, TableColumn};
 use snowmelt_database::State;
 use snowmelt_formats::{Shape, Target};
+use snowmelt_sql::bind::Binder;
 use snowmelt_sql::statement::{ObjectKind, Privilege};
 use snowmelt_sql::{ast, parse_expression};
 use snowmelt_stages::rows::{FileScan, Finish, columns_of};
@@ -37,10 +38,12 @@ pub fn external_recipe(
         [named("VALUE")].into_iter().chain(values).chain([FILENAME, ROW_NUMBER].map(named));
     let values = values.collect::<Result<Vec<_>>>()?;
     let shape = Shape::Value;
-    let format = file_format::resolve_format(cx, &state.catalog, &source.format)?;
+    let mut format = file_format::resolve_format(cx, &state.catalog, &source.format)?;
+    format.settings = table.settings.clone();
     let read = columns_of(&shape, &format);
     let columns = table.layout.visible();
     let (values, time_inputs) = cx.describe_with(state, &table.namespace, |binder| {
+        let binder = &Binder { settings: &table.settings, ..*binder };
         let bound = binder.row_values((&read, None), &values, &columns);
         let bound = bound.map_err(|error| error.at(None))?;
         let time_inputs = time_inputs(binder, (&read, None), &values, &columns, &bound);

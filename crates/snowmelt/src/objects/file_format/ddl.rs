@@ -25,11 +25,14 @@ pub fn resolve_format(
     let named = name
         .as_ref()
         .map(|name| cx.resolve(catalog, ObjectKind::FileFormat, name, Privilege::Usage));
-    if let Some(Kind::FileFormat(beneath)) = named.transpose()?.map(|object| &object.kind) {
-        FileFormat::from_options(&overlaid(beneath, options))
-    } else {
-        FileFormat::from_options(options)
-    }
+    let mut format =
+        if let Some(Kind::FileFormat(beneath)) = named.transpose()?.map(|object| &object.kind) {
+            FileFormat::from_options(&overlaid(beneath, options))
+        } else {
+            FileFormat::from_options(options)
+        }?;
+    format.settings = cx.time_settings(catalog);
+    Ok(format)
 }
 
 pub fn overlaid(beneath: &Options, above: &Options) -> Options {

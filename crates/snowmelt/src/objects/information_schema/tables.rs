@@ -21,6 +21,8 @@ pub fn tables(of: &Inventory) -> Result<Relation> {
                 "VIEW"
             } else if matches!(it.kind, Kind::ExternalTable(_)) {
                 "EXTERNAL TABLE"
+            } else if it.is_materialized_view() {
+                "MATERIALIZED VIEW"
             } else if it.is_temporary() {
                 "TEMPORARY TABLE"
             } else {
@@ -46,7 +48,7 @@ pub fn tables(of: &Inventory) -> Result<Relation> {
         .text("COMMENT", |(_, it)| it.properties.comment.clone())
         .flag("IS_TEMPORARY", |(_, it)| it.is_temporary())
         .flag("IS_ICEBERG", |_| false)
-        .flag("IS_DYNAMIC", |(_, it)| it.dynamic().is_some())
+        .flag("IS_DYNAMIC", |(_, it)| it.dynamic().is_some() && !it.is_materialized_view())
         .flag("IS_HYBRID", |_| false)
         .into_relation()
 }
@@ -79,7 +81,11 @@ pub fn columns(of: &Inventory) -> Result<Relation> {
         .text("COLUMN_NAME", |row| row.column.name.clone())
         .int("ORDINAL_POSITION", |row| row.position)
         .text("COLUMN_DEFAULT", |row| {
-            row.column.default.as_ref().filter(|_| identity(row).is_none()).map(ColumnDefault::text)
+            row.column
+                .default
+                .as_ref()
+                .filter(|_| identity(row).is_none() && row.column.expression().is_none())
+                .map(ColumnDefault::text)
         })
         .flag("IS_NULLABLE", |row| !row.column.not_null)
         .text("DATA_TYPE", |row| match row.column.column_type {
@@ -92,7 +98,8 @@ pub fn columns(of: &Inventory) -> Result<Relation> {
         .int("NUMERIC_PRECISION_RADIX", |row| table::digits(row.column.column_type).map(|_| 10))
         .int("NUMERIC_SCALE", |row| Some(table::digits(row.column.column_type)?.1))
         .int("DATETIME_PRECISION", |row| table::second_digits(row.column.column_type))
-        .nulls(&["INTERVAL_TYPE", "INTERVAL_PRECISION", "CHARACTER_SET_NAME", "COLLATION_NAME"])
+        .nulls(&["INTERVAL_TYPE", "INTERVAL_PRECISION", "CHARACTER_SET_NAME"])
+        .text("COLLATION_NAME", |row| row.column.collation.clone())
         .flag("IS_SELF_REFERENCING", |_| false)
         .flag("IS_IDENTITY", |row| identity(row).is_some())
         .text("IDENTITY_GENERATION", |row| identity(row).map(|_| "BY DEFAULT".into()))

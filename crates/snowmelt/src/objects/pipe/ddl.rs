@@ -24,6 +24,7 @@ pub async fn create_pipe(cx: &mut StatementContext, create: &CreatePipe) -> Resu
         is_automatic: settings.is_automatic.unwrap_or(false),
         is_paused: settings.is_paused.unwrap_or(false),
         integration: settings.integration.clone(),
+        settings: cx.current_time_settings(),
     };
     let properties = Properties { comment: settings.comment.clone(), ..Properties::default() };
     let catalog = cx.state()?.catalog;

@@ -56,6 +56,7 @@ pub async fn run_pipe(
     refreshed: Option<&str>,
 ) -> Result<Vec<Outcome>> {
     let mut own = for_pipe(cx, &object.owner, pipe.namespace.clone());
+    own.session.defined_settings = Some(pipe.settings.clone());
     let load = copy_of(pipe)?;
     let mut outcomes = Vec::new();
     loop {
@@ -114,6 +115,10 @@ async fn pipe_step(
             }
             None => pending.push(Pending { file, checksum }),
         }
+    }
+    if let Some(changes) = stage::evolution(load, &loader, &pending).await? {
+        drop(loader);
+        return stage::evolve(cx, changes).await.map(|()| (Vec::new(), false));
     }
     let outcomes = stage::load_files(cx, loader, id, pending).await?;
     for outcome in outcomes.iter().filter(|_| refreshed.is_none()) {

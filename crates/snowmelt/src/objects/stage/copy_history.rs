@@ -35,15 +35,20 @@ pub fn copy_records(catalog: &Catalog) -> Vec<CopyRecord> {
 pub fn copy_history(services: Arc<Services>, arguments: &mut Arguments) -> Result<Relation> {
     let catalog = services.database.state().catalog;
     let table = arguments.name("TABLE_NAME")?;
-    let table = table.ok_or_else(|| Error::invalid("COPY_HISTORY needs a TABLE_NAME."))?;
-    let table =
-        arguments.cx.resolve_any(&catalog, ObjectKind::Table, &table, Privilege::Select)?.id;
+    if table.is_none() && !arguments.is_for_view {
+        return Err(Error::invalid("COPY_HISTORY needs a TABLE_NAME."));
+    }
+    let table = table
+        .map(|name| arguments.cx.resolve_any(&catalog, ObjectKind::Table, &name, Privilege::Select))
+        .transpose()?;
     let pipe = arguments.name("PIPE_NAME")?;
     let start = arguments.start("START_TIME")?.unwrap_or(Timestamp::MIN);
     let times = start..=arguments.time("END_TIME")?.unwrap_or(Timestamp::MAX);
     let mut entries = copy_records(&catalog);
     entries.retain(|CopyRecord { record, pipe: own, .. }| {
-        record.table == table && times.contains(&record.at) && (pipe.is_none() || *own == pipe)
+        table.is_none_or(|table| record.table == table.id)
+            && times.contains(&record.at)
+            && (pipe.is_none() || *own == pipe)
     });
     Ok(fetched(listing, move || std::future::ready(Ok(entries.clone()))))
 }

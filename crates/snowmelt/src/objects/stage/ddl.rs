@@ -112,6 +112,7 @@ pub fn apply_settings(
         | Kind::Procedure(_)
         | Kind::Function(_)
         | Kind::Sequence(_)
+        | Kind::Tag(_)
         | Kind::Task(_) => Err(Error::internal("an object has no such settings")),
     }
 }

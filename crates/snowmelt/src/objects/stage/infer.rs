@@ -6,7 +6,7 @@ use datafusion::common::ScalarValue;
 use snowmelt_catalog::Format;
 use snowmelt_database::blocking;
 use snowmelt_database::output::Listing;
-use snowmelt_formats::{FileType, StoredColumn, parquet_columns};
+use snowmelt_formats::{FileColumn, FileType, file_columns};
 use snowmelt_sql::bind::Relation;
 use snowmelt_sql::parse_location;
 use snowmelt_sql::statement::{Files, Privilege, Root};
@@ -19,14 +19,13 @@ use crate::objects::table_function::{Arguments, fetched};
 use crate::session::resolver::Resolver;
 
 const MAX_DIGITS: u8 = 38;
-const INT_DIGITS: u8 = 19;
 
-struct Inferred {
+pub struct Inferred {
     /// As the first file that has the column spells it.
-    stored: StoredColumn,
-    name: String,
+    pub stored: FileColumn,
+    pub name: String,
     position: u64,
-    files: Vec<String>,
+    pub files: Vec<String>,
 }
 
 pub fn infer_schema(
@@ -38,13 +37,18 @@ pub fn infer_schema(
     let format = given.name("FILE_FORMAT")?;
     let names = given.text("FILES")?;
     let ignores_case = given.flag("IGNORE_CASE")?;
-    let max_files = match given.take("MAX_FILE_COUNT", ColumnType::Int)? {
-        None => usize::MAX,
-        Some(ScalarValue::Int64(Some(count @ 1..))) => count as usize,
-        Some(_) => return Err(Error::invalid("MAX_FILE_COUNT is at least 1.")),
+    let mut count = |name| match given.take(name, ColumnType::Int)? {
+        None => Ok(usize::MAX),
+        Some(ScalarValue::Int64(Some(count @ 1..))) => Ok(count as usize),
+        Some(_) => Err(Error::invalid(format!("{name} is at least 1."))),
     };
-    // A Parquet file states its types, so no record is read.
-    given.take("MAX_RECORDS_PER_FILE", ColumnType::Int)?;
+    let max_files = count("MAX_FILE_COUNT")?;
+    let max_records = count("MAX_RECORDS_PER_FILE")?;
+    if given.text("KIND")?.is_some_and(|kind| !kind.eq_ignore_ascii_case("STANDARD"))
+        || given.flag("INFER_NESTED_TYPES")?
+    {
+        return Err(Error::unsupported("INFER_SCHEMA for Iceberg, or of nested types"));
+    }
     given.finish(function)?;
     let location = location.as_deref().map(parse_location).transpose()?;
     let location = location.filter(|location| !matches!(location.root, Root::Url(_)));
@@ -56,60 +60,62 @@ pub fn infer_schema(
     let catalog = &resolver.state.catalog;
     let format =
         file_format::resolve_format(resolver.cx, catalog, &Format { name, options: Vec::new() })?;
-    if format.file_type() != FileType::Parquet {
-        return Err(Error::unsupported(format_args!("INFER_SCHEMA of {}", format.file_type())));
-    }
     let place = locate(resolver.cx, catalog, &location, Privilege::Read)?.place;
     let files = Files { names: Vec::from_iter(names), ..location.into() };
-    let request = Arc::new((place, files));
+    let request = Arc::new((place, files, format));
     Ok(fetched(listing, move || {
         let request = request.clone();
         async move {
             let mut files = request.0.chosen(&request.1).await?;
             files.truncate(max_files);
-            blocking(move || infer(&files, ignores_case)).await
+            let format = request.2.clone();
+            blocking(move || {
+                let read = |file: &StagedFile| {
+                    Ok((
+                        file.path.clone(),
+                        file_columns(file.open()?, &file.name, &format, max_records)?,
+                    ))
+                };
+                Ok(merged(
+                    files.iter().map(read).collect::<Result<_>>()?,
+                    format.file_type(),
+                    ignores_case,
+                ))
+            })
+            .await
         }
     }))
 }
 
-fn infer(files: &[StagedFile], ignores_case: bool) -> Result<Vec<Inferred>> {
+/// The columns of several files, each of which comes with its path.
+pub fn merged(
+    files: Vec<(String, Vec<FileColumn>)>,
+    file_type: FileType,
+    ignores_case: bool,
+) -> Vec<Inferred> {
+    let count = files.len();
     let mut columns: Vec<Inferred> = Vec::new();
-    for file in files {
-        for stored in parquet_columns(&file.open()?, &file.name)? {
+    let mut places = std::collections::HashMap::new();
+    for (path, own) in files {
+        for stored in own {
             let name = if ignores_case { stored.name.to_uppercase() } else { stored.name.clone() };
-            let Some(known) = columns.iter_mut().find(|known| known.name == name) else {
-                let position = columns.len() as u64;
-                let files = vec![file.path.clone()];
-                columns.push(Inferred { stored, name, position, files });
+            let place = *places.entry(name.clone()).or_insert(columns.len());
+            let Some(known) = columns.get_mut(place) else {
+                columns.push(Inferred {
+                    stored,
+                    name,
+                    position: place as u64,
+                    files: vec![path.clone()],
+                });
                 continue;
             };
-            let types = [known.stored.column_type, stored.column_type];
-            known.stored.column_type = types.into_iter().flatten().reduce(wider);
+            known.stored.widen(stored.column_type, file_type);
             known.stored.not_null &= stored.not_null;
-            known.files.push(file.path.clone());
-            known.files.dedup();
+            known.files.extend((known.files.last() != Some(&path)).then(|| path.clone()));
         }
     }
-    columns.iter_mut().for_each(|it| it.stored.not_null &= it.files.len() == files.len());
-    Ok(columns)
-}
-
-/// A type for the values of both.
-fn wider(a: ColumnType, b: ColumnType) -> ColumnType {
-    use ColumnType::{Float, Int, Number, Variant};
-    let digits = |of| match of {
-        Int => Some((INT_DIGITS, 0)),
-        Number { precision, scale } => Some((precision.saturating_sub(scale), scale)),
-        _ => None,
-    };
-    match (digits(a), digits(b)) {
-        _ if a == b => a,
-        (Some(a), Some(b)) if a.0.max(b.0) + a.1.max(b.1) <= MAX_DIGITS => {
-            Number { precision: a.0.max(b.0) + a.1.max(b.1), scale: a.1.max(b.1) }
-        }
-        (Some(_), None) | (None, Some(_)) if a == Float || b == Float => Float,
-        _ => Variant,
-    }
+    columns.iter_mut().for_each(|it| it.stored.not_null &= it.files.len() == count);
+    columns
 }
 
 fn type_name(column: &Inferred) -> String {

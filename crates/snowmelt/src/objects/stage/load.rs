@@ -7,10 +7,9 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use futures::{StreamExt, stream};
 use snowmelt_catalog::{Catalog, DAY, FileError, Id, LoadRecord, LoadRecordChange, LoadStatus};
 use snowmelt_database::locks::LockMode;
-use snowmelt_database::output::{self, Listing, Output, schema};
+use snowmelt_database::output::{Listing, Output};
 use snowmelt_formats::{BadRow, FileFormat, Shape, Target as Wanted};
 use snowmelt_sql::ast;
 use snowmelt_sql::bind::{Binder, highest_field};
@@ -21,25 +20,30 @@ use snowmelt_stages::rows::{Ending, FileScan, Finish, Reading, columns_of};
 use snowmelt_stages::time_inputs::time_inputs;
 use snowmelt_types::{ColumnMatch, Error, Result, Timestamp};
 
+use super::evolution::{evolution, evolve};
 use super::locate::{chosen_format, locate};
+use super::validate::validate;
 use crate::dml::{self, Inserter};
 use crate::objects::file_format;
 use crate::session::context::StatementContext;
+use crate::session::results::PastLoad;
 use crate::session::stage_source::StageSource;
 use crate::session::state::LoadProgress;
 use crate::session::transaction::{Prepared, Target, Verb, WriteSet};
 
 /// How long a file is remembered after its load, if it is no longer there.
 const DAYS_REMEMBERED: u32 = 64;
+/// Of one load, for VALIDATE.
+const BAD_ROWS_KEPT: usize = 10_000;
 
 /// A COPY that is ready for its files.
 pub struct Loader {
     pub place: StageLocation,
     pub options: LoadOptions,
-    recipe: Arc<FileScan>,
+    pub recipe: Arc<FileScan>,
     on_error: OnError,
-    columns: Vec<String>,
-    target: Target,
+    pub columns: Vec<String>,
+    pub target: Target,
     pub effects: WriteSet,
 }
 
@@ -52,6 +56,7 @@ pub struct Pending {
 pub struct Outcome {
     pub name: String,
     pub record: Arc<LoadRecord>,
+    pub bad_rows: Vec<BadRow>,
 }
 
 impl Loader {
@@ -106,7 +111,7 @@ pub fn unread(table: Id, place: &StageLocation, pending: &Pending, at: Timestamp
     }
 }
 
-fn with_hint(error: &Error) -> String {
+pub fn with_hint(error: &Error) -> String {
     [Some(error.message()), error.hint()].into_iter().flatten().collect::<Vec<_>>().join(" ")
 }
 
@@ -141,8 +146,16 @@ pub async fn copy_into_table(cx: &mut StatementContext, load: &Load) -> Result<O
     if let Some(validation) = load.validation {
         return validate(&loader, pending, validation).await;
     }
+    if let Some(changes) = evolution(load, &loader, &pending).await? {
+        drop(loader);
+        evolve(cx, changes).await?;
+        return Box::pin(copy_into_table(cx, load)).await;
+    }
     let returns_failed_only = loader.options.returns_failed_only;
     let mut outcomes = load_files(cx, loader, table, pending).await?;
+    let errors =
+        outcomes.iter().flat_map(|it| it.bad_rows.iter().map(|bad| (it.name.clone(), bad.clone())));
+    cx.session.results.note_load(PastLoad { table, errors: errors.collect() });
     if outcomes.is_empty() {
         return Output::status("Copy executed with 0 files processed.");
     }
@@ -208,6 +221,7 @@ pub async fn load_files(
     let mut progress = LoadProgress { rows: 0, bytes_read: 0, bytes_total };
     let new_inserter = || Inserter::of(&cx.database, &loader.target, &loader.columns);
     let mut inserter = new_inserter()?;
+    let mut room = BAD_ROWS_KEPT;
     let mut outcomes = Vec::new();
     for pending in files {
         let file = &pending.file;
@@ -241,7 +255,10 @@ pub async fn load_files(
             let is_spent = loader.options.purges && record.status == LoadStatus::Loaded;
             loader.effects.purged.extend(is_spent.then(|| file.clone()));
         }
-        outcomes.push(Outcome { name: file.name.clone(), record });
+        let mut bad_rows = ending.summary.bad_rows;
+        bad_rows.truncate(room);
+        room -= bad_rows.len();
+        outcomes.push(Outcome { name: file.name.clone(), record, bad_rows });
     }
     loader.effects.writes.push(inserter.finish().await?);
     cx.finish(loader.effects).await.map(|()| outcomes)
@@ -362,46 +379,5 @@ pub fn load_answer(outcomes: &[Outcome]) -> Result<Output> {
         .int("first_error_character", |it| it.record.first_error.as_ref()?.character)
         .text("first_error_column_name", |it| it.record.first_error.as_ref()?.column.clone())
         .text("warning", |it| it.record.warning.clone())
-        .finish()
-}
-
-/// Reads as a load would, and keeps nothing.
-async fn validate(loader: &Loader, files: Vec<Pending>, validation: Validation) -> Result<Output> {
-    let columns = dml::listed(&loader.target.layout, &loader.columns)?;
-    let columns = Vec::from_iter(columns.iter().map(|column| column.visible()));
-    let mut wanted = if let Validation::Rows(count) = validation { count } else { 0 };
-    let mut batches = Vec::new();
-    let mut errors = Vec::new();
-    for Pending { file, checksum } in files {
-        let is_done = |wanted| wanted == 0 && validation != Validation::Errors;
-        let mut reading = Reading::start(&loader.recipe, &file, &checksum);
-        while !is_done(wanted)
-            && let Some(rows) = reading.next().await
-        {
-            let count = rows.columns[0].len();
-            let batch = output::with_schema(&schema(&columns), rows.columns, count)?;
-            batches.extend((wanted > 0).then(|| batch.slice(0, count.min(wanted))));
-            wanted = wanted.saturating_sub(count);
-        }
-        let Ending { summary, failure } = reading.end().await?;
-        match failure {
-            _ if is_done(wanted) => break,
-            Some(error) if validation != Validation::Errors || summary.bad_rows.is_empty() => {
-                return Err(error);
-            }
-            _ => errors.extend(summary.bad_rows.into_iter().map(|bad| (file.name.clone(), bad))),
-        }
-    }
-    if validation != Validation::Errors {
-        return Ok(Output { columns, batches: stream::iter(batches).map(Ok).boxed() });
-    }
-    Listing::of(&errors)
-        .text("ERROR", |(_, bad)| with_hint(&bad.error))
-        .text("FILE", |(file, _)| file.clone())
-        .int("LINE", |(_, bad)| bad.line)
-        .int("CHARACTER", |(_, bad)| bad.character)
-        .text("CODE", |(_, bad)| bad.error.code().to_owned())
-        .text("SQL_STATE", |(_, bad)| bad.error.sqlstate().to_owned())
-        .text("COLUMN_NAME", |(_, bad)| bad.column.clone())
         .finish()
 }

@@ -3,6 +3,7 @@
 mod copy_history;
 mod ddl;
 mod ddl_text;
+mod evolution;
 mod infer;
 mod load;
 mod locate;
@@ -11,10 +12,12 @@ mod registration;
 mod show;
 mod transfer;
 mod unload;
+mod validate;
 
 pub use self::copy_history::{copy_history, copy_outcomes, copy_records};
 pub use self::ddl::{alter_file_object, apply_settings, commented, create_register, create_stage};
 pub use self::ddl_text::stage_text;
+pub use self::evolution::{evolution, evolve};
 pub use self::infer::infer_schema;
 pub use self::load::{
     Moved, Outcome, Pending, copy_into_table, forget_removed, load_files, prepare_load,
@@ -26,3 +29,4 @@ pub use self::registration::refresh_register;
 pub use self::show::{as_stage, describe_stage_or_format, show_stages};
 pub use self::transfer::{get_files, leave_put_to_caller, list_files, put_files, remove_files};
 pub use self::unload::unload;
+pub use self::validate::validate_past_load;

@@ -40,7 +40,12 @@ pub fn subscribe(cx: &StatementContext, name: &ObjectName) -> Result<Subscriber>
         cx: StatementContext::new(cx.services.clone()).acting_as(&cx.session.role),
         commits: cx.database.commits.subscribe(),
         position: cx.database.pins.add(reads.clone(), state.at),
-        stream: Stream { source: object.id, reads, append_only: false },
+        stream: Stream {
+            source: object.id,
+            reads,
+            append_only: false,
+            settings: cx.time_settings(&state.catalog),
+        },
         has_begun: false,
         name,
     })

@@ -32,7 +32,9 @@ pub async fn create_stream(cx: &mut StatementContext, create: &CreateStream) -> 
     }
     let (stream, offset) = new_stream(cx, &state, create)?;
     if let (Some(old), CreateMode::OrAlter) = (&old, create.mode) {
-        if stream_of(old) != Some(&stream) || create.point.is_some() {
+        let is_same =
+            |old: &Stream| (&old.reads, old.append_only) == (&stream.reads, stream.append_only);
+        if !stream_of(old).is_some_and(is_same) || create.point.is_some() {
             return Err(Error::invalid("CREATE OR ALTER can change only the comment of a stream."));
         }
         edit.catalog.update(old.id, |object| object.properties.comment.clone_from(&create.comment));
@@ -108,7 +110,12 @@ fn new_stream(
     let at = create.point.as_ref().map_or(Ok(state.at), |clause| {
         readable_point_of_all(&resolver, &reads, &evaluate_point(&resolver, clause)?, clause.before)
     })?;
-    let stream = Stream { source: source.id, reads, append_only: create.append_only };
+    let stream = Stream {
+        source: source.id,
+        reads,
+        append_only: create.append_only,
+        settings: resolver.settings.clone(),
+    };
     Ok((stream, Offset { at, shows_initial_rows: create.show_initial_rows }))
 }
 

@@ -2,32 +2,36 @@
 //! its default.
 
 use futures::TryStreamExt;
-use snowmelt_catalog::{Kind, Layout, Object, Rule, duplicate_column, wrong_kind};
+use snowmelt_catalog::{
+    Kind, Layout, Object, Properties, Rule, TagValue, duplicate_column, wrong_kind,
+};
 use snowmelt_database::cluster_keys::check_cluster_keys;
 use snowmelt_database::locks::LockMode;
 use snowmelt_database::output::Output;
 use snowmelt_database::{State, read};
 use snowmelt_sql::statement::{
-    AlterDynamicTable, AlterTable, ColumnAction, DynamicTableAction, ObjectKind, Privilege,
-    TableAction,
+    AlterDynamicTable, AlterTable, ColumnAction, CreateTable, DynamicTableAction, ObjectKind,
+    Privilege, Property, TableAction, TableSource,
 };
 use snowmelt_storage::{Projection, StagedWrite};
-use snowmelt_types::{Error, Result, Timestamp};
+use snowmelt_types::{Error, ErrorKind, Result, Timestamp};
 
 use super::columns::{
-    add_column, add_constraint, alter_column, constraint_position, rename_constraint,
+    add_column, add_constraint, alter_column, constraint_position, rename_constraint, settle,
+    widened,
 };
-use super::ddl::texts;
+use super::ddl::{add_constraints, texts};
 use crate::dml;
 use crate::objects::dynamic_table;
 use crate::session::context::StatementContext;
+use crate::session::resolver::Resolver;
 use crate::session::rules::bind_rules;
 
 /// Rows that are staged were checked against the table as it is, and must commit first.
 fn waits_for_writers(action: &TableAction) -> bool {
     match action {
         TableAction::AddColumns { .. } | TableAction::DropColumns { .. } => true,
-        TableAction::AddConstraint(_) => true,
+        TableAction::AddConstraint(_) | TableAction::Become(_) => true,
         TableAction::AlterColumns(actions) => {
             actions.iter().any(|(_, action)| !matches!(action, ColumnAction::Comment(_)))
         }
@@ -80,14 +84,23 @@ pub async fn alter_table(cx: &mut StatementContext, alter: &AlterTable) -> Resul
             continue;
         }
         let mut altered = Object::clone(&object);
-        let mut new = old.clone();
+        let mut new = old.declared();
         change_table(cx, &state, &mut altered, &mut new, &alter.action)?;
+        let new = settle(&cx.resolver(&state), new).map_err(|error| match alter.action {
+            TableAction::DropColumns { .. } if error.kind() == ErrorKind::NotFound => {
+                error.with_code("011208", "42601")
+            }
+            _ => error,
+        })?;
         let write = follow_rows(cx, &state, &object, old, &new, &alter.action).await?;
         let mut edit = cx.edit().await;
         if edit.catalog.live(object.id) != Some(&object) {
             continue;
         }
+        let declared = new.declared();
         edit.catalog.put(Object { kind: Kind::Table(new), ..altered });
+        edit.catalog
+            .change_tags(object.id, |tags| follow_columns(tags, &old.declared(), &declared));
         write.into_iter().for_each(|write| edit.write(write));
         edit.hold(locks);
         return cx.commit(edit).await.and_then(|()| Output::done());
@@ -162,9 +175,6 @@ fn change_table(
                     layout.constraints.retain(|it| !it.rule.columns().contains(&gone));
                 }
             }
-            if layout.columns.is_empty() {
-                return Err(Error::invalid("A table must keep at least one column."));
-            }
         }
         TableAction::RenameColumn { from, to } => {
             let position = layout.position(from)?;
@@ -190,11 +200,83 @@ fn change_table(
         }
         TableAction::RenameConstraint { from, to } => rename_constraint(layout, from, to)?,
         TableAction::ClusterBy(keys) => layout.cluster_by = texts(keys),
-        TableAction::Set(written) => table.properties.set(written)?,
-        TableAction::Unset(names) => names.iter().for_each(|name| table.properties.unset(*name)),
+        TableAction::Set(written) => {
+            table.properties.set(written)?;
+            layout.keep_row_times(written.row_timestamp);
+        }
+        TableAction::Unset(names) => {
+            names.iter().for_each(|name| table.properties.unset(*name));
+            layout.keep_row_times(names.contains(&Property::RowTimestamp).then_some(false));
+        }
+        TableAction::Become(create) => redefine(&resolver, table, layout, create)?,
         TableAction::Rename(_) | TableAction::Swap(_) => {}
     }
     check_cluster_keys(&resolver.binder(&cx.session.namespace), layout)
+}
+
+/// CREATE OR ALTER. A column is known by its name, so one that is no longer listed goes with its values.
+fn redefine(
+    resolver: &Resolver,
+    table: &mut Object,
+    layout: &mut Layout,
+    create: &CreateTable,
+) -> Result<()> {
+    let TableSource::Columns(columns) = &create.source else {
+        return Err(Error::internal("a table has no columns"));
+    };
+    let refuse = |what: &str| {
+        Err(Error::invalid(format!("CREATE OR ALTER cannot change {what}."))
+            .with_hint("Use CREATE OR REPLACE."))
+    };
+    let properties = resolver.cx.modified(
+        Properties::new(&create.properties, create.modifiers.transient)?,
+        create.modifiers,
+    );
+    if properties.transient != table.properties.transient {
+        return refuse("TRANSIENT or TEMPORARY");
+    }
+    table.properties = properties.replacing(&table.properties, &create.properties);
+    let old = std::mem::take(&mut layout.columns);
+    let constraints = std::mem::take(&mut layout.constraints);
+    let mut places = Vec::new();
+    for written in columns {
+        add_column(resolver, table, layout, written)?;
+        let place = old.iter().position(|was| was.name == written.name);
+        places.push(place.unwrap_or(usize::MAX));
+        let Some((was, column)) = place.map(|at| &old[at]).zip(layout.columns.last_mut()) else {
+            continue;
+        };
+        if column.collation != was.collation
+            || column.expression().is_some() != was.expression().is_some()
+        {
+            return refuse(&format!("the kind or the collation of {}", was.name));
+        }
+        column.id = was.id;
+        if column.expression().is_none() {
+            column.column_type = widened(was, column.column_type)?;
+        }
+    }
+    if !places.is_sorted() {
+        return refuse("the order of columns, and adds new ones only at the end");
+    }
+    add_constraints(resolver, table, layout, create)?;
+    for constraint in layout.constraints.iter_mut().filter(|it| !it.is_named) {
+        let same = constraints.iter().find(|was| was.rule == constraint.rule && !was.is_named);
+        same.into_iter().for_each(|was| constraint.name.clone_from(&was.name));
+    }
+    layout.cluster_by = texts(&create.cluster_by);
+    layout.keep_row_times(create.properties.row_timestamp);
+    Ok(())
+}
+
+/// A tag stays with its column through a rename, and goes with it.
+fn follow_columns(tags: &mut Vec<TagValue>, old: &Layout, new: &Layout) {
+    tags.retain_mut(|tag| {
+        let Some(name) = &tag.column else { return true };
+        let now = old.find(name).and_then(|was| new.columns.iter().find(|it| it.id == was.id));
+        tag.column = now.map(|column| column.name.clone());
+        now.is_some()
+    });
 }
 
 /// Checks that the new rules bind and that the rows obey them, and fills the new columns.
@@ -236,7 +318,7 @@ async fn follow_rows(
     let projection = Projection { columns: new.stored(), row_id: true };
     let stored = state.snapshot.table(table.table_id())?;
     let mut batches = read::scan(&stored, Timestamp::MAX, projection)?;
-    let mut writer = cx.database.store.writer(table.table_id(), new.stored());
+    let mut writer = cx.database.writer(table.table_id(), new);
     while let Some(rows) = batches.try_next().await? {
         if filled.is_empty() {
             rules.check(&rows.columns()[..new.columns.len()])?;

@@ -1,8 +1,10 @@
 //! Columns, defaults and constraints as written, made a part of a table's layout.
 
 use snowmelt_catalog::{
-    ColumnDefault, Constraint, Layout, Numbering, Object, Rule, TableColumn, not_found, wrong_kind,
+    ColumnDefault, Constraint, Layout, Numbering, Object, Rule, TableColumn, checked_collation,
+    not_found, wrong_kind,
 };
+use snowmelt_sql::parse_expression;
 use snowmelt_sql::statement::{
     self, ColumnAction, ColumnDefinition, ConstraintName, ObjectKind, Privilege,
 };
@@ -20,10 +22,11 @@ pub fn add_column(
     layout: &mut Layout,
     written: &ColumnDefinition,
 ) -> Result<()> {
-    let ColumnDefinition { name, column_type, not_null, comment, default } = written;
+    let ColumnDefinition { name, column_type, not_null, comment, default, collation } = written;
     let column = layout.add(Column::new(name, *column_type));
     column.not_null = *not_null;
     column.comment = comment.clone();
+    column.collation = checked_collation(*column_type, collation.as_deref())?;
     set_default(resolver, table, column, default.as_ref())
 }
 
@@ -35,6 +38,9 @@ fn set_default(
 ) -> Result<()> {
     match written {
         None => column.default = None,
+        Some(statement::ColumnDefault::Virtual(text)) => {
+            column.default = Some(ColumnDefault::Virtual(text.clone()))
+        }
         Some(statement::ColumnDefault::Identity(numbering)) => {
             use ColumnType::{Float, Int, Number};
             if !matches!(column.column_type, Int | Number { .. } | Float) {
@@ -65,6 +71,9 @@ pub fn alter_column(
     column: &mut TableColumn,
     action: &ColumnAction,
 ) -> Result<()> {
+    if column.expression().is_some() && matches!(action, ColumnAction::Default(_)) {
+        return Err(Error::invalid("A virtual column cannot have a default."));
+    }
     match action {
         ColumnAction::NotNull(not_null) => column.not_null = *not_null,
         ColumnAction::Comment(comment) => column.comment.clone_from(comment),
@@ -183,7 +192,7 @@ pub fn constraint_position(layout: &Layout, name: &ConstraintName) -> Result<usi
 }
 
 /// The type that is wanted, if it holds every value that the column can have.
-fn widened(column: &TableColumn, wanted: ColumnType) -> Result<ColumnType> {
+pub fn widened(column: &TableColumn, wanted: ColumnType) -> Result<ColumnType> {
     use ColumnType::{Binary, Int, Number, Varchar};
     const WHOLE: ColumnType = Number { precision: 38, scale: 0 };
     match (column.column_type, wanted) {
@@ -207,4 +216,38 @@ fn widened(column: &TableColumn, wanted: ColumnType) -> Result<ColumnType> {
                 .with_hint("Only a length or a precision can change, and only to a larger one."))
         }
     }
+}
+
+/// Checks the virtual columns of a layout as it is declared, and sets them apart.
+pub fn settle(resolver: &Resolver, declared: Layout) -> Result<Layout> {
+    let binder = resolver.binder(&resolver.cx.session.namespace);
+    for (position, column) in declared.columns.iter().enumerate() {
+        let Some(text) = column.expression() else { continue };
+        let name = quote_identifier(&column.name);
+        if column.not_null
+            || column.collation.is_some()
+            || declared.constraints.iter().any(|it| it.rule.columns().contains(&column.id))
+        {
+            return Err(Error::invalid(format!(
+                "The virtual column {name} cannot have NOT NULL, a collation or a key."
+            ))
+            .with_code("011207", "42601"));
+        }
+        // It may read any stored column, and the virtual ones before it.
+        let is_readable =
+            |(at, other): &(usize, &TableColumn)| *at < position || other.expression().is_none();
+        let readable = Vec::from_iter(
+            declared.columns.iter().enumerate().filter(is_readable).map(|(_, it)| it.visible()),
+        );
+        let checked = parse_expression(text)
+            .and_then(|value| binder.check_virtual(&readable, &column.visible(), &value));
+        checked.map_err(|error| {
+            error.at(None).context(format_args!("In the virtual column {name}"))
+        })?;
+    }
+    let layout = declared.separated();
+    if layout.columns.is_empty() {
+        return Err(Error::invalid("A table must keep at least one column."));
+    }
+    Ok(layout)
 }

@@ -5,17 +5,20 @@ use snowmelt_database::cluster_keys::check_cluster_keys;
 use snowmelt_database::output::Output;
 use snowmelt_database::{Edit, State};
 use snowmelt_sql::ast;
-use snowmelt_sql::bind::Binder;
+use snowmelt_sql::bind::{Binder, BoundQuery};
 use snowmelt_sql::statement::{
-    ColumnDefinition, CreateTable, ObjectKind, OutputColumn, PointInTime, Privilege, Rule,
-    TableSource, Written,
+    AlterTable, ColumnDefault, ColumnDefinition, CreateMode, CreateTable, ObjectKind, OutputColumn,
+    PointInTime, Privilege, Rule, TableAction, TableSource, Written,
 };
 use snowmelt_types::{Column, Error, ObjectName, Result, Timestamp};
 
-use super::columns::{add_column, add_constraint};
+use super::alter::alter_table;
+use super::columns::{add_column, add_constraint, settle};
 use super::show::relation_columns;
+use super::template::template_columns;
 use crate::dml::Inserter;
 use crate::session::context::{StatementContext, already_there, created};
+use crate::session::resolver::Resolver;
 use crate::session::rules::bind_rules;
 use crate::session::time_travel::{evaluate_point, readable_point};
 use crate::session::transaction::Prepared;
@@ -40,12 +43,24 @@ pub async fn create_table(cx: &mut StatementContext, create: &CreateTable) -> Re
     if !state.catalog.may_create(&object, create.mode)? {
         return already_there(&object);
     }
+    if create.mode == CreateMode::OrAlter && state.catalog.holder(&object).is_some() {
+        let action = TableAction::Become(Box::new(create.clone()));
+        return alter_table(
+            cx,
+            &AlterTable { name: create.name.clone(), if_exists: false, action },
+        )
+        .await;
+    }
     let (layout, like) = match &create.source {
+        TableSource::Template(query) => {
+            let columns = template_columns(cx, query).await?;
+            (layout_of(cx, &state, &object, &columns, create)?, None)
+        }
         TableSource::Columns(columns) => (layout_of(cx, &state, &object, columns, create)?, None),
         TableSource::Like(source) => {
             let source =
                 cx.resolve_any(&state.catalog, ObjectKind::Table, source, Privilege::References)?;
-            let mut layout = relation_columns(&cx.resolver(&state), source)?;
+            let mut layout = relation_columns(&cx.resolver(&state), source)?.separated();
             layout.redirect(|table| if table == source.id { object.id } else { table });
             (layout, Some(source.id))
         }
@@ -76,14 +91,25 @@ fn layout_of(
     let resolver = cx.resolver(state);
     let mut layout = Layout::default();
     columns.iter().try_for_each(|column| add_column(&resolver, table, &mut layout, column))?;
+    add_constraints(&resolver, table, &mut layout, create)?;
+    let layout = settle(&resolver, layout)?;
+    bind_rules(&resolver, table, &layout).verify()?;
+    Ok(layout)
+}
+
+pub fn add_constraints(
+    resolver: &Resolver,
+    table: &Object,
+    layout: &mut Layout,
+    create: &CreateTable,
+) -> Result<()> {
     // A foreign key may refer to the table's own primary key.
     let mut constraints = Vec::from_iter(&create.constraints);
     constraints.sort_by_key(|it| matches!(it.rule, Rule::ForeignKey { .. }));
-    constraints.into_iter().try_for_each(|it| add_constraint(&resolver, table, &mut layout, it))?;
+    constraints.into_iter().try_for_each(|it| add_constraint(resolver, table, layout, it))?;
     let key = layout.primary_key().map(|key| key.rule.columns().to_vec()).unwrap_or_default();
     layout.columns.iter_mut().for_each(|column| column.not_null |= key.contains(&column.id));
-    bind_rules(&resolver, table, &layout).verify()?;
-    Ok(layout)
+    Ok(())
 }
 
 fn laid_out(
@@ -92,6 +118,7 @@ fn laid_out(
     mut layout: Layout,
     create: &CreateTable,
 ) -> Result<Object> {
+    layout.keep_row_times(create.properties.row_timestamp);
     if !create.cluster_by.is_empty() {
         layout.cluster_by = texts(&create.cluster_by);
     }
@@ -106,26 +133,51 @@ async fn create_as(
     list: &[OutputColumn],
     query: &ast::Query,
 ) -> Result<Output> {
-    let declared: Vec<_> = list.iter().map(Into::into).collect();
+    let is_stored =
+        |column: &&OutputColumn| !matches!(column.default, Some(ColumnDefault::Virtual(_)));
+    let declared: Vec<_> = list.iter().filter(is_stored).map(Into::into).collect();
     let bind = |binder: &Binder, _: &[_]| {
         let bound = binder.query(query)?;
         let columns = declare(bound.columns.clone(), &declared)?;
-        if columns == bound.columns { Ok(bound) } else { binder.query_into(query, &columns) }
+        if columns == bound.columns {
+            Ok(bound)
+        } else {
+            Ok(BoundQuery { collations: bound.collations, ..binder.query_into(query, &columns)? })
+        }
     };
     let Prepared { bound, mut effects, .. } = cx.prepare_query(bind).await?;
-    let columns = bound.columns.into_iter().enumerate().map(|(position, column)| {
-        let Column { name, column_type } = column;
+    let mut found = bound.columns.into_iter().zip(bound.collations);
+    let mut columns = Vec::new();
+    for position in 0..list.len().max(found.len()) {
         let written = list.get(position);
-        ColumnDefinition {
+        let (Column { name, column_type }, collation) = match written.filter(|it| !is_stored(it)) {
+            Some(computed) => (
+                Column::new(
+                    &computed.name,
+                    computed
+                        .column_type
+                        .ok_or_else(|| Error::invalid("A virtual column needs a type."))?,
+                ),
+                None,
+            ),
+            None => found
+                .next()
+                .ok_or_else(|| Error::invalid("The list of names has only virtual columns."))?,
+        };
+        columns.push(ColumnDefinition {
             name,
             column_type,
             not_null: written.is_some_and(|written| written.not_null),
             comment: written.and_then(|written| written.comment.clone()),
             default: written.and_then(|written| written.default.clone()),
-        }
-    });
+            collation: written
+                .filter(|it| it.column_type.is_some() || it.collation.is_some())
+                .map_or(collation, |it| it.collation.clone()),
+        });
+    }
     let state = cx.state()?;
-    let layout = layout_of(cx, &state, &object, &Vec::from_iter(columns), create)?;
+    let mut layout = layout_of(cx, &state, &object, &columns, create)?;
+    layout.keep_row_times(create.properties.row_timestamp);
     let rules = bind_rules(&cx.resolver(&state), &object, &layout);
     let id = object.table_id();
     let object = laid_out(cx, object, layout, create)?;
@@ -149,7 +201,10 @@ async fn create_clone(
 ) -> Result<Output> {
     let source =
         cx.resolve_any(&state.catalog, ObjectKind::Table, source, Privilege::Select)?.clone();
-    let layout = source.layout().ok_or_else(|| wrong_kind(&source, ObjectKind::Table))?;
+    let layout = source
+        .layout()
+        .filter(|_| !source.is_materialized_view())
+        .ok_or_else(|| wrong_kind(&source, ObjectKind::Table))?;
     state.catalog.check_initialized(&source)?;
     let at = point.map_or(Ok(Timestamp::MAX), |clause| {
         let resolver = cx.resolver(state);
@@ -169,6 +224,7 @@ async fn create_clone(
     }
     // Before the source goes, as it may if the clone replaces it.
     edit.catalog.copy_counters(source.id, id.0);
+    edit.catalog.copy_tags(source.id, id.0, |tag| tag);
     copy_grants(&mut edit, create, source.id, id.0);
     if !edit.catalog.create(object.clone(), mode)? {
         return already_there(&object);

@@ -3,15 +3,20 @@
 use snowmelt_catalog::{Catalog, ColumnDefault, Constraint, Layout, Object, Rule, TableColumn};
 use snowmelt_sql::{write_identifier, write_string as string};
 
-use crate::objects::ddl_text::{clustering, column, full_name, list, properties};
+use crate::objects::ddl_text::{clustering, collate, column, full_name, list, properties};
 
 fn table_column(it: &TableColumn) -> String {
     let default = match &it.default {
         Some(ColumnDefault::Expression { text, .. }) => format!(" DEFAULT {text}"),
         Some(ColumnDefault::Identity(numbering)) => format!(" AUTOINCREMENT {}", numbering.text()),
+        Some(ColumnDefault::Virtual(text)) => format!(" AS ({text})"),
         None => String::new(),
     };
-    let rules = format!("{}{default}", if it.not_null { " NOT NULL" } else { "" });
+    let rules = format!(
+        "{}{}{default}",
+        collate(it.collation.as_deref()),
+        if it.not_null { " NOT NULL" } else { "" }
+    );
     column(&it.name, Some(it.column_type), &rules, it.comment.as_deref())
 }
 
@@ -38,6 +43,7 @@ pub fn constraint(catalog: &Catalog, layout: &Layout, constraint: &Constraint) -
 pub fn table_text(catalog: &Catalog, object: &Object, layout: &Layout) -> String {
     let constraints = catalog.constraints(object).into_iter();
     let constraints = constraints.map(|it| constraint(catalog, layout, it));
-    let columns = layout.columns.iter().map(table_column).chain(constraints);
+    let declared = layout.declared();
+    let columns = declared.columns.iter().map(table_column).chain(constraints);
     format!("{}{}{}", list(columns), clustering(layout), properties(object))
 }

@@ -6,6 +6,7 @@ mod ddl;
 mod ddl_text;
 mod show;
 mod show_columns;
+mod template;
 
 pub use self::alter::alter_table;
 pub use self::ddl::{create_table, texts};

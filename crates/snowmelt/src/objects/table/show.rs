@@ -9,6 +9,7 @@ use snowmelt_sql::parse_query;
 use snowmelt_sql::statement::ObjectKind;
 use snowmelt_types::Result;
 
+use crate::objects::ddl_text::collate;
 use crate::objects::listing::{
     Item, change_tracking, cluster_by, comment, named, sizes, yes_or_no,
 };
@@ -21,14 +22,24 @@ pub fn describe_columns(layout: &Layout) -> Result<Output> {
     };
     Listing::of(&layout.columns)
         .text("name", |column| column.name.clone())
-        .text("type", |column| column.column_type.to_string())
-        .constant("kind", "COLUMN")
+        .text("type", |column| {
+            column.column_type.to_string() + &collate(column.collation.as_deref())
+        })
+        .text("kind", |column| {
+            String::from(if column.expression().is_some() { "VIRTUAL" } else { "COLUMN" })
+        })
         .text("null?", |column| yes_or_no(!column.not_null))
-        .text("default", |column| column.default.as_ref().map(ColumnDefault::text))
+        .text("default", |column| {
+            column
+                .default
+                .as_ref()
+                .filter(|_| column.expression().is_none())
+                .map(ColumnDefault::text)
+        })
         .text("primary key", |column| is_in("PRIMARY KEY", column))
         .text("unique key", |column| is_in("UNIQUE", column))
         .null("check")
-        .null("expression")
+        .text("expression", |column| column.expression().map(String::from))
         .text("comment", |column| column.comment.clone())
         .null("policy name")
         .null("privacy domain")
@@ -38,7 +49,10 @@ pub fn describe_columns(layout: &Layout) -> Result<Output> {
 /// Those of a table, or those that a view has now.
 pub fn relation_columns(resolver: &Resolver, object: &Object) -> Result<Layout> {
     let Kind::View(View { query }) = &object.kind else {
-        return object.layout().cloned().ok_or_else(|| wrong_kind(object, ObjectKind::Table));
+        return object
+            .layout()
+            .map(Layout::declared)
+            .ok_or_else(|| wrong_kind(object, ObjectKind::Table));
     };
     let bound = parse_query(&query.text).and_then(|ast| {
         resolver.cx.describe_with(resolver.state, &query.namespace, |binder| binder.query(&ast))
@@ -54,6 +68,11 @@ pub fn relation_columns(resolver: &Resolver, object: &Object) -> Result<Layout> 
 }
 
 pub fn show_tables(state: &State, items: &[Item]) -> Result<Output> {
+    let recorded = |name| {
+        move |(_, object): &Item| {
+            object.properties.recorded.get(name).cloned().unwrap_or("OFF".into())
+        }
+    };
     let listing = named(items)
         .text("kind", |(_, object)| {
             String::from(match object.properties.transient {
@@ -70,6 +89,11 @@ pub fn show_tables(state: &State, items: &[Item]) -> Result<Output> {
         .text("change_tracking", change_tracking)
         .text("is_external", |(_, o)| yes_or_no(o.object_kind() == ObjectKind::ExternalTable))
         .text("is_dynamic", |(_, object)| yes_or_no(object.dynamic().is_some()))
+        .text("automatic_clustering", recorded("AUTOMATIC_CLUSTERING"))
+        .text("search_optimization", recorded("SEARCH_OPTIMIZATION"))
+        .text("enable_schema_evolution", |(_, object)| {
+            yes_or_no(object.properties.schema_evolution)
+        })
         .finish()
 }
 

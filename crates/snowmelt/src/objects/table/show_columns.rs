@@ -75,6 +75,9 @@ fn data_type(column: &TableColumn) -> String {
         shown["byteLength"] = bytes.into();
         shown["fixed"] = false.into();
     }
+    if let Some(collation) = &column.collation {
+        shown["collation"] = collation.clone().into();
+    }
     shown.to_string()
 }
 
@@ -117,8 +120,10 @@ fn show_columns(
     let default = |is_identity: bool| {
         move |row: &ColumnRow| {
             let default = row.column.default.as_ref();
-            let default =
-                default.filter(|it| matches!(it, ColumnDefault::Identity(_)) == is_identity);
+            let default = default.filter(|it| {
+                matches!(it, ColumnDefault::Identity(_)) == is_identity
+                    && row.column.expression().is_none()
+            });
             default.map(ColumnDefault::text).unwrap_or_default()
         }
     };
@@ -129,8 +134,14 @@ fn show_columns(
         .text("data_type", |row| data_type(&row.column))
         .text("null?", |row| String::from(if row.column.not_null { "NOT_NULL" } else { "true" }))
         .text("default", default(false))
-        .constant("kind", "COLUMN")
-        .constant("expression", "")
+        .text("kind", |row| {
+            String::from(if row.column.expression().is_some() {
+                "VIRTUAL_COLUMN"
+            } else {
+                "COLUMN"
+            })
+        })
+        .text("expression", |row| row.column.expression().unwrap_or_default().to_owned())
         .text("comment", |row| row.column.comment.clone().unwrap_or_default())
         .text("database_name", |row| row.table.0.database.clone())
         .text("autoincrement", default(true))

@@ -207,7 +207,7 @@ pub fn transfer_task(edit: &mut Edit, id: Id, role: &str, alone: bool) -> Result
 }
 
 /// Names in a body are resolved only when it runs, but its syntax is checked now.
-fn checked(body: &Source) -> Result<String> {
+pub fn checked(body: &Source) -> Result<String> {
     match parse(body)?.parameters {
         0 => Ok(body.text.clone()),
         _ => Err(Error::invalid("The body of a task cannot have parameters.").at(body.start)),

@@ -25,21 +25,29 @@ pub async fn execute_task(
     let run = plan_run(cx, name, how).await?;
     let services = &cx.services;
     let name = run.name_of(&run.root);
+    if !awaits {
+        start(cx, run).await?;
+        return Output::status(format!("Task {} is scheduled to run immediately.", name.name));
+    }
+    if !services.runner.try_start(&run, false) {
+        return Err(Error::new(
+            ErrorKind::Locked,
+            format!("The task '{name}' cannot start now: a run is under way."),
+        ));
+    }
+    cx.session.unfinished.extend((!services.schedules_in_background).then(|| run.clone()));
+    awaited(services.background.finish(&run).await?)
+}
+
+/// Starts a run, or queues it behind the one under way.
+pub async fn start(cx: &mut StatementContext, run: Arc<GraphRun>) -> Result<()> {
     if let Some(task_run) = &cx.session.task {
         task_run.graph_run().start_another(run);
-    } else if !services.runner.try_start(&run, !awaits) {
-        if awaits {
-            let problem = format!("The task '{name}' cannot start now: a run is under way.");
-            return Err(Error::new(ErrorKind::Locked, problem));
-        }
-    } else if awaits {
-        cx.session.unfinished.extend((!services.schedules_in_background).then(|| run.clone()));
-        return awaited(services.background.finish(&run).await?);
-    } else if !services.schedules_in_background {
+    } else if cx.services.runner.try_start(&run, true) && !cx.services.schedules_in_background {
         cx.session.unfinished.push(run);
         finish_runs(cx).await?;
     }
-    Output::status(format!("Task {} is scheduled to run immediately.", name.name))
+    Ok(())
 }
 
 /// Without a background scheduler, runs end before the next statement, as do those that they

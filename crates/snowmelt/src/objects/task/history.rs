@@ -16,6 +16,7 @@ use snowmelt_types::{ColumnType, Error, QualifiedName, Result, Timestamp};
 use uuid::Uuid;
 
 use crate::objects::table_function::{Arguments, fetched};
+use crate::session::queries::censored;
 use crate::session::services::Services;
 use crate::session::tasks::history;
 
@@ -33,7 +34,7 @@ pub fn word(value: impl Serialize) -> Option<String> {
     json!(value).as_str().map(String::from)
 }
 
-fn is_named(wanted: &Option<String>, name: &str) -> bool {
+pub fn is_named(wanted: &Option<String>, name: &str) -> bool {
     wanted.as_ref().is_none_or(|wanted| wanted.to_uppercase() == name.to_uppercase())
 }
 
@@ -73,16 +74,31 @@ async fn task_runs(
     Ok(entries)
 }
 
-pub fn task_history(services: Arc<Services>, arguments: &mut Arguments) -> Result<Relation> {
+/// The runs of tasks or alerts, within the times and the limit that the arguments give.
+pub fn listed_runs(
+    services: Arc<Services>,
+    arguments: &mut Arguments,
+    columns: fn(&[RunRecord]) -> Listing<'_, RunRecord>,
+    is_wanted: impl Fn(&RunRecord) -> bool + Clone + Send + Sync + 'static,
+) -> Result<Relation> {
+    let is_for_view = arguments.is_for_view;
     let oldest = arguments.now.minus(SHOWN_PAST);
     let start = arguments.start("SCHEDULED_TIME_RANGE_START")?.unwrap_or(oldest);
     // The clock may have moved since the caller worked out "seven days ago".
-    if start < oldest.minus(Duration::from_secs(60)) {
-        return Err(Error::invalid("TASK_HISTORY cannot reach back more than 7 days."));
+    if start < oldest.minus(Duration::from_secs(60)) && !is_for_view {
+        return Err(Error::invalid("This history cannot reach back more than 7 days."));
     }
     let end = arguments.time("SCHEDULED_TIME_RANGE_END")?;
     let range = start..end.map_or(Timestamp::MAX, |end| end.plus(Duration::from_micros(1)));
     let limit = arguments.limit()?.unwrap_or(100);
+    let is_wanted =
+        move |run: &RunRecord| is_wanted(run) && (!is_for_view || run.completed.is_some());
+    Ok(fetched(columns, move || {
+        task_runs(services.clone(), range.clone(), limit, is_wanted.clone())
+    }))
+}
+
+pub fn task_history(services: Arc<Services>, arguments: &mut Arguments) -> Result<Relation> {
     let errors_only = arguments.flag("ERROR_ONLY")?;
     let task = arguments.text("TASK_NAME")?;
     let schema = arguments.text("SCHEMA_NAME")?;
@@ -93,16 +109,16 @@ pub fn task_history(services: Arc<Services>, arguments: &mut Arguments) -> Resul
     if schema.is_some() && within.is_none() {
         return Err(Error::invalid("SCHEMA_NAME needs DATABASE_NAME."));
     }
-    let is_wanted = move |RunRecord { name, attempt, status, .. }: &RunRecord| {
-        is_named(&task, &name.name)
+    let is_wanted = move |RunRecord { name, attempt, status, is_alert, .. }: &RunRecord| {
+        !is_alert
+            && is_named(&task, &name.name)
             && is_named(&schema, &name.schema)
             && is_named(&within, &name.database)
             && is_named(&root, &uuid(attempt.root))
             && is_named(&group, &attempt.group)
             && (!errors_only || status.is_error())
     };
-    let fetch = move || task_runs(services.clone(), range.clone(), limit, is_wanted.clone());
-    Ok(fetched(task_columns, fetch))
+    listed_runs(services, arguments, task_columns, is_wanted)
 }
 
 fn task_columns(entries: &[RunRecord]) -> Listing<'_, RunRecord> {
@@ -111,7 +127,7 @@ fn task_columns(entries: &[RunRecord]) -> Listing<'_, RunRecord> {
         .text("NAME", |it| it.name.name.clone())
         .text("DATABASE_NAME", |it| it.name.database.clone())
         .text("SCHEMA_NAME", |it| it.name.schema.clone())
-        .text("QUERY_TEXT", |it| it.body.clone())
+        .text("QUERY_TEXT", |it| it.body.as_deref().map(censored))
         .text("CONDITION_TEXT", |it| it.condition.clone())
         .text("STATE", |it| word(it.status))
         .text("ERROR_CODE", |it| Some(it.error.as_ref()?.1.code.clone()))
@@ -180,7 +196,7 @@ pub fn current_graphs(services: Arc<Services>, arguments: &mut Arguments) -> Res
     refuse_graph_object(arguments, "GRAPH_NAME")?;
     Ok(fetched(graph_columns::<false>, move || {
         let mut entries = current(&services, RunLog::Graphs);
-        entries.retain(|entry| is_named(&root, &entry.name.name));
+        entries.retain(|entry| !entry.is_alert && is_named(&root, &entry.name.name));
         entries.sort_by_key(|entry| Reverse(entry.scheduled));
         entries.truncate(limit);
         async { Ok(entries) }
@@ -192,16 +208,17 @@ pub fn complete_graphs(services: Arc<Services>, arguments: &mut Arguments) -> Re
     let root = arguments.text("ROOT_TASK_NAME")?;
     refuse_graph_object(arguments, "GRAPH_NAME")?;
     let errors_only = arguments.flag("ERROR_ONLY")?;
-    let now = arguments.now;
+    let since = arguments.now.minus(if arguments.is_for_view { history::KEPT } else { RECENT });
     Ok(fetched(graph_columns::<true>, move || {
         let services = services.clone();
         let root = root.clone();
         async move {
-            let range = now.minus(SHOWN_FUTURE)..Timestamp::MAX;
+            let range = since.minus(SHOWN_FUTURE)..Timestamp::MAX;
             let entries = history::read(&services.database, RunLog::Graphs, None, range).await?;
             let mut entries = entries.collect::<Result<Vec<_>>>()?;
             entries.retain(|entry| {
-                entry.completed >= Some(now.minus(RECENT))
+                entry.completed >= Some(since)
+                    && !entry.is_alert
                     && is_named(&root, &entry.name.name)
                     && (!errors_only || entry.status.is_error())
             });

@@ -23,7 +23,9 @@ pub fn show_tasks(
     let within = scope_id(cx, &catalog, filter.scope.as_ref())?;
     let is_wanted = |task: &&Task| {
         let database = catalog.get(task.object.parent).map_or(ACCOUNT, |schema| schema.parent);
-        [ACCOUNT, database, task.object.parent].contains(&within) && (task.is_root() || !roots_only)
+        [ACCOUNT, database, task.object.parent].contains(&within)
+            && (task.is_root() || !roots_only)
+            && task.definition.alert.is_none()
     };
     let tasks = catalog.live_tasks().filter(is_wanted);
     let mut tasks = Vec::from_iter(tasks.map(|task| (catalog.name_of(&task.object), task)));
@@ -82,14 +84,14 @@ fn listing(catalog: &Catalog, tasks: &[Listed]) -> Result<Output> {
         .text("allow_overlapping_execution", |it| {
             of_root(it, (it.task.definition.overlap() != Overlap::None).to_string())
         })
-        .null("error_integration")
+        .text("error_integration", |it| it.option("ERROR_INTEGRATION"))
         .time("last_committed_on", |it| it.task.committed_on)
         .time("last_suspended_on", |it| Some(it.task.last_suspended?.0))
         .constant("owner_role_type", "ROLE")
         .text("config", |it| it.option(CONFIG))
         .text("task_relations", relations)
         .text("last_suspended_reason", |it| word(it.task.last_suspended?.1))
-        .null("success_integration")
+        .text("success_integration", |it| it.option("SUCCESS_INTEGRATION"))
         .text("scheduling_mode", |it| {
             let mode = if it.option(COMPLETION).is_some() { "FLEXIBLE" } else { "FIXED" };
             it.option(WAREHOUSE).is_none().then(|| mode.to_owned())

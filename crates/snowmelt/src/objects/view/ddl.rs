@@ -1,9 +1,11 @@
 //! CREATE and ALTER VIEW.
 
-use snowmelt_catalog::{Definition, Kind, Properties, View, declare, wrong_kind};
+use std::sync::Arc;
+
+use snowmelt_catalog::{Definition, Kind, Object, Properties, View, declare, wrong_kind};
 use snowmelt_database::output::Output;
 use snowmelt_sql::statement::{
-    AlterView, ColumnAction, CreateView, ObjectKind, Privilege, ViewAction,
+    AlterView, ColumnAction, CreateMode, CreateView, ObjectKind, Privilege, ViewAction,
 };
 use snowmelt_types::{Error, Result};
 
@@ -27,6 +29,21 @@ pub async fn create_view(cx: &mut StatementContext, create: &CreateView) -> Resu
     let bound =
         cx.describe_with(&state, &query.namespace, |binder| binder.query(&create.query.ast))?;
     declare(bound.columns, &query.columns)?;
+    let mut edit = cx.edit().await;
+    // With another query it has to be another object, so that whatever reads it starts afresh.
+    let is_same = |old: &&Arc<Object>| matches!(&old.kind, Kind::View(view) if view.query.means_the_same_as(&query));
+    if let Some(old) = edit
+        .catalog
+        .holder(&object)
+        .filter(|_| create.mode == CreateMode::OrAlter)
+        .filter(is_same)
+        .cloned()
+    {
+        let properties = object.properties.replacing(&old.properties, &create.properties);
+        edit.catalog.put(Object { properties, kind: object.kind, ..Object::clone(&old) });
+        return cx.commit(edit).await.and_then(|()| Output::done());
+    }
+    drop(edit);
     cx.create(object, create.mode, |_| Ok(())).await
 }
 

@@ -59,6 +59,7 @@ impl GraphRun {
         };
         let mut entry =
             RunRecord::new(RunLog::Graphs, root.id, catalog.name_of(&root.object), attempt, at);
+        entry.is_alert = root.definition.alert.is_some();
         let timetable = root.definition.timetable().zip(root.resumed_on);
         entry.next_scheduled = timetable.and_then(|(times, resumed)| times.next(resumed, at));
         Self {
@@ -88,7 +89,13 @@ impl GraphRun {
         RunRecord {
             next_scheduled: graph.next_scheduled.filter(|_| task.is_root()),
             body: Some(task.definition.body.clone()),
-            condition: task.definition.condition.clone(),
+            condition: task
+                .definition
+                .alert
+                .as_ref()
+                .map(|it| it.condition.clone())
+                .or(task.definition.condition.clone()),
+            is_alert: graph.is_alert,
             ..RunRecord::new(RunLog::Tasks, task.id, self.name_of(task), graph.attempt.clone(), at)
         }
     }

@@ -15,6 +15,8 @@ pub struct TaskRun {
     run: Weak<GraphRun>,
     pub task: Task,
     pub return_value: Mutex<Option<String>>,
+    /// An alert's, once its condition has run.
+    pub condition_query_id: Mutex<Option<String>>,
     pub key: u64,
     pub hold: Hold,
     pub cancelled: CancellationToken,
@@ -27,6 +29,7 @@ impl TaskRun {
             run: Arc::downgrade(run),
             task,
             return_value: None.into(),
+            condition_query_id: None.into(),
             key: runner.new_key(),
             hold: Arc::new(Some(runner.alarms.busy()).into()),
             cancelled: run.cancelled.child_token(),

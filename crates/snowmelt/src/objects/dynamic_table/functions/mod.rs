@@ -37,6 +37,7 @@ fn scheduling_state(scheduling: &Scheduling) -> Json {
     if let Some(suspension) = scheduling.suspension {
         let (code, why) = match suspension {
             Suspension::User => ("USER_SUSPENDED", "was suspended by a user"),
+            Suspension::Cloned => ("CLONED_AUTO_SUSPENDED", "is a clone, which starts suspended"),
             Suspension::Errors => {
                 ("SUSPENDED_DUE_TO_ERRORS", "failed five scheduled refreshes in a row")
             }

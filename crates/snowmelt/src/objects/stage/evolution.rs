@@ -1,0 +1,106 @@
+//! ENABLE_SCHEMA_EVOLUTION: before a load by name, a table gains the columns that its files add, and loses
+//! NOT NULL where they lack one. That is an ALTER TABLE of its own, which stays if the load then fails.
+
+use snowmelt_database::blocking;
+use snowmelt_formats::{ColumnMatch, FileColumn, file_columns};
+use snowmelt_sql::statement::{AlterTable, ColumnAction, ColumnDefinition, Load, TableAction};
+use snowmelt_stages::location::StagedFile;
+use snowmelt_types::{ColumnType, Error, Result};
+
+use super::infer::merged;
+use super::load::{Loader, Pending};
+use crate::objects::table;
+use crate::session::context::StatementContext;
+
+const MAX_NEW_COLUMNS: usize = 100;
+
+/// What these files ask of the table, if anything.
+pub async fn evolution(
+    load: &Load,
+    loader: &Loader,
+    files: &[Pending],
+) -> Result<Option<[AlterTable; 2]>> {
+    let column_match = loader.options.column_match;
+    if !loader.target.object.properties.schema_evolution
+        || column_match == ColumnMatch::ByPosition
+        || !load.columns.is_empty()
+    {
+        return Ok(None);
+    }
+    let format = loader.recipe.format.clone();
+    let file_type = format.file_type();
+    let files =
+        Vec::from_iter(files.iter().map(|it| it.file.clone()).filter(|file| !file.is_stream()));
+    let read = move |file: StagedFile| {
+        // What is wrong with a file is for the load to report, as ON_ERROR says.
+        let columns = file_columns(file.open().ok()?, &file.name, &format, usize::MAX)
+            .ok()
+            .filter(|it| !it.is_empty())?;
+        Some((
+            file.path,
+            columns
+                .into_iter()
+                .map(|it| FileColumn { name: it.name.trim().into(), ..it })
+                .collect(),
+        ))
+    };
+    let files: Vec<_> = blocking(move || Ok(files.into_iter().filter_map(read).collect())).await?;
+    let count = files.len();
+    let ignores_case = column_match == ColumnMatch::CaseInsensitive;
+    let found = merged(files, file_type, ignores_case);
+    let key =
+        |name: &str| if ignores_case { name.trim().to_uppercase() } else { name.trim().into() };
+    let old = loader.target.layout.declared().columns;
+    let added =
+        found.iter().filter(|new| old.iter().all(|it| key(&it.name) != new.name)).map(|new| {
+            // Later files will have larger numbers than these.
+            let column_type = match new.stored.column_type {
+                Some(ColumnType::Number { scale, .. }) => {
+                    ColumnType::Number { precision: 38, scale }
+                }
+                other => other.unwrap_or(ColumnType::TEXT),
+            };
+            ColumnDefinition {
+                name: new.name.clone(),
+                column_type,
+                not_null: false,
+                comment: None,
+                default: None,
+                collation: None,
+            }
+        });
+    let columns = Vec::from_iter(added);
+    if columns.len() > MAX_NEW_COLUMNS {
+        return Err(Error::data(format!(
+            "The files have {} new columns, and a load can add at most {MAX_NEW_COLUMNS}.",
+            columns.len()
+        )));
+    }
+    let is_filled = |name: &String| {
+        load.metadata.iter().any(|(column, _)| column == name)
+            || found.iter().any(|it| it.name == key(name) && it.files.len() == count)
+    };
+    let loosened = old.iter().filter(|it| it.not_null && count > 0 && !is_filled(&it.name));
+    let loosened =
+        Vec::from_iter(loosened.map(|it| (it.name.clone(), ColumnAction::NotNull(false))));
+    if columns.is_empty() && loosened.is_empty() {
+        return Ok(None);
+    }
+    let actions = [
+        TableAction::AddColumns { columns, if_not_exists: true, constraints: Vec::new() },
+        TableAction::AlterColumns(loosened),
+    ];
+    Ok(Some(actions.map(|action| AlterTable {
+        name: load.table.clone(),
+        if_exists: false,
+        action,
+    })))
+}
+
+/// The load has to have given up its lock, and starts over afterwards.
+pub async fn evolve(cx: &mut StatementContext, changes: [AlterTable; 2]) -> Result<()> {
+    for change in &changes {
+        Box::pin(table::alter_table(cx, change)).await?;
+    }
+    Ok(())
+}
