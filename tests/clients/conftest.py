@@ -2,6 +2,8 @@
 
 import os
 import uuid
+from base64 import b64encode
+from types import SimpleNamespace
 
 import pytest
 
@@ -59,3 +61,24 @@ def rows(connect):
     """Runs SQL on a session apart, which sees only what is committed."""
     cursor = connect().cursor()
     return lambda sql: cursor.execute(sql).fetchall()
+
+
+@pytest.fixture
+def enforced(rows):
+    # Other tests leave objects whose owners have no privileges.
+    rows("ALTER ACCOUNT SET ACCESS_CONTROL = ENFORCE FORCE = TRUE")
+    yield
+    rows("ALTER ACCOUNT SET ACCESS_CONTROL = OFF")
+
+
+@pytest.fixture
+def key_pair():
+    """A private key, and its public key as RSA_PUBLIC_KEY takes it."""
+    from cryptography.hazmat.primitives.asymmetric import rsa
+    from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
+
+    private = rsa.generate_private_key(65537, 2048)
+    public = private.public_key().public_bytes(
+        Encoding.DER, PublicFormat.SubjectPublicKeyInfo
+    )
+    return SimpleNamespace(private=private, public=b64encode(public).decode())

@@ -1,13 +1,17 @@
 """The project in examples/dbt, run by dbt's own command line."""
 
 import json
+import re
 import shutil
 import subprocess
 from datetime import date, datetime
 from decimal import Decimal
 from pathlib import Path
 
+from cryptography.hazmat.primitives import serialization
+
 EXAMPLE = Path(__file__).parents[2] / "examples" / "dbt"
+MANUAL = Path(__file__).parents[2] / "docs" / "access.md"
 SECOND, THIRD = date(2030, 1, 2), date(2030, 1, 3)
 
 
@@ -89,3 +93,31 @@ def test_the_example(rows, tmp_path):
         ("PLACED_ON", "DATE", "The day of the order, not of the payment."),
         ("REVENUE", "NUMBER", ""),
     ]
+
+
+def test_the_role_of_least_privilege(enforced, connection, rows, key_pair, tmp_path):
+    section = MANUAL.read_text().split("### dbt")[1]
+    connection.execute_string(section.split("```sql")[1].split("```")[0])
+    rows(f"ALTER USER dbt SET RSA_PUBLIC_KEY = '{key_pair.public}'")
+    key = tmp_path / "key.pem"
+    key.write_bytes(
+        key_pair.private.private_bytes(
+            serialization.Encoding.PEM,
+            serialization.PrivateFormat.PKCS8,
+            serialization.NoEncryption(),
+        )
+    )
+    project = shutil.copytree(EXAMPLE, tmp_path / "shop")
+    profile = project / "profiles.yml"
+    text = profile.read_text().replace("user: admin", "user: dbt")
+    text = text.replace("database: snowmelt", "database: analytics")
+    profile.write_text(re.sub("password: .*", f"private_key_path: {key}", text))
+
+    # The second build alters and merges what the first created.
+    for command in [["build"], ["build"], ["docs", "generate"]]:
+        subprocess.run(["dbt", *command], cwd=project, check=True)
+
+    assert rows(
+        "SELECT DISTINCT table_owner FROM analytics.information_schema.tables"
+    ) == [("TRANSFORMER",)]
+    assert rows("SELECT COUNT(*) FROM analytics.shop.revenue_by_day") == [(2,)]

@@ -2,6 +2,7 @@
 //!
 //! The seeded tests print their seed and statements when they fail. `SEEDS=100` runs that many instead of a few.
 
+mod access;
 mod backups;
 mod checkpoints;
 mod cluster;

@@ -1,17 +1,17 @@
 //! Who may do what: grants, and the roles, users and warehouses of the account.
 //!
-//! Grants are recorded and shown. [`Catalog::authorize`] is asked for every access, and allows all. The JSON
-//! of these types is part of the stored format.
+//! [`Rights`](crate::Rights) decides by them. The JSON of these types is part of the stored format.
 
 use std::collections::BTreeMap;
+use std::hash::Hash;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use snowmelt_sql::statement::{AccountKind, ObjectKind, Privilege};
-use snowmelt_types::{Result, Timestamp, quote_identifier};
+use snowmelt_types::{Timestamp, quote_identifier};
 
 use crate::Catalog;
-use crate::object::{ACCOUNT, Id, Object};
+use crate::object::{ACCOUNT, Id};
 
 /// A warehouse, a role or a user.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -23,10 +23,13 @@ pub struct AccountObject {
     pub comment: Option<String>,
     #[serde(default)]
     pub options: BTreeMap<String, String>,
+    /// Apart from the options, whose masked text must never let anyone in.
+    #[serde(default)]
+    pub credentials: crate::Credentials,
 }
 
 /// What names an account object, which need not exist.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct AccountKey {
     #[serde(default)]
     pub kind: AccountKind,
@@ -38,6 +41,10 @@ pub struct AccountKey {
 impl AccountKey {
     pub fn new(kind: AccountKind, name: &str) -> Self {
         Self { kind, database: None, name: name.into() }
+    }
+
+    pub fn role(name: &str) -> Self {
+        Self::new(AccountKind::Role, name)
     }
 
     pub fn is(&self, kind: AccountKind) -> bool {
@@ -68,16 +75,45 @@ pub enum On {
 }
 
 impl Grant {
+    /// The role that it gives, if that is what it does.
+    pub fn role(&self) -> Option<&AccountKey> {
+        let On::AccountObject(key) = &self.on else { return None };
+        (key.kind.is_role() && self.privilege == Privilege::Usage).then_some(key)
+    }
+
     pub fn is_same(&self, other: &Self) -> bool {
         (&self.privilege, &self.on, &self.grantee) == (&other.privilege, &other.on, &other.grantee)
     }
 }
 
 impl Catalog {
-    /// The one place that decides whether a role may do something to an object. Grants are recorded
-    /// but not yet enforced, so every role may do everything.
-    pub fn authorize(&self, _role: &str, _object: &Object, _privilege: &Privilege) -> Result<()> {
-        Ok(())
+    pub fn is_enforcing(&self) -> bool {
+        self.account.access_control == crate::AccessControl::Enforce
+    }
+
+    /// These roles or users, PUBLIC, and every role that was granted to any of them, to any depth.
+    pub fn roles_below(&self, mut roles: Vec<AccountKey>) -> Vec<AccountKey> {
+        let members = self.members.get_or_init(|| {
+            let mut members = foldhash::HashMap::<_, Vec<_>>::default();
+            for grant in crate::built_in_grants().iter().chain(self.grants_on(ACCOUNT)) {
+                members.entry(grant.grantee.clone()).or_default().extend(grant.role().cloned());
+            }
+            members
+        });
+        let public = AccountKey::role("PUBLIC");
+        if !roles.contains(&public) {
+            roles.push(public);
+        }
+        let mut done = 0;
+        while let Some(next) = roles.get(done) {
+            for role in members.get(next).into_iter().flatten() {
+                if !roles.contains(role) {
+                    roles.push(role.clone());
+                }
+            }
+            done += 1;
+        }
+        roles
     }
 
     pub fn account_object(&self, key: &AccountKey) -> Option<(Id, &AccountObject)> {
@@ -96,6 +132,16 @@ impl Catalog {
         }
     }
 
+    /// As GRANT would write it.
+    pub fn account_subject(&self, key: &AccountKey) -> String {
+        let name = if key.database.is_some() {
+            self.account_name(key)
+        } else {
+            snowmelt_sql::write_identifier(&key.name)
+        };
+        format!("{} {name}", key.kind.to_string().replace('_', " "))
+    }
+
     pub fn grants_on(&self, holder: Id) -> &[Grant] {
         self.grants.get(&holder).map_or(&[], |grants| grants)
     }
@@ -103,6 +149,9 @@ impl Catalog {
     pub fn change_grants(&mut self, holder: Id, change: impl FnOnce(&mut Vec<Grant>)) {
         let mut grants = self.grants_on(holder).to_vec();
         change(&mut grants);
+        if holder == ACCOUNT {
+            self.members = Arc::default();
+        }
         match grants.is_empty() {
             true => self.grants.remove(&holder),
             false => self.grants.insert(holder, Arc::new(grants)),
@@ -135,8 +184,16 @@ impl Catalog {
         }
     }
 
-    /// After a role is renamed.
+    /// After a role is renamed or dropped.
     pub fn rename_owner(&mut self, from: &str, to: &str) {
+        for holder in Vec::from_iter(self.grants.keys().copied()) {
+            self.change_grants(holder, |grants| {
+                grants
+                    .iter_mut()
+                    .filter(|it| it.granted_by == from)
+                    .for_each(|it| it.granted_by = to.into())
+            });
+        }
         for id in Vec::from_iter(self.all().filter(|it| it.owner == from).map(|it| it.id)) {
             self.update(id, |object| object.owner = to.into());
         }

@@ -136,6 +136,9 @@ pub struct Basis {
     pub revision: u64,
     pub inputs: Vec<Input>,
     pub output: Vec<StoredColumn>,
+    /// The policies on its sources, and the roles that they were applied for.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub policies: Vec<String>,
 }
 
 /// A table or a view that a definition reads.
@@ -152,9 +155,11 @@ pub struct Input {
 }
 
 impl Input {
-    /// Whether its name still stands for the same object, with the same columns.
+    /// Whether its name still stands for the same object, with the same columns for every reader.
     pub fn is_current(&self, catalog: &Catalog) -> bool {
-        let Some(object) = catalog.live(self.id).filter(|it| catalog.name_of(it) == self.name)
+        let Some(object) = catalog
+            .live(self.id)
+            .filter(|it| catalog.name_of(it) == self.name && it.properties.policies.is_empty())
         else {
             return false;
         };

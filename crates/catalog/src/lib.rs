@@ -10,15 +10,19 @@
 
 mod access;
 mod constraint;
+mod credentials;
 mod dynamic;
 mod files;
 mod names;
 mod object;
+mod policy;
 mod records;
 mod retention;
+mod rights;
 mod routine;
 mod sequence;
 mod stream;
+mod system_roles;
 mod tag;
 mod task;
 mod task_graph;
@@ -41,6 +45,7 @@ use self::task::TaskProgress;
 
 pub use self::access::{AccountKey, AccountObject, Grant, On};
 pub use self::constraint::{ColumnDefault, Constraint, Rule};
+pub use self::credentials::{Credentials, PublicKey, Token};
 pub use self::dynamic::{
     Basis, ConfiguredMode, DynamicTable, Input, Lag, RELEASE, Refreshed, Suspension, Versions,
 };
@@ -53,11 +58,14 @@ pub use self::object::{
     ACCOUNT, DeclaredColumn, Definition, Id, Kind, Layout, Object, Properties, TableColumn, View,
     checked_collation, declare, duplicate_column,
 };
+pub use self::policy::{Attachment, Policy, check_unused, protection};
 pub use self::records::{decode, encode, load_catalog, save_catalog};
 pub use self::retention::DAY;
+pub use self::rights::{AccessControl, Denial, Denials, Rights, SYSTEM_USER, or_not_authorized};
 pub use self::routine::{StoredRoutine, routines};
 pub use self::sequence::{Counter, Numbering, OWN, SequenceValues};
 pub use self::stream::{Offset, Stream};
+pub use self::system_roles::{ACCOUNT_PRIVILEGES, BUILT_IN_ROLES, MANAGE_GRANTS, built_in_grants};
 pub use self::tag::{Tag, TagValue};
 pub use self::task::{Alert, Task, TaskDefinition, TaskState, TaskSuspension};
 pub use self::task_graph::{
@@ -89,6 +97,11 @@ pub struct Catalog {
     pub task_runs: OrdMap<u64, RunRecord>,
     pub account_objects: OrdMap<Id, AccountObject>,
     pub grants: OrdMap<Id, Arc<Vec<Grant>>>,
+    /// An index of the roles that each role or user was granted.
+    members: Arc<std::sync::OnceLock<foldhash::HashMap<AccountKey, Vec<AccountKey>>>>,
+    /// As of the last commit. `new_denials` has what came after.
+    pub denials: OrdMap<Id, Denial>,
+    pub new_denials: Arc<Denials>,
     tag_values: OrdMap<Id, Arc<Vec<TagValue>>>,
     /// As of the last commit. `sequence_values` has what came after.
     counters: OrdMap<Id, NextValues>,
@@ -109,6 +122,8 @@ pub struct Account {
     pub task_defaults: Arc<BTreeMap<String, String>>,
     #[serde(default)]
     pub is_strict: bool,
+    #[serde(default)]
+    pub access_control: AccessControl,
     /// The parameters that sessions inherit.
     #[serde(default)]
     pub session_defaults: Arc<BTreeMap<String, String>>,
@@ -159,7 +174,9 @@ impl Catalog {
                 Err(already_exists(old))
             }
             CreateMode::IfNotExists => Ok(false),
-            CreateMode::OrReplace | CreateMode::OrAlter => Ok(true),
+            CreateMode::OrReplace | CreateMode::OrAlter => {
+                policy::check_unused(self, old).map(|()| true)
+            }
         }
     }
 
@@ -178,6 +195,9 @@ impl Catalog {
                 self.copy_grants(old, new.id);
                 if mode == CreateMode::OrAlter {
                     self.copy_tags(old, new.id, |tag| tag);
+                    self.get(old).into_iter().for_each(|old| {
+                        new.properties.policies.clone_from(&old.properties.policies)
+                    });
                 }
             }
             None => {
@@ -221,10 +241,6 @@ impl Catalog {
 
     pub fn update_dynamic(&mut self, id: Id, change: impl FnOnce(&mut DynamicTable)) {
         self.update(id, |object| object.dynamic_mut().map_or((), change));
-    }
-
-    pub fn rename(&mut self, id: Id, to: &QualifiedName) -> Result<()> {
-        self.move_to(id, self.parent_of(to)?, &to.name)
     }
 
     pub fn move_to(&mut self, id: Id, parent: Id, name: &str) -> Result<()> {

@@ -93,7 +93,9 @@ impl Catalog {
         let parent = self.parent_of(name)?;
         self.child_in(kind, parent, &name.name).ok_or_else(|| {
             use ObjectKind::{Alert, FileFormat, Pipe, Stage, Tag, Task};
-            let noun = if matches!(kind, Stage | FileFormat | Pipe | Task | Alert | Tag) {
+            let noun = if kind.is_policy()
+                || matches!(kind, Stage | FileFormat | Pipe | Task | Alert | Tag)
+            {
                 kind.noun()
             } else {
                 "Object".into()
@@ -139,6 +141,16 @@ impl Catalog {
         }));
         parts.reverse();
         parts.join(".")
+    }
+
+    /// As GRANT would write it.
+    pub fn subject(&self, object: &Object) -> String {
+        let kind = if object.is_materialized_view() {
+            "MATERIALIZED VIEW"
+        } else {
+            object.object_kind().info().keyword
+        };
+        format!("{kind} {}", self.full_name(object))
     }
 
     /// Removes the temporary objects of one session, or of all. False if there were none.

@@ -55,6 +55,7 @@ pub enum Kind {
     FileFormat(statement::Options),
     Pipe(Pipe),
     Tag(Tag),
+    Policy(crate::Policy),
     /// An alert too. Its record is not an `Object`, but a flat one of its own.
     #[serde(skip)]
     Task(Arc<TaskState>),
@@ -72,12 +73,14 @@ pub struct Properties {
     pub max_extension_days: Option<u32>,
     /// Only shown back: changes are always tracked.
     pub change_tracking: bool,
-    /// These two are only shown back, as they concern grants.
+
     pub secure: bool,
     pub managed_access: bool,
     /// A view's, where they were changed after its creation.
     pub column_comments: BTreeMap<String, Option<String>>,
     pub schema_evolution: bool,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub policies: Vec<crate::Attachment>,
     /// Options that are only shown back, each with its value as SQL.
     pub recorded: BTreeMap<String, String>,
     /// COPY GRANTS, until the object is in the catalog.
@@ -152,6 +155,8 @@ impl Object {
             Kind::Task(ref state) if state.definition.alert.is_some() => ObjectKind::Alert,
             Kind::Task(_) => ObjectKind::Task,
             Kind::Tag(_) => ObjectKind::Tag,
+            Kind::Policy(ref policy) if policy.is_mask => ObjectKind::MaskingPolicy,
+            Kind::Policy(_) => ObjectKind::RowAccessPolicy,
             Kind::Table(_) => ObjectKind::Table,
             Kind::View(_) => ObjectKind::View,
             Kind::DynamicTable(_) => ObjectKind::DynamicTable,
@@ -203,6 +208,7 @@ impl Object {
             | Kind::FileFormat(_)
             | Kind::Pipe(_)
             | Kind::Tag(_)
+            | Kind::Policy(_)
             | Kind::Task(_) => None,
         }
     }
@@ -247,6 +253,7 @@ impl Object {
             | Kind::Stage(_)
             | Kind::FileFormat(_)
             | Kind::Tag(_)
+            | Kind::Policy(_)
             | Kind::Task(_) => Vec::new(),
         }
     }
@@ -325,6 +332,7 @@ impl Properties {
     #[must_use]
     pub fn replacing(mut self, old: &Self, written: &statement::Properties) -> Self {
         self.change_tracking = written.change_tracking.unwrap_or(old.change_tracking);
+        self.policies.clone_from(&old.policies);
         let by_alter =
             old.recorded.iter().filter(|(name, _)| Self::ONLY_BY_ALTER.contains(&name.as_str()));
         self.recorded.extend(by_alter.map(|(name, value)| (name.clone(), value.clone())));

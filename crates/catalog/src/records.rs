@@ -42,6 +42,7 @@ pub fn save_catalog(catalog: &Catalog, saved: &Catalog, commit: &mut Commit) -> 
     // Warehouses and users are stored as roles are.
     save_map("role", &saved.account_objects, &catalog.account_objects, commit)?;
     save_map("grants", &saved.grants, &catalog.grants, commit)?;
+    save_map("denial", &saved.denials, &catalog.denials, commit)?;
     save_map("tags", &saved.tag_values, &catalog.tag_values, commit)?;
     save_map("counters", &saved.counters, &catalog.counters, commit)?;
     for difference in saved.load_records.diff(&catalog.load_records) {
@@ -144,6 +145,7 @@ pub fn load_catalog(records: Vec<(String, String)>) -> Result<Catalog> {
             ("task_run", Ok(id)) => drop(catalog.task_runs.insert(id, decode(key, value)?)),
             ("role", Ok(id)) => drop(catalog.account_objects.insert(id, decode(key, value)?)),
             ("grants", Ok(id)) => drop(catalog.grants.insert(id, decode(key, value)?)),
+            ("denial", Ok(id)) => drop(catalog.denials.insert(id, decode(key, value)?)),
             ("tags", Ok(id)) => drop(catalog.tag_values.insert(id, decode(key, value)?)),
             ("counters", Ok(id)) => drop(catalog.counters.insert(id, decode(key, value)?)),
             ("intake", _)

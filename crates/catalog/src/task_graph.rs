@@ -182,6 +182,7 @@ pub fn commit_graph(catalog: &mut Catalog, root: Id, now: Timestamp) -> Result<(
 
 /// Starts a task and, if `tasks` has more, those after it in the same graph.
 pub fn resume_tasks(catalog: &mut Catalog, tasks: &[Task], now: Timestamp) -> Result<()> {
+    tasks.iter().try_for_each(|task| crate::Rights::check_runnable(catalog, task))?;
     let (roots, children): (Vec<_>, Vec<_>) =
         tasks.iter().filter(|task| !task.is_started()).partition(|task| task.is_root());
     if let Some(child) = children.first() {

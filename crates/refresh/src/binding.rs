@@ -24,6 +24,7 @@ pub const SELF: &str = "SELF";
 pub struct Binding {
     object: Arc<Object>,
     pub lookups: Vec<Lookup>,
+    pub access: crate::sources::Access,
     /// The table's columns, which follow those of its sources.
     pub layout: Layout,
     pub basis: Arc<Basis>,
@@ -57,7 +58,7 @@ impl Binding {
         sources: &Sources,
     ) -> Result<(Self, LogicalPlan)> {
         let table = definition(object)?;
-        let resolver = DefinitionResolver::new(sources);
+        let resolver = DefinitionResolver::checking(sources, &object.owner);
         let binder = resolver.binder(table);
         let mut bound = binder.query(query)?;
         let layout = follow(
@@ -73,20 +74,26 @@ impl Binding {
         let maintenance = table.is_incremental.then(|| IncrementalPlan::new(&bound.plan));
         // A binding is kept, and an interrupt is no reason why a query cannot be maintained.
         Interrupt::check()?;
+        let access = resolver.access();
         let lookups = resolver.into_lookups();
         let feeds = maintenance.as_ref().and_then(|how| how.as_ref().ok()).map(|how| &*how.feeds);
         let inputs = lookups.iter().map(|lookup| input(lookup, feeds)).collect();
-        let basis = Arc::new(Basis { revision: table.revision, inputs, output: layout.stored() });
+        let basis = Arc::new(Basis {
+            revision: table.revision,
+            inputs,
+            output: layout.stored(),
+            policies: access.basis(&lookups),
+        });
         let reads_clock = reads_clock(&bound.plan)?;
         let object = object.clone();
-        Ok((Self { object, lookups, layout, basis, reads_clock, maintenance }, bound.plan))
+        Ok((Self { object, access, lookups, layout, basis, reads_clock, maintenance }, bound.plan))
     }
 
     /// For REFRESH USING, whose statement is bound at each refresh. This only finds what it reads, and
     /// gives a plan of no rows.
     fn of_dml(object: &Arc<Object>, sources: &Sources) -> Result<(Self, LogicalPlan)> {
         let table = definition(object)?;
-        let resolver = DefinitionResolver::new(sources);
+        let resolver = DefinitionResolver::checking(sources, &object.owner);
         look_up_reads(&resolver, table)?;
         let typed = |it: &DeclaredColumn| Some(Column::new(&it.name, it.column_type?));
         let columns = table
@@ -100,11 +107,18 @@ impl Binding {
             Error::invalid("REFRESH USING needs a list of columns, each with its type.")
         })?;
         let layout = follow(table, columns, &[])?;
+        let access = resolver.access();
         let lookups = resolver.into_lookups();
         let inputs = lookups.iter().map(|lookup| input(lookup, None)).collect();
-        let basis = Arc::new(Basis { revision: table.revision, inputs, output: layout.stored() });
+        let basis = Arc::new(Basis {
+            revision: table.revision,
+            inputs,
+            output: layout.stored(),
+            policies: access.basis(&lookups),
+        });
         let binding = Self {
             object: object.clone(),
+            access,
             lookups,
             layout,
             basis,
@@ -126,6 +140,7 @@ impl Binding {
         Arc::ptr_eq(&self.object, object)
             && self.lookups.iter().all(is_same)
             && has_same_functions(&self.lookups, &sources.state.catalog)
+            && self.access.is_current(&sources.state.catalog)
             && !is_outgrown
     }
 }

@@ -45,12 +45,12 @@ pub struct Region {
 impl Region {
     pub fn new(
         text: &str,
-        table: &DynamicTable,
+        (owner, table): (&str, &DynamicTable),
         layout: &Layout,
         sources: &Sources,
     ) -> Result<Self> {
         let bind = || {
-            let resolver = DefinitionResolver::new(sources);
+            let resolver = DefinitionResolver::checking(sources, owner);
             let (condition, schema): (_, DFSchemaRef) = resolver.binder(table).condition_over(
                 (&layout.visible(), &layout.collations()),
                 &parse_expression(text)?,

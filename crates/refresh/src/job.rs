@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use futures::future::BoxFuture;
 use serde::{Deserialize, Serialize};
-use snowmelt_catalog::{Basis, ConfiguredMode, Id, Object, RELEASE, Refreshed, Versions};
-use snowmelt_sql::statement::Privilege;
+use snowmelt_catalog::{
+    AccessControl, Basis, ConfiguredMode, Id, Object, RELEASE, Refreshed, Rights, Versions,
+};
 use snowmelt_storage::{StagedWrite, Table, TableId, TableWriter};
 use snowmelt_types::{Error, Result, Timestamp};
 
@@ -84,14 +85,33 @@ impl Job {
     ) -> Result<Self> {
         let mut tables = BTreeMap::new();
         let mut versions = Versions::new();
-        for lookup in &binding.lookups {
-            let privilege = if lookup.is_function() { Privilege::Usage } else { Privilege::Select };
-            sources.state.catalog.authorize(&object.owner, &lookup.object, &privilege)?;
+        let catalog = &sources.state.catalog;
+        if catalog.account.access_control != AccessControl::Off {
+            binding.access.authorize(catalog)?;
+            let warehouse = definition(&object)?.warehouse.as_deref();
+            Rights::of_owner(catalog, &object.owner)
+                .authorize_warehouse(warehouse)
+                .map_err(|error| error.with_code("002725", "42501"))?;
         }
         for lookup in binding.lookups.iter().filter(|lookup| lookup.object.layout().is_some()) {
             let id = lookup.object.id;
             let state = sources.of(lookup.object.id);
             state.catalog.check_initialized(&lookup.object)?;
+            // Its stored rows are what its owner sees, and every other reader has it computed afresh.
+            let inputs = state
+                .catalog
+                .last_refresh(id)
+                .filter(|_| lookup.object.is_materialized_view())
+                .into_iter()
+                .flat_map(|last| &last.basis.inputs);
+            if inputs
+                .filter_map(|input| catalog.get(input.id))
+                .any(|table| !table.properties.policies.is_empty())
+            {
+                return Err(Error::unsupported(
+                    "a materialized view over a table with a policy, as the source of a dynamic table",
+                ));
+            }
             let table = state.snapshot.table(TableId(id))?;
             versions.insert(id, table.version_at(Timestamp::MAX));
             tables.insert(id, table);
@@ -179,7 +199,10 @@ impl Job {
             .frozen_where
             .as_ref()
             .filter(|_| self.last.is_some() || table.backfill_from.is_some());
-        text.map(|text| Region::new(text, table, &self.binding.layout, &self.sources)).transpose()
+        text.map(|text| {
+            Region::new(text, (&self.object.owner, table), &self.binding.layout, &self.sources)
+        })
+        .transpose()
     }
 
     /// Whether every source still has its changes since `versions`.
@@ -244,6 +267,9 @@ impl Job {
 fn difference(old: &Basis, new: &Basis) -> Option<String> {
     if old.revision != new.revision {
         return Some("The definition of the dynamic table changed.".into());
+    }
+    if old.policies != new.policies {
+        return Some("A policy on a source changed, or the roles that it applies to.".into());
     }
     for input in &new.inputs {
         let name = &input.name;

@@ -30,6 +30,7 @@ pub struct Lineage {
 struct Reads {
     revision: u64,
     lookups: Vec<Lookup>,
+    policies: Vec<Arc<Object>>,
     /// If the definition failed to bind, there may be more.
     is_complete: bool,
 }
@@ -50,7 +51,7 @@ impl Lineage {
             };
             let known = earlier.reads.get(&object.id).filter(|known| known.holds(table, catalog));
             let found =
-                known.cloned().unwrap_or_else(|| Reads::new(object.id, table, &sources).into());
+                known.cloned().unwrap_or_else(|| Reads::new(object, table, &sources).into());
             nodes.push(node(object, table, &found.lookups));
             reads.insert(object.id, found);
         }
@@ -68,7 +69,8 @@ impl Lineage {
 
     /// Whether a change of this object may move an edge, or alter a table's place.
     fn is_about(&self, object: &Object) -> bool {
-        object.dynamic().is_some()
+        object.object_kind().is_policy()
+            || object.dynamic().is_some()
             || matches!(object.object_kind(), ObjectKind::Database | ObjectKind::Schema)
             || self.names.as_ref().is_none_or(|names| names.contains(object.short_name()))
     }
@@ -90,14 +92,15 @@ impl Lineage {
 }
 
 impl Reads {
-    fn new(id: Id, table: &DynamicTable, sources: &Sources) -> Self {
-        let resolver = DefinitionResolver::new(sources);
+    fn new(object: &Object, table: &DynamicTable, sources: &Sources) -> Self {
+        let resolver = DefinitionResolver::new(sources, &object.owner);
         // The graph serves every session, so the one that happens to ask cannot cut it short.
         let bound = Interrupt::default().within(|| crate::binding::look_up_reads(&resolver, table));
+        let policies = resolver.access().policies;
         let mut lookups = resolver.into_lookups();
         // It may lack a column that only a refresh of its upstream tables will bring.
         let catalog = &sources.state.catalog;
-        let last = catalog.last_refresh(id).filter(|_| bound.is_err());
+        let last = catalog.last_refresh(object.id).filter(|_| bound.is_err());
         for input in last.iter().flat_map(|last| &last.basis.inputs) {
             if let Some(object) = catalog.find(&input.name)
                 && lookups.iter().all(|known| known.name != input.name)
@@ -107,17 +110,21 @@ impl Reads {
                 lookups.push(Lookup { name, object: object.clone(), is_boundary });
             }
         }
-        Self { revision: table.revision, lookups, is_complete: bound.is_ok() }
+        Self { revision: table.revision, lookups, policies, is_complete: bound.is_ok() }
     }
 
     fn holds(&self, table: &DynamicTable, catalog: &Catalog) -> bool {
         let is_same = |lookup: &Lookup| {
             lookup.is_function()
-                || catalog.find(&lookup.name).is_some_and(|found| found.id == lookup.object.id)
+                || catalog.find(&lookup.name).is_some_and(|found| {
+                    found.id == lookup.object.id
+                        && found.properties.policies == lookup.object.properties.policies
+                })
         };
         self.is_complete
             && self.revision == table.revision
             && self.lookups.iter().all(is_same)
+            && self.policies.iter().all(|policy| catalog.live(policy.id) == Some(policy))
             && has_same_functions(&self.lookups, catalog)
     }
 }

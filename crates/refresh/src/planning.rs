@@ -70,8 +70,13 @@ impl IncrementalPlan {
     ) -> Result<Self> {
         let (binding, mut query) = Binding::new(object, sources)?;
         if let Some(region) = &leaves_out {
-            query = Region::new(region, definition(object)?, &binding.layout, sources)?
-                .active_part(query)?;
+            query = Region::new(
+                region,
+                (&object.owner, definition(object)?),
+                &binding.layout,
+                sources,
+            )?
+            .active_part(query)?;
         }
         Ok(Self { leaves_out, ..Self::for_sizes(&query, sizes)? })
     }

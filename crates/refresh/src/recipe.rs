@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use snowmelt_catalog::{Catalog, Id, Object};
+use snowmelt_catalog::{ACCOUNT, Catalog, Grant, Id, Object};
 use snowmelt_database::State;
 use snowmelt_dataflow::{Plan, Recipe};
 use snowmelt_storage::Snapshot;
@@ -22,6 +22,8 @@ struct Ingredients {
     table: Arc<Object>,
     /// With their schemas and databases.
     objects: BTreeMap<Id, Object>,
+    /// Those of roles, if a policy may ask for them.
+    memberships: Vec<Grant>,
     sizes: Sizes,
     leaves_out: Option<String>,
     at: Timestamp,
@@ -29,10 +31,22 @@ struct Ingredients {
 
 pub fn write(job: &Job, maintenance: &IncrementalPlan) -> Result<Recipe> {
     let State { catalog, at, .. } = &job.sources.state;
-    let used = job.binding.lookups.iter().flat_map(|lookup| catalog.lineage(&lookup.object));
+    let policies = &job.binding.access.policies;
+    let used = job
+        .binding
+        .lookups
+        .iter()
+        .map(|lookup| &lookup.object)
+        .chain(policies)
+        .flat_map(|object| catalog.lineage(object));
+    let memberships = catalog
+        .grants_on(ACCOUNT)
+        .iter()
+        .filter(|grant| !policies.is_empty() && grant.role().is_some());
     let ingredients = Ingredients {
         table: job.object.clone(),
         objects: used.map(|object| (object.id, object.clone())).collect(),
+        memberships: memberships.cloned().collect(),
         sizes: maintenance.sizes.clone(),
         leaves_out: maintenance.leaves_out.clone(),
         at: *at,
@@ -43,10 +57,11 @@ pub fn write(job: &Job, maintenance: &IncrementalPlan) -> Result<Recipe> {
 
 /// Planning reads no rows, so any snapshot will do.
 pub fn plan(bytes: &[u8], snapshot: Snapshot) -> Result<Plan> {
-    let Ingredients { table, objects, sizes, leaves_out, at } =
+    let Ingredients { table, objects, memberships, sizes, leaves_out, at } =
         serde_json::from_slice(bytes).map_err(Error::internal)?;
     let mut catalog = Catalog::default();
     objects.into_values().for_each(|object| catalog.put(object));
+    catalog.change_grants(ACCOUNT, |grants| *grants = memberships);
     let plan = IncrementalPlan::again(
         &table,
         &Sources::new(State { catalog, snapshot, at }),

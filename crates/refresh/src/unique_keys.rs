@@ -55,7 +55,7 @@ impl Search<'_> {
         }
         // This ends a cycle.
         self.tables.insert(object.id, None);
-        let resolver = DefinitionResolver::new(self.sources);
+        let resolver = DefinitionResolver::new(self.sources, &object.owner);
         let bound = resolver.binder(table).query(&*parse_query(&table.query.text).ok()?).ok()?;
         let key = self.positions(&bound.plan);
         self.tables.insert(object.id, key.clone());

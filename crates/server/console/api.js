@@ -39,8 +39,8 @@ async function request(method, path, body, timeout = 60_000) {
   return { ...answer, isRunning: response.status === 202 };
 }
 
-export async function signIn(password) {
-  const { token } = await request("POST", "/api/token", { password });
+export async function signIn(user, password) {
+  const { token } = await request("POST", "/api/token", { user, password });
   sessionStorage.setItem(TOKEN, token);
 }
 

@@ -29,7 +29,7 @@ byId("login").addEventListener("submit", async (event) => {
   button.disabled = true;
   fill(byId("login-problem"));
   try {
-    await signIn(password.value);
+    await signIn(byId("user").value, password.value);
     password.value = "";
     show();
     poll();

@@ -55,9 +55,20 @@ pub async fn enter(session: &mut Session, names: Names, parameters: &Parameters)
     if database.is_some() || schema.is_some() {
         session.set_schema(database.as_deref(), schema.as_deref())?;
     }
-    for (kind, name) in [("WAREHOUSE", warehouse), ("ROLE", role)] {
+    for (kind, name) in [("ROLE", role), ("WAREHOUSE", warehouse)] {
         if let Some(name) = name {
-            session.query(Statement::new(format!("USE {kind} IDENTIFIER(?)")).bind(name)).await?;
+            let used = session
+                .query(Statement::new(format!("USE {kind} IDENTIFIER(?)")).bind(name.clone()))
+                .await;
+            used.map_err(|error| match error.code() {
+                "003013" => Failure {
+                    code: "390189".into(),
+                    ..Failure::malformed(format!(
+                        "Role {name} specified in the connect string is not granted to this user."
+                    ))
+                },
+                _ => error.into(),
+            })?;
         }
     }
     for (name, value) in parameters.changes(session) {

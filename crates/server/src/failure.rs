@@ -88,6 +88,9 @@ impl From<snowmelt::Error> for Failure {
         let hint = error.hint().map(|hint| format!(" Hint: {hint}")).unwrap_or_default();
         let message = format!("{}{place}{hint}", error.message());
         let (line, column) = error.position().map(|at| (at.line, at.column)).unzip();
+        if error.code() == "390111" {
+            return Self { code: "390111".into(), ..Self::unauthorized(message) };
+        }
         Self { line, column, ..Self::of_statement(error.code(), error.sqlstate(), message) }
     }
 }

@@ -138,8 +138,11 @@ fn text(shared: &Shared, tables: &[Vec<Option<String>>]) -> prometheus::Result<S
     TextEncoder::new().encode_to_string(&registry.gather())
 }
 
-pub async fn report(State(shared): State<Arc<Shared>>, _: Admitted) -> Result<impl IntoResponse> {
-    let tables = shared.engine.session().execute(TABLES).await?.to_text()?;
+pub async fn report(
+    State(shared): State<Arc<Shared>>,
+    Admitted(login): Admitted,
+) -> Result<impl IntoResponse> {
+    let tables = shared.engine.session_for(&login)?.execute(TABLES).await?.to_text()?;
     let text = text(&shared, &tables).map_err(|cause| Failure::internal(cause.to_string()))?;
     Ok(([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text))
 }

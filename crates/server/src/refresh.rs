@@ -66,7 +66,7 @@ pub fn routes() -> Router<Arc<Shared>> {
 /// It is no job: hanging up cancels it, as Ctrl-C does under `--db`.
 async fn refresh(
     State(shared): State<Arc<Shared>>,
-    _: Admitted,
+    Admitted(login): Admitted,
     request: Request,
 ) -> Result<Json<Refreshed>> {
     let Wanted { tables } = body::json(request, shared.settings.limits.request_bytes).await?;
@@ -74,7 +74,7 @@ async fn refresh(
         return Err(Failure::malformed("Name at least one table."));
     }
     let _permit = shared.jobs.permit()?;
-    let mut session = shared.engine.session();
+    let mut session = shared.engine.session_for(&login)?;
     let refreshed = tokio::select! {
         refreshed = session.refresh(&tables) => refreshed,
         stopping = shared.jobs.given_up() => return Err(stopping),

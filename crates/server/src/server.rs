@@ -96,8 +96,8 @@ impl Server {
         let (password, generated_password) = Password::open(&directory, settings.password.take())?;
         let shared = Arc::new(Shared {
             jobs: Arc::new(Jobs::new(settings.limits.result_bytes, engine.memory())),
+            access: Access::new(engine.clone(), password),
             engine,
-            access: Access::new(password),
             sessions: Sessions::default(),
             uploads: Uploads::default(),
             requests,

@@ -60,7 +60,7 @@ struct Submission {
 
 async fn submit(
     State(shared): State<Arc<Shared>>,
-    _: Admitted,
+    Admitted(login): Admitted,
     request: Request,
 ) -> Result<Response> {
     let options: Options = query_string(request.uri())?;
@@ -69,11 +69,12 @@ async fn submit(
     }
     let submission = body::json(request, shared.settings.limits.request_bytes).await?;
     let style = if says(&options.native_text, "true") { Style::ApiText } else { Style::Api };
-    let (job, is_async) = (Job::new(style, Default::default()), says(&options.r#async, "true"));
+    let (job, is_async) =
+        (Job::new(&login.holder(), style, Default::default()), says(&options.r#async, "true"));
     if is_async {
         job.promise();
     }
-    let job = start_once(shared, job, options.request_id, submission).await?;
+    let job = start_once(shared, &login, job, options.request_id, submission).await?;
     match job.wait(if is_async { Duration::ZERO } else { PATIENCE }).await {
         Some(ended) => {
             let handle = ended.query_id.clone().unwrap_or_else(|| job.id.clone());
@@ -85,6 +86,7 @@ async fn submit(
 
 async fn start_once(
     shared: Arc<Shared>,
+    login: &snowmelt::Login,
     job: Arc<Job>,
     request_id: Option<String>,
     submission: Submission,
@@ -103,14 +105,17 @@ async fn start_once(
         parameters: Parameters::new(None),
         ends_session: true,
     };
-    let mut session = shared.jobs.session(&shared.engine);
+    let mut session = shared.jobs.session(&shared.engine, login)?;
     context::enter(&mut session, Names { database, schema, warehouse, role }, &parameters).await?;
 
     let permit = shared.jobs.permit()?;
     let jobs = shared.jobs.clone();
     let started = job.clone();
     let start = move || jobs.start(permit, started, Arc::new(session.into()), work);
-    let Some(request_id) = request_id.filter(|id| !id.is_empty()) else {
+    let Some(request_id) = request_id.filter(|id| !id.is_empty()).map(|id| match login.holder() {
+        admin if admin.is_empty() => id,
+        holder => format!("\0{holder}{id}"),
+    }) else {
         start();
         return Ok(job);
     };
@@ -125,11 +130,12 @@ async fn start_once(
 
 async fn poll(
     State(shared): State<Arc<Shared>>,
-    _: Admitted,
+    Admitted(login): Admitted,
     Path(handle): Path<String>,
     uri: Uri,
 ) -> Result<Response> {
-    let (Options { partition, .. }, job) = (query_string(&uri)?, shared.jobs.find(&handle)?);
+    let (Options { partition, .. }, job) =
+        (query_string(&uri)?, shared.jobs.find_for(&login.holder(), &handle)?);
     match job.ended() {
         Some(_) => answer(job, handle, partition.unwrap_or(0)).await,
         None => Ok(pending(&handle)),
@@ -138,10 +144,10 @@ async fn poll(
 
 async fn cancel(
     State(shared): State<Arc<Shared>>,
-    _: Admitted,
+    Admitted(login): Admitted,
     Path(handle): Path<String>,
 ) -> Result<Json<Value>> {
-    let job = shared.jobs.find(&handle)?;
+    let job = shared.jobs.find_for(&login.holder(), &handle)?;
     job.cancel.cancel();
     // It may end by itself all the same, and the caller has to know which it was.
     let (code, state, message) = match job.wait(PATIENCE).await.map(|ended| &ended.outcome) {

@@ -58,7 +58,11 @@ pub use api::worker::{Worker, WorkerBuilder};
 pub use arrow;
 pub use objects::dynamic_table::RefreshAction;
 #[doc(hidden)]
+pub use session::login::Login;
+#[doc(hidden)]
 pub use session::queries::censored;
+#[doc(hidden)]
+pub use session::results::TOKEN_COLUMNS;
 pub use session::state::LoadProgress;
 #[doc(hidden)]
 pub use snowmelt_database::memory::{Budget, Held};

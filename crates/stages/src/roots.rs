@@ -73,7 +73,7 @@ impl StageRoots {
         })
     }
 
-    /// The files of a stage or a table, or without one the user's. `name` is how users see it.
+    /// The files of a stage, a table or a user, or without one ADMIN's. `name` is how users see it.
     pub fn internal(&self, owner: Option<Id>, name: String) -> StageLocation {
         let directory = owner.map_or(USER_STAGE.into(), |id| id.to_string());
         StageLocation {
@@ -143,7 +143,7 @@ impl StageRoots {
         // A stage exists before its directory does, so the catalog is read second.
         let mut owners = Vec::from_iter(owners);
         let catalog = database.state().catalog;
-        owners.retain(|id| catalog.get(*id).is_none());
+        owners.retain(|id| catalog.get(*id).is_none() && !catalog.account_objects.contains_key(id));
         let remove = move |id: Id| match std::fs::remove_dir_all(root.join(id.to_string())) {
             Err(cause) if cause.kind() != std::io::ErrorKind::NotFound => {
                 Err(failed("delete the files in", root.display(), cause))

@@ -32,6 +32,8 @@ pub enum ErrorKind {
     Unavailable,
     /// A fault in Snowmelt.
     Internal,
+    /// The role lacks a privilege, or the login was refused.
+    Denied,
 }
 
 impl ErrorKind {
@@ -48,6 +50,7 @@ impl ErrorKind {
             Self::Locked => ("000625", "57014"),
             Self::Storage => ("000603", "58030"),
             Self::Unavailable => ("000603", "08006"),
+            Self::Denied => ("003001", "42501"),
             Self::Internal => ("000603", "XX000"),
         }
     }

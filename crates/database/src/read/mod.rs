@@ -27,7 +27,7 @@ use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_plan::ExecutionPlan;
 use futures::{StreamExt, TryStreamExt};
 use snowmelt_catalog::{Definition, FILENAME, Layout, Object, ROW_NUMBER};
-use snowmelt_functions::{TimeSettings, from_datafusion};
+use snowmelt_functions::from_datafusion;
 use snowmelt_sql::bind::{BoundQuery, ComputedColumn, Extras, Relation};
 use snowmelt_sql::statement::ObjectKind;
 use snowmelt_sql::{ast, parse_expression, parse_query};
@@ -106,13 +106,19 @@ pub fn as_defined(object: &Object, relation: Relation) -> Result<Relation> {
     })
 }
 
-pub fn view(query: &Definition, settings: Option<&TimeSettings>) -> Result<Relation> {
+/// A view, or a materialized view as its query.
+pub fn view(
+    object: &Object,
+    query: &Definition,
+    rights: &snowmelt_catalog::Rights,
+) -> Result<Relation> {
     let names: Vec<_> = query.columns.iter().map(|column| column.name.clone()).collect();
     Ok(Relation::View {
         query: parse_query(&query.text).map_err(|error| error.at(None))?,
         column_names: Some(names).filter(|names| !names.is_empty()),
         namespace: query.namespace.clone(),
-        settings: settings.cloned(),
+        settings: object.dynamic().map(|view| view.settings.clone()),
+        definer: rights.definer(object),
     })
 }
 

@@ -28,6 +28,7 @@ struct Inner {
     name: TableReference,
     plan: LogicalPlan,
     schema: SchemaRef,
+    is_barrier: bool,
 }
 
 /// Tells subplans apart, for as long as they are alive.
@@ -37,10 +38,19 @@ pub struct SubplanKey(usize);
 impl Subplan {
     /// No table of the statement may have this name.
     pub fn new(name: TableReference, plan: LogicalPlan) -> Self {
+        Self::of_kind(name, plan, false)
+    }
+
+    /// One that takes no filter of its readers, whose failure could betray a row that it leaves out.
+    pub fn barrier(name: TableReference, plan: LogicalPlan) -> Self {
+        Self::of_kind(name, plan, true)
+    }
+
+    fn of_kind(name: TableReference, plan: LogicalPlan, is_barrier: bool) -> Self {
         let fields = (plan.schema().fields().iter().zip(1..))
             .map(|(field, at)| Field::new(format!("${at}"), field.data_type().clone(), true));
         let schema = Arc::new(Schema::new(Vec::from_iter(fields)));
-        Self(Arc::new(Inner { name, plan, schema }))
+        Self(Arc::new(Inner { name, plan, schema, is_barrier }))
     }
 
     /// The subplan that a scan reads, if it reads one.
@@ -58,7 +68,7 @@ impl Subplan {
 
     /// Another subplan, whose scan can stand in for that of this one.
     pub fn with_plan(&self, plan: LogicalPlan) -> Self {
-        Self::new(self.0.name.clone(), plan)
+        Self::of_kind(self.0.name.clone(), plan, self.0.is_barrier)
     }
 
     /// Its columns are called `$1`, `$2` and so on.
@@ -86,7 +96,8 @@ impl TableSource for Subplan {
         &self,
         filters: &[&Expr],
     ) -> Result<Vec<TableProviderFilterPushDown>> {
-        Ok(vec![TableProviderFilterPushDown::Inexact; filters.len()])
+        use TableProviderFilterPushDown::{Inexact, Unsupported};
+        Ok(vec![if self.0.is_barrier { Unsupported } else { Inexact }; filters.len()])
     }
 }
 

@@ -1,8 +1,10 @@
-//! Who gets in: whoever has the password, or a token that was issued for it.
+//! Who gets in. The server's password means ADMIN. Once access control is enforced, other users come with
+//! their own password, key pair or access token. `/api/token` trades a password for a short-lived token.
 //!
 //! Credentials travel only in a header or a body, never in a cookie, so a browser cannot be led to
 //! attach them. Secrets are looked up by their digests, so timing tells nothing of them.
 
+mod jwt;
 mod password;
 mod throttle;
 
@@ -21,14 +23,16 @@ use prometheus::IntCounter;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use sha2::{Digest as _, Sha256};
+use snowmelt::{Engine, Login};
 
-pub use self::password::Password;
 use self::throttle::{FIRST_PAUSE, Throttle};
 use crate::failure::{Failure, Result};
 use crate::metrics::counter;
 use crate::net::{Peer, body};
 use crate::server::Shared;
 use crate::settings::{LOGIN_BYTES, MAX_SESSIONS, TOKEN_LIFE};
+
+pub use self::password::Password;
 
 const REFUSED_REMEMBERED: usize = 64;
 const TOKEN_PREFIX: &str = "snowmelt-token-";
@@ -45,18 +49,20 @@ pub fn secret() -> String {
 }
 
 pub struct Access {
+    engine: Engine,
     password: Password,
     throttle: Throttle,
     /// The last wrong passwords.
     refused: Mutex<VecDeque<Digest>>,
     /// Each with the time at which it expires.
-    tokens: Mutex<HashMap<Digest, Instant>>,
+    tokens: Mutex<HashMap<Digest, (Instant, Login)>>,
     pub refusals: IntCounter,
 }
 
 impl Access {
-    pub fn new(password: Password) -> Self {
+    pub fn new(engine: Engine, password: Password) -> Self {
         Self {
+            engine,
             password,
             throttle: Default::default(),
             refused: Default::default(),
@@ -65,17 +71,58 @@ impl Access {
         }
     }
 
-    /// Accepts the password or a token.
-    pub async fn check(&self, from: IpAddr, credential: &str) -> Result<()> {
+    /// Accepts a password or a token of either kind. With no name, a password is ADMIN's.
+    pub async fn check(&self, from: IpAddr, name: Option<&str>, credential: &str) -> Result<Login> {
+        let name = name.filter(|name| !name.is_empty());
+        let is_admin = name.is_none_or(|name| name.eq_ignore_ascii_case("admin"));
+        if let Some(login) = self.engine.check_token(name, credential) {
+            return login.map_err(|error| self.refused(from, error));
+        }
         match self.tokens.lock().get(&digest(credential)) {
-            Some(end) if Instant::now() < *end => return Ok(()),
+            Some((end, login)) if Instant::now() < *end && is_admin => {
+                return Ok(self.engine.check_login(login).map(|()| login.clone())?);
+            }
             // A token cannot be guessed, so a stale one need not slow anyone down.
-            _ if credential.starts_with(TOKEN_PREFIX) => {
+            _ if credential.starts_with(TOKEN_PREFIX) && is_admin => {
                 return Err(Failure::unauthorized("The token has expired. Log in again."));
             }
             _ => {}
         }
-        self.check_password(from, credential).await
+        let Some(name) = name.filter(|_| !is_admin && self.engine.has_logins()) else {
+            // No password is empty, so a wrong user is refused just as a wrong password is.
+            return self
+                .check_password(from, if is_admin { credential } else { "" })
+                .await
+                .map(|()| Login::default());
+        };
+        let mut outcome = None;
+        self.throttle
+            .attempt(from, async {
+                let _permit = self.password.hashing.acquire().await;
+                outcome.insert(self.engine.check_password(name, credential).await).is_ok()
+            })
+            .await?;
+        outcome
+            .ok_or_else(|| Failure::internal("A password was not checked."))?
+            .map_err(|error| self.refused(from, error))
+    }
+
+    fn refused(&self, from: IpAddr, error: snowmelt::Error) -> Failure {
+        self.refusals.inc();
+        tracing::warn!(%from, code = error.code(), "refused a login");
+        Failure { code: error.code().into(), ..Failure::unauthorized(error.message()) }
+    }
+
+    /// A driver signs a token for each login, so there it also has to be fresh.
+    pub fn check_signed(&self, from: IpAddr, token: &str, is_login: bool) -> Result<Login> {
+        if !self.engine.has_logins() {
+            return Err(key_pair_refusal());
+        }
+        jwt::verify(&self.engine, token, is_login).map_err(|cause| {
+            self.refusals.inc();
+            tracing::warn!(%from, cause, "refused a JWT");
+            Failure { code: "390144".into(), ..Failure::unauthorized("JWT token is invalid.") }
+        })
     }
 
     async fn check_password(&self, from: IpAddr, password: &str) -> Result<()> {
@@ -94,15 +141,15 @@ impl Access {
         Err(Failure::unauthorized("Incorrect username or password was specified."))
     }
 
-    fn issue_token(&self) -> Result<String> {
+    fn issue_token(&self, login: Login) -> Result<String> {
         let token = format!("{TOKEN_PREFIX}{}", secret());
         let now = Instant::now();
         let mut tokens = self.tokens.lock();
-        tokens.retain(|_, end| now < *end);
+        tokens.retain(|_, (end, _)| now < *end);
         if tokens.len() >= MAX_SESSIONS {
             return Err(Failure::busy(format!("{MAX_SESSIONS} tokens are in use already.")));
         }
-        tokens.insert(digest(&token), now + TOKEN_LIFE);
+        tokens.insert(digest(&token), (now + TOKEN_LIFE, login));
         Ok(token)
     }
 }
@@ -116,19 +163,25 @@ fn bearer(headers: &HeaderMap) -> Result<&str> {
     })
 }
 
-/// Proof that a request has the password or a token as its bearer token.
-pub struct Admitted;
+/// The user that a request's bearer token stands for.
+pub struct Admitted(pub Login);
 
 impl FromRequestParts<Arc<Shared>> for Admitted {
     type Rejection = Failure;
 
     async fn from_request_parts(parts: &mut Parts, shared: &Arc<Shared>) -> Result<Self> {
         let kind = parts.headers.get("x-snowflake-authorization-token-type");
-        if kind.is_some_and(|kind| kind == "KEYPAIR_JWT") {
-            return Err(key_pair_refusal());
+        let (from, token) = (Peer::of(&parts.extensions)?.address, bearer(&parts.headers)?);
+        // The header is optional, and every JWT starts with a JSON object in Base64.
+        let looks_signed = || {
+            token.starts_with("eyJ")
+                && token.matches('.').count() == 2
+                && shared.engine.has_logins()
+        };
+        match kind.map_or_else(looks_signed, |kind| kind == "KEYPAIR_JWT") {
+            true => shared.access.check_signed(from, token, false).map(Self),
+            false => shared.access.check(from, None, token).await.map(Self),
         }
-        let peer = Peer::of(&parts.extensions)?;
-        shared.access.check(peer.address, bearer(&parts.headers)?).await.map(|()| Self)
     }
 }
 
@@ -149,12 +202,17 @@ async fn issue(
     request: Request,
 ) -> Result<Json<Value>> {
     #[derive(Deserialize)]
-    struct Login {
+    struct Credentials {
+        user: Option<String>,
         password: String,
     }
-    let Login { password } = body::json(request, LOGIN_BYTES).await?;
-    shared.access.check_password(peer.address, &password).await?;
-    let token = shared.access.issue_token()?;
+    let Credentials { user, password } = body::json(request, LOGIN_BYTES).await?;
+    // Or a token could be renewed for ever.
+    let password =
+        if shared.access.tokens.lock().contains_key(&digest(&password)) { "" } else { &password };
+    let token = shared
+        .access
+        .issue_token(shared.access.check(peer.address, user.as_deref(), password).await?)?;
     Ok(Json(json!({ "token": token, "expiresInSeconds": TOKEN_LIFE.as_secs() })))
 }
 

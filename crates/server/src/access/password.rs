@@ -22,7 +22,7 @@ pub struct Password {
     /// memory stands in for the slow hash.
     known: OnceLock<Digest>,
     salt: String,
-    hashing: Arc<Semaphore>,
+    pub hashing: Arc<Semaphore>,
 }
 
 impl Password {

@@ -164,7 +164,7 @@ pub async fn page(
 ) -> Result<Vec<u8>> {
     let key = headers.get(PAGE_KEY_HEADER).map(digest);
     let unknown = || Failure::not_found("That page is unknown, or no longer kept.");
-    let job = shared.jobs.find(&id).ok().filter(|job| key == Some(digest(&job.page_key)));
+    let job = shared.jobs.find(&id).filter(|job| key == Some(digest(&job.page_key)));
     let job = job.ok_or_else(unknown)?;
     job.writing(true, move |job| {
         let pages = job.pages().ok_or_else(unknown)?;

@@ -18,8 +18,6 @@ use crate::net::{Peer, body, query_string};
 use crate::server::Shared;
 use crate::settings::{LOGIN_BYTES, SESSION_IDLE};
 
-const USER: &str = "admin";
-
 #[derive(Deserialize)]
 struct Body {
     data: Credentials,
@@ -70,17 +68,22 @@ pub async fn log_in(
     let context: LoginContext = query_string(request.uri())?;
     let driver = driver(request.headers());
     let Body { data } = body::json(request, LOGIN_BYTES).await?;
-    let credential = match data.authenticator.map(|it| it.to_ascii_uppercase()).as_deref() {
-        None | Some("" | "SNOWFLAKE") => data.password,
-        Some("PROGRAMMATIC_ACCESS_TOKEN" | "OAUTH") => data.token.or(data.password),
+    let (access, name) = (&shared.access, data.login_name.as_deref());
+    let login = match data.authenticator.map(|it| it.to_ascii_uppercase()).as_deref() {
+        None | Some("" | "SNOWFLAKE") => {
+            access.check(peer.address, name, &data.password.unwrap_or_default()).await?
+        }
+        Some("PROGRAMMATIC_ACCESS_TOKEN" | "OAUTH") => {
+            access
+                .check(peer.address, name, &data.token.or(data.password).unwrap_or_default())
+                .await?
+        }
+        Some("SNOWFLAKE_JWT") => {
+            access.check_signed(peer.address, &data.token.unwrap_or_default(), true)?
+        }
         Some(_) => return Err(key_pair_refusal().into()),
     };
-    // No password is empty, so a wrong user is refused just as a wrong password is.
-    let is_user =
-        data.login_name.is_none_or(|name| name.is_empty() || name.eq_ignore_ascii_case(USER));
-    shared.access.check(peer.address, &credential.filter(|_| is_user).unwrap_or_default()).await?;
-
-    let mut session = shared.jobs.session(&shared.engine);
+    let mut session = shared.jobs.session(&shared.engine, &login)?;
     session.leave_uploads_to_caller();
     let names = Names {
         database: as_typed(context.database_name),
@@ -90,7 +93,7 @@ pub async fn log_in(
     };
     context::enter(&mut session, names, &Parameters::new(data.session_parameters)).await?;
     let after = SessionAfter::of(&session);
-    let token = shared.sessions.open(session, driver)?;
+    let token = shared.sessions.open(session, driver, login)?;
     let status = &after.status;
     tracing::info!(session = status.id, from = %peer.address, "logged in");
     Ok(success(json!({

@@ -86,6 +86,8 @@ impl FromRequestParts<Arc<Shared>> for LoggedIn {
     type Rejection = Refusal;
 
     async fn from_request_parts(parts: &mut Parts, shared: &Arc<Shared>) -> Result<Self, Refusal> {
-        Ok(Self(shared.sessions.find(token(&parts.headers))?))
+        let login = shared.sessions.find(token(&parts.headers))?;
+        shared.engine.check_login(&login.user).map_err(Failure::from)?;
+        Ok(Self(login))
     }
 }

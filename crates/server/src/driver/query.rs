@@ -88,8 +88,11 @@ fn start_once(
     }
     let permit = shared.jobs.permit()?;
     let style = if login.driver.reads_arrow { Style::DriverArrow } else { Style::DriverJson };
-    let job =
-        Job::new(style, if is_async { Default::default() } else { login.closed.child_token() });
+    let job = Job::new(
+        &login.user.holder(),
+        style,
+        if is_async { Default::default() } else { login.closed.child_token() },
+    );
     if is_async {
         job.promise();
     }
@@ -106,7 +109,7 @@ pub async fn result(
     Path(id): Path<String>,
     headers: HeaderMap,
 ) -> Reply {
-    let job = shared.jobs.find(&id)?;
+    let job = shared.jobs.find_for(&login.user.holder(), &id)?;
     let base_url = peer.base_url(&headers)?;
     if job.wait(PATIENCE).await.is_none() {
         return Ok(pending(&id, false));
@@ -116,11 +119,11 @@ pub async fn result(
 
 pub async fn status(
     State(shared): State<Arc<Shared>>,
-    _: LoggedIn,
+    LoggedIn(login): LoggedIn,
     Path(id): Path<String>,
 ) -> Reply {
     let id = id.trim_start_matches('/');
-    let job = shared.jobs.find(id)?;
+    let job = shared.jobs.find_for(&login.user.holder(), id)?;
     let mut query = json!({ "id": id, "status": "RUNNING" });
     match job.ended().map(|ended| &ended.outcome) {
         None if job.cancel.is_cancelled() => query["status"] = "ABORTING".into(),
@@ -136,10 +139,10 @@ pub async fn status(
 
 pub async fn abort(
     State(shared): State<Arc<Shared>>,
-    _: LoggedIn,
+    LoggedIn(login): LoggedIn,
     Path(id): Path<String>,
 ) -> Reply {
-    shared.jobs.find(&id)?.cancel.cancel();
+    shared.jobs.find_for(&login.user.holder(), &id)?.cancel.cancel();
     Ok(success(Value::Null))
 }
 
@@ -152,6 +155,6 @@ pub async fn abort_request(
         body::json(request, shared.settings.limits.request_bytes).await?;
     let job = request_id.and_then(|id| login.requests.lock().job(&id).map(String::from));
     let job = job.ok_or_else(|| Failure::not_found("No statement has that request id."))?;
-    shared.jobs.find(&job)?.cancel.cancel();
+    shared.jobs.find_for(&login.user.holder(), &job)?.cancel.cancel();
     Ok(success(Value::Null))
 }

@@ -19,6 +19,7 @@ pub struct Login {
     pub id: u64,
     pub session: SharedSession,
     pub driver: Driver,
+    pub user: snowmelt::Login,
     pub requests: Mutex<Requests>,
     /// Ends the statements that someone waits for. Asynchronous ones outlive their session.
     pub closed: CancellationToken,
@@ -61,7 +62,7 @@ pub struct Sessions(Mutex<HashMap<Digest, Arc<Login>>>);
 
 impl Sessions {
     /// Gives the token.
-    pub fn open(&self, session: Session, driver: Driver) -> Result<String> {
+    pub fn open(&self, session: Session, driver: Driver, user: snowmelt::Login) -> Result<String> {
         let mut open = self.0.lock();
         if open.len() >= MAX_SESSIONS {
             return Err(Failure::busy(format!(
@@ -76,7 +77,7 @@ impl Sessions {
         let last_used = Instant::now().into();
         open.insert(
             digest(&token),
-            Arc::new(Login { id, session, driver, requests, closed, last_used }),
+            Arc::new(Login { id, session, driver, user, requests, closed, last_used }),
         );
         Ok(token)
     }

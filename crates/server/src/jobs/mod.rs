@@ -35,6 +35,8 @@ pub type SharedSession = Arc<tokio::sync::Mutex<Session>>;
 
 pub struct Job {
     pub id: String,
+    /// The user whose it is. To any other it does not exist.
+    holder: String,
     pub created: SystemTime,
     pub style: Style,
     /// Drivers fetch the pages of a result with this alone.
@@ -42,6 +44,7 @@ pub struct Job {
     pub cancel: CancellationToken,
     /// Whether a client was told to come back for the result.
     is_promised: AtomicBool,
+    was_shown: AtomicBool,
     ended: SetOnce<Ended>,
 }
 
@@ -88,18 +91,28 @@ pub struct Child {
 }
 
 impl Job {
-    pub fn new(style: Style, cancel: CancellationToken) -> Arc<Self> {
+    pub fn new(holder: &str, style: Style, cancel: CancellationToken) -> Arc<Self> {
         // As a point in history this lies in the far future, so it can never be taken for one.
         let (high, low) = Uuid::new_v4().as_u64_pair();
         let id = Uuid::from_u64_pair(high >> 4 | 7 << 60, low).to_string();
-        Self::with_id(id, style, cancel)
+        Self::with_id(id, holder, style, cancel)
     }
 
-    fn with_id(id: String, style: Style, cancel: CancellationToken) -> Arc<Self> {
-        let (is_promised, ended) = Default::default();
+    fn with_id(id: String, holder: &str, style: Style, cancel: CancellationToken) -> Arc<Self> {
+        let (is_promised, was_shown, ended) = Default::default();
         let created = SystemTime::now();
         let page_key = secret();
-        Arc::new(Self { id, created, style, page_key, cancel, is_promised, ended })
+        Arc::new(Self {
+            id,
+            holder: holder.into(),
+            created,
+            style,
+            page_key,
+            cancel,
+            is_promised,
+            was_shown,
+            ended,
+        })
     }
 
     pub fn ended(&self) -> Option<&Ended> {
@@ -131,6 +144,18 @@ impl Job {
         is_large: bool,
         write: impl FnOnce(&Self) -> Result<T> + Send + 'static,
     ) -> Result<T> {
+        let is_secret = |pages: &Pages| {
+            pages.answer.kind() != snowmelt::StatementKind::Query
+                && pages
+                    .answer
+                    .columns()
+                    .iter()
+                    .map(snowmelt::Column::name)
+                    .eq(snowmelt::TOKEN_COLUMNS)
+        };
+        if self.pages().is_some_and(is_secret) && self.was_shown.swap(true, Ordering::Relaxed) {
+            return Err(Failure::not_found("The secret of a token is shown only once."));
+        }
         let turn = match self.pages().filter(|_| is_large) {
             Some(pages) => pages.writers.clone().acquire_owned().await.ok(),
             None => None,
@@ -172,18 +197,23 @@ impl Jobs {
         }
     }
 
-    /// A session in which RESULT_SCAN and time travel know the ids of all kept jobs.
-    pub fn session(self: &Arc<Self>, engine: &Engine) -> Session {
-        let mut session = engine.session();
+    /// A session in which RESULT_SCAN and time travel know the ids of its user's kept jobs.
+    pub fn session(self: &Arc<Self>, engine: &Engine, login: &snowmelt::Login) -> Result<Session> {
+        let (mut session, holder) = (engine.session_for(login)?, login.holder());
         let jobs = Arc::downgrade(self);
         session.find_answers_with(move |id| -> Option<Answer> {
-            Some(jobs.upgrade()?.find(id).ok()?.pages()?.answer.clone())
+            Some(jobs.upgrade()?.find_for(&holder, id).ok()?.pages()?.answer.clone())
         });
-        session
+        Ok(session)
     }
 
-    pub fn find(&self, id: &str) -> Result<Arc<Job>> {
-        self.kept.lock().find(id).ok_or_else(|| {
+    /// Whoever's it is, for a request that has its key.
+    pub fn find(&self, id: &str) -> Option<Arc<Job>> {
+        self.kept.lock().find(id)
+    }
+
+    pub fn find_for(&self, holder: &str, id: &str) -> Result<Arc<Job>> {
+        self.find(id).filter(|job| job.holder == holder).ok_or_else(|| {
             Failure::not_found(format!(
                 "Statement {id} is unknown, or its result is no longer kept."
             ))

@@ -137,7 +137,8 @@ mod tests {
 
     fn is_new(log: &RequestLog, id: &str) -> bool {
         let mut has_started = false;
-        log.claim(id, &Job::new(Style::Api, Default::default()), || has_started = true).unwrap();
+        log.claim(id, &Job::new("", Style::Api, Default::default()), || has_started = true)
+            .unwrap();
         has_started
     }
 

@@ -138,7 +138,12 @@ impl<'a> RunningJob<'a> {
         let mut kept = self.jobs.kept.lock();
         let mut children = Vec::new();
         for (child, ended, bytes) in results {
-            let job = Job::with_id(child.id.clone(), self.job.style, Default::default());
+            let job = Job::with_id(
+                child.id.clone(),
+                &self.job.holder,
+                self.job.style,
+                Default::default(),
+            );
             job.promise();
             kept.begin(&job);
             kept.end(&job, ended, bytes);

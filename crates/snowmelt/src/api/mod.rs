@@ -7,6 +7,7 @@ pub mod changes;
 pub mod check;
 pub mod engine;
 pub mod error;
+pub mod login;
 pub mod memory;
 mod open;
 mod options;

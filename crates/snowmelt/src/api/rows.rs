@@ -21,28 +21,34 @@ use crate::session::value::Table;
 
 /// A column of a result.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Column(snowmelt_types::Column, TimeSettings);
+pub struct Column(Shown);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+struct Shown {
+    column: snowmelt_types::Column,
+    settings: TimeSettings,
+}
 
 impl Column {
     /// Its name, which another column of the same result may have too.
     pub fn name(&self) -> &str {
-        &self.0.name
+        &self.0.column.name
     }
 
     /// Its SQL type, such as `NUMBER(10,2)`.
     pub fn type_name(&self) -> String {
-        self.0.column_type.to_string()
+        self.0.column.column_type.to_string()
     }
 
     /// The values of one of its arrays as a user sees them, in the time zone and the formats that the
     /// session had after the statement.
     pub fn to_text(&self, values: &ArrayRef) -> Result<StringArray> {
-        self.1.to_text(values).map_err(Error::new)
+        self.0.settings.to_text(values).map_err(Error::new)
     }
 
     /// The type of its arrays.
     pub fn data_type(&self) -> DataType {
-        self.0.column_type.arrow()
+        self.0.column.column_type.arrow()
     }
 }
 
@@ -73,7 +79,10 @@ impl Rows {
             future::ready((!std::mem::replace(failed, batch.is_err())).then_some(batch))
         });
         Self {
-            columns: columns.into_iter().map(|it| Column(it, settings.clone())).collect(),
+            columns: columns
+                .into_iter()
+                .map(|column| Column(Shown { column, settings: settings.clone() }))
+                .collect(),
             batches: batches.fuse().boxed(),
             kind: StatementKind::Query,
             query_id: None,
@@ -151,7 +160,10 @@ pub struct Answer {
 impl Answer {
     pub(super) fn of(Table { columns, batches }: Table) -> Self {
         Self {
-            columns: columns.into_iter().map(|it| Column(it, TimeSettings::utc())).collect(),
+            columns: columns
+                .into_iter()
+                .map(|column| Column(Shown { column, settings: TimeSettings::utc() }))
+                .collect(),
             batches,
             ..Self::default()
         }
@@ -159,7 +171,7 @@ impl Answer {
 
     pub(super) fn into_table(self) -> Table {
         Table {
-            columns: self.columns.into_iter().map(|column| column.0).collect(),
+            columns: self.columns.into_iter().map(|it| it.0.column).collect(),
             batches: self.batches,
         }
     }

@@ -37,6 +37,7 @@ fn follows_files(object: &Object) -> bool {
         | Kind::Sequence(_)
         | Kind::FileFormat(_)
         | Kind::Tag(_)
+        | Kind::Policy(_)
         | Kind::Task(_) => false,
     }
 }

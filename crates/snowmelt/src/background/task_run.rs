@@ -103,6 +103,7 @@ async fn condition_and_body(
 ) -> Result<bool> {
     let services = &run.services;
     let task = &task_run.task;
+    snowmelt_catalog::Rights::check_runnable(&services.database.state().catalog, task)?;
     let mut cx = task_context(services, &run.catalog, task, Some(task_run.clone()))?;
     let holds = if task.definition.alert.is_some() {
         let task_run = task_run.clone();

@@ -63,25 +63,29 @@ struct Changer<'a> {
 
 pub async fn merge(cx: &mut StatementContext, merge: &Merge) -> Result<Output> {
     let bind = |binder: &Binder, _: &[Target]| binder.merge(merge);
-    let prepared =
-        cx.prepare(Verb::Merge, &[&table_name(&merge.table)?], LockMode::Change, bind).await?;
+    let mut kinds = [false; 3];
+    for clause in &merge.clauses {
+        kinds[match clause.action {
+            MergeAction::Insert { .. } | MergeAction::InsertAllByName => 0,
+            MergeAction::Update(_) | MergeAction::UpdateAllByName => 1,
+            MergeAction::Delete => 2,
+        }] = true;
+    }
+    let prepared = cx
+        .prepare(Verb::Merge(kinds), &[&table_name(&merge.table)?], LockMode::Change, bind)
+        .await?;
     let is_strict = cx.session.settings.error_on_nondeterministic_merge;
     let forbidden_by = is_strict.then_some("ERROR_ON_NONDETERMINISTIC_MERGE");
     let counts = apply_clauses(cx, prepared, forbidden_by).await?;
 
-    let mut shown = [None; 3];
-    for clause in &merge.clauses {
-        match clause.action {
-            MergeAction::Insert { .. } | MergeAction::InsertAllByName => {
-                shown[0] = Some(("number of rows inserted", counts.inserted));
-            }
-            MergeAction::Update(_) | MergeAction::UpdateAllByName => {
-                shown[1] = Some(("number of rows updated", counts.updated));
-            }
-            MergeAction::Delete => shown[2] = Some(("number of rows deleted", counts.deleted)),
-        }
-    }
-    Output::counts(shown.into_iter().flatten())
+    let counts = [
+        ("number of rows inserted", counts.inserted),
+        ("number of rows updated", counts.updated),
+        ("number of rows deleted", counts.deleted),
+    ];
+    Output::counts(
+        counts.into_iter().zip(kinds).filter_map(|(count, is_shown)| is_shown.then_some(count)),
+    )
 }
 
 /// UPDATE FROM, or DELETE USING if there are no assignments.

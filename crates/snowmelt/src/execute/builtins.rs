@@ -2,7 +2,7 @@
 
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::lit;
-use snowmelt_catalog::{DEFAULT_DATABASE, DEFAULT_USER, INFORMATION_SCHEMA};
+use snowmelt_catalog::{DEFAULT_DATABASE, INFORMATION_SCHEMA};
 use snowmelt_functions::{Typed, cast_value};
 use snowmelt_sql::bind::{Argument, Relation};
 use snowmelt_sql::statement::{Files, FormatChoice, ObjectKind, Privilege};
@@ -40,8 +40,6 @@ const FUNCTIONS: &[(&str, &str, Function)] = &[
         let variable = r.cx.session.variables.get(optional_text(args)??);
         Some(variable.map_or(Ok(None), |variable| variable.text(&r.settings)).and_then(text))
     }),
-    ("CURRENT_ROLE", "", |r, args| args.is_empty().then(|| text(Some(r.cx.session.role.clone())))),
-    ("CURRENT_USER", "", |_, args| args.is_empty().then(|| text(Some(DEFAULT_USER.into())))),
     ("CURRENT_WAREHOUSE", "", |r, args| {
         args.is_empty().then(|| text(r.cx.session.warehouse.clone()))
     }),

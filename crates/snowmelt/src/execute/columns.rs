@@ -16,6 +16,7 @@ pub async fn describe_statement(
     source: &Source,
     values: Vec<ScalarValue>,
 ) -> Result<Output> {
+    cx.session.login.check(&cx.database.state().catalog)?;
     cx.parameters = values;
     let Parsed { statement, parameters } = parse_in(source, &cx.visible())?;
     cx.parameters.resize(parameters, ScalarValue::Null);

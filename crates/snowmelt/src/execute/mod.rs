@@ -7,6 +7,7 @@ pub mod backup;
 pub mod builtins;
 pub mod columns;
 mod describe;
+mod rules;
 mod script;
 mod show;
 mod side_effects;
@@ -31,8 +32,8 @@ use self::variables::{set_variables, unset_variables};
 use crate::dml;
 use crate::objects::drop::{drop_object, undrop};
 use crate::objects::{
-    account, alert, container, dynamic_table, external_table, file_format, pipe, routine, sequence,
-    stage, stream, table, tag, task, view,
+    access, account, alert, container, dynamic_table, external_table, file_format, pipe, policy,
+    routine, sequence, stage, stream, table, tag, task, view,
 };
 use crate::session::context::StatementContext;
 use crate::session::deadline;
@@ -48,6 +49,7 @@ pub async fn execute(
 ) -> Result<Output> {
     cx.parameters = parameters;
     cx.committed = None;
+    cx.is_creating = false;
     cx.scripting.variables.clear();
     cx.scripting.files.clear();
     let mut query = Query::starting(cx, &source.text);
@@ -74,6 +76,7 @@ pub async fn execute(
     };
     let output = cx.abort_on_error(output);
     task::finish_runs(cx).await?;
+    access::keep_denials(cx).await;
     let seen = cx.database.state().at;
     let output = cx.session.results.record(output, cx.committed, seen, cx.database.memory.spool());
     query.id = cx.session.results.id(-1);
@@ -107,11 +110,24 @@ async fn dispatch(
         let problem = format!("The statement has {parameters} parameters, but got {given} values.");
         return Err(Error::invalid(problem).with_code("002049", "42601"));
     }
-    strict::check(cx, &statement)?;
-    if statement.class() == Class::Ddl {
-        cx.commit_transaction().await?;
+    let rule = rules::rule_of(&statement);
+    cx.is_creating = rule == rules::Rule::Creates;
+    let output = async {
+        rules::check(cx, &statement, rule)?;
+        strict::check(cx, &statement)?;
+        if statement.class() == Class::Ddl {
+            cx.commit_transaction().await?;
+        }
+        hand_over(cx, statement).await
     }
+    .await;
+    cx.is_creating = false;
+    output
+}
+
+async fn hand_over(cx: &mut StatementContext, statement: Statement) -> Result<Output> {
     match statement {
+        Statement::Policy(statement) => policy::policy_statement(cx, &statement).await,
         Statement::Query(query) => run_query(cx, &query).await,
         Statement::Explain(explain) => dynamic_table::explain(cx, &explain),
         Statement::Insert(insert) => dml::insert(cx, &insert).await,

@@ -8,8 +8,8 @@ use snowmelt_types::Result;
 use super::variables::show_variables;
 use crate::objects::listing::{filtered, in_scope, terse_listing};
 use crate::objects::{
-    account, activity, alert, container, dynamic_table, external_table, file_format, pipe, routine,
-    sequence, stage, stream, table, tag, task, view,
+    account, activity, alert, container, dynamic_table, external_table, file_format, pipe, policy,
+    routine, sequence, stage, stream, table, tag, task, view,
 };
 use crate::session::context::StatementContext;
 
@@ -27,7 +27,7 @@ pub fn show(cx: &StatementContext, show: &Show) -> Result<Output> {
         ShowKind::MaterializedViews => {
             let mut items = in_scope(cx, &state.catalog, show)?;
             items.retain(|(_, object)| object.is_materialized_view());
-            dynamic_table::show_materialized_views(&state, &filtered(items, &show.filter)?)
+            dynamic_table::show_materialized_views(cx, &state, &filtered(items, &show.filter)?)
         }
         ShowKind::Objects(kind) => show_objects(cx, &state, kind, show),
         ShowKind::Relations => {
@@ -66,7 +66,7 @@ fn show_objects(
             container::show_containers(cx, catalog, &items, kind)
         }
         ObjectKind::Table => table::show_tables(state, &items),
-        ObjectKind::View => view::show_views(catalog, &items),
+        ObjectKind::View => view::show_views(&cx.rights(catalog), &items),
         ObjectKind::DynamicTable => dynamic_table::show_dynamic_tables(cx, state, &items),
         ObjectKind::Procedure | ObjectKind::Function => routine::show_routines(&items),
         ObjectKind::Sequence => sequence::show_sequences(catalog, &items),
@@ -74,6 +74,7 @@ fn show_objects(
         ObjectKind::Stage => stage::show_stages(&items),
         ObjectKind::FileFormat => file_format::show_file_formats(&items),
         ObjectKind::Tag => tag::show_tags(&items),
+        ObjectKind::MaskingPolicy | ObjectKind::RowAccessPolicy => policy::show_policies(&items),
         ObjectKind::Pipe => pipe::show_pipes(cx, &items),
     }
 }

@@ -177,6 +177,9 @@ async fn apply_side_effect(
             Error::invalid("SYSTEM$CANCEL_ALL_QUERIES takes the number of a session.")
                 .with_hint("CURRENT_SESSION() gives it.")
         })?;
+        if cx.services.running.is_of_another(session, cx.session.login.id) {
+            cx.rights(&cx.database.state().catalog).authorize_account("CANCEL QUERY")?;
+        }
         return Ok(Some(
             match cx.services.running.cancel(session, cx.session.temporaries.session) {
                 0 => "No active running queries.".into(),
@@ -185,6 +188,7 @@ async fn apply_side_effect(
         ));
     }
     if let SideEffect::Backup = effect {
+        cx.rights(&cx.database.state().catalog).require_role(snowmelt_catalog::DEFAULT_ROLE)?;
         let path = argument.filter(|path| !path.is_empty());
         let path = path.ok_or_else(|| Error::invalid("SYSTEM$BACKUP takes a directory."))?;
         let target = std::path::absolute(cx.session.base_directory.join(path));
@@ -205,6 +209,9 @@ async fn apply_side_effect(
     let mut edit = cx.database.edit().await;
     let id = cx.resolve_task(&edit.catalog, &name, Privilege::Operate)?.id;
     let tasks = TaskGraph::around(&edit.catalog, id).descendants(id);
+    tasks
+        .iter()
+        .try_for_each(|task| cx.authorize(&edit.catalog, &task.object, Privilege::Operate))?;
     resume_tasks(&mut edit.catalog, &tasks, cx.database.clock.now())?;
     edit.commit().await?;
     Ok(Some(format!("Resumed the task {} and its dependents.", name.name)))

@@ -5,14 +5,15 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, Int64Array, RecordBatch};
 use datafusion::common::ScalarValue;
 use futures::{StreamExt, stream};
-use snowmelt_catalog::INFORMATION_SCHEMA;
+use snowmelt_catalog::{AccountKey, INFORMATION_SCHEMA, SHARED_DATABASE};
 use snowmelt_database::read::computed;
 use snowmelt_sql::bind::{GENERATED_ROW, Relation};
+use snowmelt_sql::statement::AccountKind;
 use snowmelt_types::{Column, ColumnType, Error, ErrorKind, ObjectName, QualifiedName, Result};
 
 use crate::objects::pipeline::pipeline_graph;
 use crate::objects::table_function::Arguments;
-use crate::objects::{activity, alert, dynamic_table, messages, stage, tag, task};
+use crate::objects::{access, activity, alert, dynamic_table, messages, policy, stage, tag, task};
 use crate::session::resolver::Resolver;
 use crate::session::services::Services;
 
@@ -36,6 +37,11 @@ fn history(name: &str) -> Option<Function> {
 /// A view of the database SNOWFLAKE.
 pub fn shared_view(resolver: &Resolver, name: &QualifiedName) -> Result<Relation> {
     let services = resolver.cx.services.clone();
+    let shared = AccountKey::new(AccountKind::SharedDatabase, SHARED_DATABASE);
+    resolver
+        .cx
+        .rights(&resolver.state.catalog)
+        .authorize_on(&shared, &"IMPORTED PRIVILEGES".into())?;
     match (&*name.schema, &*name.name) {
         ("ACCOUNT_USAGE", view) if let Some(function) = history(view) => function(
             services,
@@ -64,6 +70,8 @@ pub fn table_function(
         "CURRENT_TASK_GRAPHS" => task::current_graphs,
         "QUERY_HISTORY_BY_SESSION" => activity::session_history,
         "PIPELINE_GRAPH" => pipeline_graph,
+        "ACCESS_DENIALS" => access::access_denials,
+        "POLICY_REFERENCES" => policy::policy_references,
         "GENERATOR" => generator,
         other => history(other)
             .ok_or_else(|| Error::unsupported(format_args!("the table function {name}")))?,

@@ -39,8 +39,17 @@ fn history(
     let times = start..=arguments.time("END_TIME_RANGE_END")?.unwrap_or(Timestamp::MAX);
     let limit = arguments.limit()?.unwrap_or(DEFAULT_LIMIT);
     arguments.flag("INCLUDE_CLIENT_GENERATED_STATEMENT")?;
+    let cx = arguments.cx;
+    let sees_all =
+        arguments.is_for_view || cx.rights(&cx.database.state().catalog).may_on_account("MONITOR");
+    let is_own = |it: &Query| {
+        !cx.session.has_owners_rights
+            && it.login.user == cx.session.login.user
+            && it.login.holder() == cx.session.login.holder()
+    };
     let is_wanted = |it: &Query| {
-        times.contains(&it.ended.unwrap_or(Timestamp::MAX))
+        (sees_all || is_own(it))
+            && times.contains(&it.ended.unwrap_or(Timestamp::MAX))
             && session.is_none_or(|id| id == it.session)
     };
     let queries = services.queries.latest(is_wanted, limit);
@@ -88,7 +97,7 @@ fn columns<'a>(queries: &'a [Query], failed: &str) -> Listing<'a, Query> {
         .text("SCHEMA_NAME", |it| it.namespace.schema.clone())
         .text("QUERY_TYPE", query_type)
         .int("SESSION_ID", |it| it.session)
-        .constant("USER_NAME", DEFAULT_USER)
+        .text("USER_NAME", |it| it.login.user.clone())
         .text("ROLE_NAME", |it| it.role.clone())
         .text("WAREHOUSE_NAME", |it| it.warehouse.clone())
         .text("QUERY_TAG", |it| it.tag.clone())
@@ -107,8 +116,16 @@ fn columns<'a>(queries: &'a [Query], failed: &str) -> Listing<'a, Query> {
         .int("ROWS_PRODUCED", |it| (it.class == Some(Class::Query)).then_some(it.rows))
 }
 
+fn is_shown(cx: &StatementContext, session: SessionId) -> bool {
+    Some(session) == cx.viewer()
+        || cx.rights(&cx.database.state().catalog).may_on_account("MONITOR")
+}
+
 pub fn show_locks(cx: &StatementContext, catalog: &Catalog) -> Result<Output> {
-    Listing::of(&cx.database.locks.list())
+    let mut locks = cx.database.locks.list();
+    locks.retain(|it| is_shown(cx, it.owner.session));
+    let catalog = cx.rights(catalog).seen();
+    Listing::of(&locks)
         .text("resource", |it| Some(catalog.name_of(catalog.get(it.object)?).to_string()))
         .constant("type", "PARTITIONS")
         .int("transaction", |it| it.holder)
@@ -120,9 +137,18 @@ pub fn show_locks(cx: &StatementContext, catalog: &Catalog) -> Result<Output> {
 }
 
 pub fn show_transactions(cx: &StatementContext) -> Result<Output> {
-    Listing::of(&cx.database.locks.owners())
+    let mut owners = cx.database.locks.owners();
+    owners.retain(|(_, it)| is_shown(cx, it.session));
+    let user = |session| {
+        cx.services
+            .queries
+            .latest(|it| it.session == session, 1)
+            .pop()
+            .map_or(DEFAULT_USER.into(), |it| it.login.user)
+    };
+    Listing::of(&owners)
         .int("id", |(id, _)| *id)
-        .constant("user", DEFAULT_USER)
+        .text("user", |(_, it)| user(it.session))
         .int("session", |(_, it)| it.session)
         .null("name")
         .time("started_on", |(_, it)| it.started)

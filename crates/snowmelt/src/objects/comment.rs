@@ -31,7 +31,13 @@ pub async fn set_comment(
 async fn comment_on(cx: &mut StatementContext, subject: &Subject, text: &str) -> Result<Output> {
     let mut edit = cx.edit().await;
     let comment = Some(text.to_owned());
-    let place = access::securable(cx, &edit.catalog, subject, Privilege::Ownership)?;
+    let is_container = matches!(subject, Subject::Named { kind, .. } if kind.is_container());
+    let place = access::securable(
+        cx,
+        &edit.catalog,
+        subject,
+        if is_container { Privilege::Modify } else { Privilege::Ownership },
+    )?;
     match (&place.on, subject) {
         (On::AccountObject(key), Subject::AccountObject(name)) => {
             let old = account::find_account_object(&edit.catalog, key)

@@ -1,13 +1,13 @@
 //! Objects as the statements that would create them again.
 
-use snowmelt_catalog::{Catalog, Kind, Layout, Object, Properties, not_found};
+use snowmelt_catalog::{Catalog, Kind, Layout, Object, Properties, Rights, not_found};
 use snowmelt_sql::statement::{ObjectKind, Privilege, Subject};
 use snowmelt_sql::{parse_name, parse_overload, write_identifier, write_string as string};
 use snowmelt_types::{ColumnType, Error, QualifiedName, Result};
 
 use super::{
-    access, alert, container, dynamic_table, external_table, file_format, pipe, routine, sequence,
-    stage, stream, table, tag, task, view,
+    access, alert, container, dynamic_table, external_table, file_format, pipe, policy, routine,
+    sequence, stage, stream, table, tag, task, view,
 };
 use crate::session::context::StatementContext;
 
@@ -21,12 +21,14 @@ pub fn get_ddl(cx: &StatementContext, catalog: &Catalog, kind: &str, name: &str)
         .map_err(|error| error.at(None))?;
     if kind.is_container() {
         let shown = name.to_string();
-        let found =
-            access::securable(cx, catalog, &Subject::Named { kind, name }, Privilege::Usage)?;
+        let found = access::securable(cx, catalog, &Subject::Named { kind, name }, Privilege::Any)?;
         let object = catalog.get(found.holder).ok_or_else(|| not_found("Database", &shown))?;
-        return Ok(container::container_script(catalog, object));
+        return Ok(container::container_script(
+            &cx.rights(catalog).narrowed(|rights, it| rights.sees(it) && rights.reads_text(it)),
+            object,
+        ));
     }
-    let object = cx.resolve_any(catalog, kind, &name, Privilege::References)?;
+    let object = cx.resolve_any(catalog, kind, &name, Privilege::Any)?;
     if !object.answers_to(kind) {
         let problem = format!(
             "Object '{}' is a {}, not a {}.",
@@ -36,7 +38,17 @@ pub fn get_ddl(cx: &StatementContext, catalog: &Catalog, kind: &str, name: &str)
         );
         return Err(Error::invalid(problem).with_code("002203", "42601"));
     }
-    Ok(format!("{};", statement(catalog, object)))
+    cx.authorize(catalog, object, Rights::privilege_for_text(object))?;
+    let seen = cx.rights(catalog).seen();
+    Ok([vec![statement(&seen, object)], policy::attachment_texts(&seen, object)]
+        .concat()
+        .join(";\n")
+        + ";")
+}
+
+/// The statement of a view or a dynamic table, for those who may read it.
+pub fn readable(rights: &Rights, object: &Object) -> Option<String> {
+    rights.reads_text(object).then(|| statement(rights.catalog, object))
 }
 
 pub fn full_name(catalog: &Catalog, object: &Object) -> String {
@@ -122,6 +134,7 @@ pub fn statement(catalog: &Catalog, object: &Object) -> String {
         }
         Kind::Task(task) => task::task_text(catalog, task),
         Kind::Tag(tag) => tag::tag_text(object, tag),
+        Kind::Policy(found) => policy::policy_text(object, found),
     };
     let secure = if object.properties.secure { "secure " } else { "" };
     let transient = match object.properties.transient {

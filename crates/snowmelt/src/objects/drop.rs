@@ -2,10 +2,10 @@
 
 use snowmelt_catalog::{ACCOUNT, Catalog, Id, Object, already_exists, not_found, wrong_kind};
 use snowmelt_database::output::Output;
-use snowmelt_sql::statement::{self, DropObject, ObjectKind, Privilege};
+use snowmelt_sql::statement::{self, CreateMode, DropObject, ObjectKind, Privilege};
 use snowmelt_types::{ErrorKind, Namespace, Result, quote_identifier};
 
-use super::{container, stream};
+use super::{account, container, stream};
 use crate::session::context::StatementContext;
 use crate::session::status;
 
@@ -31,7 +31,7 @@ pub fn parent_of(
         statement::Object::Database(_) => Ok(ACCOUNT),
         statement::Object::Schema(name) => container::database_of(cx, catalog, name),
         statement::Object::InSchema(_, name) => {
-            catalog.parent_of(&cx.session.namespace.qualify(name)?)
+            cx.parent_of(catalog, &cx.session.namespace.qualify(name)?)
         }
     }
 }
@@ -45,7 +45,9 @@ pub fn resolve_named(
     let found = match object {
         statement::Object::Database(name) => {
             // One of Snowflake's shared databases is merely missing, so that IF EXISTS excuses it.
-            catalog.own_database(name)?;
+            if account::is_snowflakes(catalog, name) {
+                catalog.own_database(name)?;
+            }
             cx.resolve_database(catalog, Some(name), privilege)
         }
         statement::Object::Schema(schema) => {
@@ -82,6 +84,7 @@ pub async fn drop_object(cx: &mut StatementContext, drop: &DropObject) -> Result
     let current =
         cx.session.namespace.database.as_ref().and_then(|name| edit.catalog.child(ACCOUNT, name));
     let current = current.map(|database| database.id);
+    snowmelt_catalog::check_unused(&edit.catalog, &object)?;
     edit.catalog.drop_object(object.id, cx.database.clock.now());
     cx.commit(edit).await?;
     if object.object_kind() == ObjectKind::Stage
@@ -102,12 +105,14 @@ pub async fn undrop(cx: &mut StatementContext, named: &statement::Object) -> Res
     let name = last_name(named);
     let catalog = &edit.catalog;
     let parent = parent_of(cx, &edit.catalog, named)?;
-    if let Some(taken) = catalog.child(parent, name) {
+    let rights = cx.rights(catalog);
+    if let Some(taken) = catalog.child(parent, name).filter(|it| rights.sees(it)) {
         return Err(already_exists(taken).with_hint("Rename it first."));
     }
     let dropped = catalog.all().filter(|object| {
         (object.parent, &*object.name) == (parent, name)
             && is_of(object, named)
+            && rights.sees(object)
             && !catalog.has_expired(object, cx.database.clock.now())
     });
     let object = dropped.max_by_key(|object| object.dropped_on).cloned().ok_or_else(|| {
@@ -115,6 +120,7 @@ pub async fn undrop(cx: &mut StatementContext, named: &statement::Object) -> Res
             .with_hint("UNDROP reaches back as far as DATA_RETENTION_TIME_IN_DAYS.")
     })?;
     cx.authorize(catalog, &object, Privilege::Ownership)?;
+    cx.authorize_creation(catalog, &object, CreateMode::New)?;
     edit.catalog.update(object.id, |object| object.dropped_on = None);
     cx.commit(edit).await?;
     let name = quote_identifier(name);

@@ -23,9 +23,12 @@ pub fn scope_id(cx: &StatementContext, catalog: &Catalog, scope: Option<&ShowSco
         _ => error,
     };
     Ok(match scope {
-        None => current.and_then(|name| catalog.child(ACCOUNT, name)).map_or(ACCOUNT, |db| db.id),
+        None => current
+            .and_then(|name| catalog.child(ACCOUNT, name))
+            .filter(|it| cx.rights(catalog).sees(it))
+            .map_or(ACCOUNT, |db| db.id),
         Some(ShowScope::Table(name)) => {
-            cx.resolve_any(catalog, ObjectKind::Table, name, Privilege::References)?.id
+            cx.resolve_any(catalog, ObjectKind::Table, name, Privilege::Any)?.id
         }
         Some(ShowScope::Task(name)) => cx.resolve_task(catalog, name, Privilege::Monitor)?.id,
         Some(ShowScope::Account) => ACCOUNT,
@@ -70,7 +73,12 @@ pub fn in_scope<'a>(
         }
         (name, object)
     };
-    Ok(level.into_iter().filter(|object| is_wanted(object)).map(item).collect())
+    let rights = cx.rights(catalog);
+    Ok(level
+        .into_iter()
+        .filter(|object| is_wanted(object) && rights.sees(object))
+        .map(item)
+        .collect())
 }
 
 pub fn filtered<T>(

@@ -12,7 +12,7 @@ use snowmelt_database::LogChange;
 use snowmelt_database::output::Listing;
 use snowmelt_sql::bind::Relation;
 use snowmelt_sql::parse_name;
-use snowmelt_sql::statement::AccountKind;
+use snowmelt_sql::statement::{AccountKind, Privilege};
 use snowmelt_types::{ColumnType, Error, Result, Timestamp};
 
 use crate::objects::table_function::{Arguments, DEFAULT_LIMIT, fetched};
@@ -107,7 +107,10 @@ fn integration(cx: &StatementContext, name: &str) -> Result<String> {
     let catalog = cx.database.state().catalog;
     match catalog.account_object(&AccountKey::new(AccountKind::Integration, &name)) {
         None if cx.is_strict(&catalog) => Err(not_found("Integration", &name)),
-        _ => Ok(name),
+        None => Ok(name),
+        Some((_, found)) => {
+            cx.rights(&catalog).authorize_on(&found.key, &Privilege::Usage).map(|()| name)
+        }
     }
 }
 
@@ -201,12 +204,23 @@ pub fn notification_history(
         .map_or(Timestamp::MAX, |end| end.plus(std::time::Duration::from_millis(1)));
     let integration = arguments.text("INTEGRATION_NAME")?;
     let limit = arguments.limit()?.unwrap_or(DEFAULT_LIMIT);
+    let catalog = services.database.state().catalog;
+    let rights = arguments.cx.rights(&catalog);
+    let usable = catalog.account_objects.values().filter(|it| {
+        it.key.is(AccountKind::Integration) && rights.holds_on(&it.key, &Privilege::Usage)
+    });
+    let usable = (!arguments.is_for_view && !rights.may_on_account("MONITOR"))
+        .then(|| Vec::from_iter(usable.map(|it| it.key.name.clone())));
     Ok(fetched(columns, move || {
         let integration = integration.clone();
+        let usable = usable.clone();
         read::<Notification>(services.clone(), NOTIFICATIONS, start..end).map_ok(move |sent| {
             sent.into_iter()
                 .rev()
-                .filter(|(_, it)| is_named(&integration, &it.integration))
+                .filter(|(_, it)| {
+                    is_named(&integration, &it.integration)
+                        && usable.as_ref().is_none_or(|names| names.contains(&it.integration))
+                })
                 .take(limit)
                 .collect()
         })

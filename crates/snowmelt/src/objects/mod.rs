@@ -3,7 +3,7 @@
 //! In a kind's folder, `ddl` has CREATE and ALTER, `show` has SHOW and DESCRIBE, and `ddl_text` writes
 //! the statement that would create an object again.
 
-mod access;
+pub mod access;
 pub mod account;
 pub mod activity;
 pub mod alert;
@@ -19,6 +19,7 @@ pub mod listing;
 pub mod messages;
 pub mod pipe;
 pub mod pipeline;
+pub mod policy;
 pub mod routine;
 pub mod sequence;
 pub mod stage;

@@ -27,9 +27,11 @@ struct Node {
     inputs: BTreeSet<Key>,
 }
 
-pub fn pipeline_graph(services: Arc<Services>, _: &mut Arguments) -> Result<Relation> {
+pub fn pipeline_graph(services: Arc<Services>, arguments: &mut Arguments) -> Result<Relation> {
+    let mut state = services.database.state();
+    state.catalog = arguments.cx.rights(&state.catalog).seen();
     Ok(fetched(listing, move || {
-        let state = services.database.state();
+        let state = state.clone();
         async move { Ok(nodes(&state)) }
     }))
 }
@@ -104,6 +106,7 @@ impl<'a> Tracer<'a> {
             | Kind::Function(_)
             | Kind::Sequence(_)
             | Kind::Tag(_)
+            | Kind::Policy(_)
             | Kind::FileFormat(_) => return false,
         }
         true

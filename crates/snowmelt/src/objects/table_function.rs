@@ -1,13 +1,18 @@
 //! What every table function shares: reading its arguments, and fetching its rows.
 
+use std::collections::HashSet;
+use std::sync::Arc;
+
 use arrow::array::RecordBatch;
 use datafusion::common::ScalarValue;
 use futures::{FutureExt, StreamExt};
+use snowmelt_catalog::Id;
 use snowmelt_database::clock::start_of_millisecond;
 use snowmelt_database::output::Listing;
 use snowmelt_database::read::computed;
 use snowmelt_sql::bind::{Argument, Relation};
 use snowmelt_sql::parse_name;
+use snowmelt_sql::statement::Privilege;
 use snowmelt_types::{ColumnType, Error, ObjectName, QualifiedName, Result, Timestamp};
 
 use crate::session::context::StatementContext;
@@ -24,7 +29,50 @@ pub struct Arguments<'a> {
     pub is_for_view: bool,
 }
 
+/// The objects whose history a role may read. `None` stands for all, even those that are gone.
+#[derive(Clone)]
+pub struct Monitored(Option<Arc<Sight>>);
+
+struct Sight {
+    monitored: HashSet<Id>,
+    names: HashSet<String>,
+}
+
+impl Monitored {
+    pub fn has(&self, id: Id) -> bool {
+        self.0.as_ref().is_none_or(|sight| sight.monitored.contains(&id))
+    }
+
+    /// Whether a history may name this input.
+    pub fn shows(&self, name: &str) -> bool {
+        self.0.as_ref().is_none_or(|sight| sight.names.contains(name))
+    }
+}
+
 impl Arguments<'_> {
+    /// `for_all` is the privilege on the account that shows everything. So does a view of ACCOUNT_USAGE.
+    pub fn monitored(&self, for_all: &str) -> Monitored {
+        let catalog = self.cx.database.state().catalog;
+        let rights = self.cx.rights(&catalog);
+        let ids = || {
+            catalog
+                .all()
+                .filter(|object| rights.may(object, &Privilege::Monitor))
+                .map(|object| object.id)
+                .collect()
+        };
+        Monitored((!self.is_for_view && !rights.may_on_account(for_all)).then(|| {
+            Arc::new(Sight {
+                monitored: ids(),
+                names: catalog
+                    .all()
+                    .filter(|it| rights.sees(it))
+                    .map(|it| catalog.name_of(it).to_string())
+                    .collect(),
+            })
+        }))
+    }
+
     pub fn take(&mut self, name: &str, wanted: ColumnType) -> Result<Option<ScalarValue>> {
         let position =
             self.given.iter().position(|argument| argument.name.as_deref() == Some(name));

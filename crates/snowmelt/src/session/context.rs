@@ -7,19 +7,18 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use datafusion::common::ScalarValue;
-use snowmelt_catalog::{
-    AccountKey, Catalog, DEFAULT_USER, Id, Kind, Object, Properties, SessionId,
-};
+use snowmelt_catalog::{AccountKey, Catalog, Id, Kind, Object, Properties, SessionId};
 use snowmelt_database::output::Output;
 use snowmelt_database::{Database, Edit};
 use snowmelt_functions::TimeSettings;
-use snowmelt_sql::statement::{AccountKind, Class, CreateMode, Modifiers, Privilege};
+use snowmelt_sql::statement::{AccountKind, Class, CreateMode, Modifiers};
 use snowmelt_types::{ObjectName, Result, Timestamp};
 use tokio::runtime::Handle;
 use tokio::time::Instant;
 
 use super::commit_guard::CommitGuard;
 use super::deadline::Deadline;
+use super::login::Login;
 use super::pending_put::PendingPut;
 use super::services::Services;
 use super::state::SessionState;
@@ -42,6 +41,10 @@ pub struct StatementContext {
     pub pending_put: Option<PendingPut>,
     /// Whether an answer may show values of sequences that no commit has recorded yet.
     pub has_drawn: AtomicBool,
+    /// The owner of the view, the function or the policy that is being bound.
+    pub invoker: parking_lot::Mutex<Option<String>>,
+    /// Whether the statement is a CREATE, for which secondary roles do not count.
+    pub is_creating: bool,
 }
 
 impl StatementContext {
@@ -57,6 +60,8 @@ impl StatementContext {
             committed: None,
             pending_put: None,
             has_drawn: false.into(),
+            invoker: Default::default(),
+            is_creating: false,
         }
     }
 
@@ -69,6 +74,8 @@ impl StatementContext {
 
     pub fn acting_as(mut self, role: &str) -> Self {
         self.session.role = role.into();
+        self.session.has_owners_rights = true;
+        self.session.login = Login::of_system(&self.database.state().catalog);
         self
     }
 
@@ -94,7 +101,8 @@ impl StatementContext {
         &'a self,
         catalog: &'a Catalog,
     ) -> impl Iterator<Item = (&'a str, &'a str, &'static str)> {
-        let user = catalog.account_object(&AccountKey::new(AccountKind::User, DEFAULT_USER));
+        let user =
+            catalog.account_object(&AccountKey::new(AccountKind::User, &self.session.login.user));
         let levels = [
             (Some(&*catalog.account.session_defaults), "ACCOUNT"),
             (user.map(|(_, user)| &user.options), "USER"),
@@ -141,7 +149,10 @@ impl StatementContext {
         let timeout = self.session.settings.statement_timeout;
         Deadline {
             timeout: timeout.map(|timeout| (Instant::now() + timeout, timeout)),
-            cancelled: self.services.running.enter(self.session.temporaries.session),
+            cancelled: self
+                .services
+                .running
+                .enter(self.session.temporaries.session, self.session.login.id),
         }
     }
 
@@ -155,15 +166,17 @@ impl StatementContext {
     pub fn new_object(
         &self,
         catalog: &Catalog,
-        name: &ObjectName,
+        (name, mode): (&ObjectName, CreateMode),
         properties: Properties,
         kind: Kind,
     ) -> Result<Object> {
         let name = self.session.namespace.qualify(name)?;
-        let schema = catalog.schema(&name.database, &name.schema)?;
-        let object = new_object(&self.database, schema.id, &name.name, &self.session.role, kind);
-        self.authorize(catalog, schema, Privilege::Create(object.object_kind()))?;
-        Ok(Object { properties, ..object })
+        let schema = self.parent_of(catalog, &name)?;
+        let object = Object {
+            properties,
+            ..new_object(&self.database, schema, &name.name, &self.session.role, kind)
+        };
+        self.authorize_creation(catalog, &object, mode).map(|()| object)
     }
 
     pub async fn commit(&mut self, edit: Edit) -> Result<()> {

@@ -52,7 +52,7 @@ impl CustomSources {
         let object = self.sources.object(name)?;
         let state = self.sources.of(object.id);
         if let (Kind::View(view), None) = (&object.kind, &changes) {
-            return read::view(&view.query, None);
+            return read::view(object, &view.query, &resolver.cx.own_rights(&state.catalog));
         }
         let layout = object.layout().ok_or_else(|| {
             Error::unsupported("a stream, or CHANGES of a view, in REFRESH USING")

@@ -7,6 +7,7 @@ mod commit_guard;
 pub mod context;
 pub mod custom_refresh;
 pub mod deadline;
+pub mod login;
 pub mod native;
 pub mod parameters;
 pub mod pending_put;

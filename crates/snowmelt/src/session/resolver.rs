@@ -11,8 +11,8 @@ use datafusion::common::ScalarValue;
 use datafusion::logical_expr::LogicalPlan;
 use futures::TryStreamExt;
 use snowmelt_catalog::{
-    Catalog, DEFAULT_SCHEMA, INFORMATION_SCHEMA, Id, Kind, Layout, Object, Offset, SHARED_DATABASE,
-    routines, wrong_kind,
+    Attachment, Catalog, DEFAULT_SCHEMA, INFORMATION_SCHEMA, Id, Kind, Layout, Object, Offset,
+    Rights, SHARED_DATABASE, protection, routines, wrong_kind,
 };
 use snowmelt_database::sequences::next_value_of;
 use snowmelt_database::session_functions::is_session_function;
@@ -21,7 +21,7 @@ use snowmelt_database::{State, read};
 use snowmelt_functions::{TimeSettings, Typed};
 use snowmelt_refresh::history::Trigger;
 use snowmelt_refresh::run;
-use snowmelt_sql::bind::{self, Argument, Binder, Relation, TableVersion};
+use snowmelt_sql::bind::{self, Argument, Binder, Protection, Reader, Relation, TableVersion};
 use snowmelt_sql::parse_name;
 use snowmelt_sql::statement::{Files, FormatChoice, ObjectKind, Privilege, Routine};
 use snowmelt_storage::{Snapshot, TableId};
@@ -30,7 +30,7 @@ use snowmelt_types::{Error, Interrupt, Namespace, ObjectName, QualifiedName, Res
 use super::context::StatementContext;
 use super::rules::default_of;
 use super::stage_source::file_urls;
-use super::streams::{read_changes, read_new_rows, read_stream};
+use super::streams::{read_changes, read_new_rows, read_stream, stream_of};
 use super::time_travel::readable_point;
 
 /// What a statement asked of streams while it was bound. No optimiser has seen it yet.
@@ -43,6 +43,8 @@ pub struct Uses {
     pub has_found_data: bool,
     /// The materialized views that were behind their tables, and so were read as plain views.
     pub stale_views: Vec<Id>,
+    /// Whether the plan shows something that the session may not see.
+    pub is_veiled: bool,
 }
 
 pub struct Resolver<'a> {
@@ -90,6 +92,11 @@ impl StatementContext {
         Ok(true)
     }
 
+    /// For a plan that will not be run.
+    pub fn describer<'a>(&'a self, state: &'a State) -> Resolver<'a> {
+        Resolver { only_describes: true, ..self.resolver(state) }
+    }
+
     /// Binds for the sake of names and types alone.
     pub fn describe_with<T>(
         &self,
@@ -97,7 +104,7 @@ impl StatementContext {
         namespace: &Namespace,
         bind: impl FnOnce(&Binder) -> Result<T>,
     ) -> Result<T> {
-        bind(&Resolver { only_describes: true, ..self.resolver(state) }.binder(namespace))
+        bind(&self.describer(state).binder(namespace))
     }
 }
 
@@ -106,6 +113,11 @@ impl Resolver<'_> {
     pub fn name_in(&self, value: &ScalarValue) -> Option<Result<QualifiedName>> {
         let name = parse_name(value.try_as_str()??).map_err(|error| error.at(None));
         Some(name.and_then(|name| self.cx.session.namespace.qualify(&name)))
+    }
+
+    fn note_use(&self, object: &Object) {
+        self.uses.borrow_mut().is_veiled |=
+            self.only_describes && is_veiled(&self.cx.own_rights(&self.state.catalog), object);
     }
 
     pub fn note_draw(&self) {
@@ -158,13 +170,13 @@ impl Resolver<'_> {
             return read::as_defined(object, read_changes(self, object, point, *before, changes)?);
         }
         if let Kind::View(view) = &object.kind {
-            return read::view(&view.query, None);
+            return read::view(object, &view.query, &self.cx.own_rights(catalog));
         }
         if let Some(view) = object.dynamic().filter(|it| it.is_materialized_view)
             && (version.is_some() || !self.is_current(object))
         {
             self.uses.borrow_mut().stale_views.extend(version.is_none().then_some(object.id));
-            return read::view(&view.query, Some(&view.settings));
+            return read::view(object, &view.query, &self.cx.own_rights(catalog));
         }
         let layout = object.layout().ok_or_else(|| wrong_kind(object, ObjectKind::Table))?;
         let past =
@@ -192,6 +204,16 @@ impl Resolver<'_> {
     }
 }
 
+/// Whether a plan that uses the object would show what these rights may not see.
+pub fn is_veiled(rights: &Rights, object: &Object) -> bool {
+    let hides_policy = |it: &Attachment| {
+        rights.catalog.get(it.policy).is_some_and(|policy| !rights.reads_text(policy))
+    };
+    !rights.sees(object)
+        || object.properties.secure && !rights.reads_text(object)
+        || object.properties.policies.iter().any(hides_policy)
+}
+
 /// Whether a name is that of a view which every account has.
 fn is_built_in(catalog: &Catalog, name: &QualifiedName) -> bool {
     name.schema == INFORMATION_SCHEMA
@@ -201,6 +223,41 @@ fn is_built_in(catalog: &Catalog, name: &QualifiedName) -> bool {
 impl bind::Catalog for Resolver<'_> {
     fn relation(&self, name: &QualifiedName, version: Option<TableVersion>) -> Result<Relation> {
         self.read(name, version, read::table_with_metadata)
+    }
+
+    fn protection(&self, name: &QualifiedName) -> Result<Protection> {
+        let catalog = &self.state.catalog;
+        if is_built_in(catalog, name)
+            || self.cx.session.custom_refresh.as_ref().is_some_and(|it| it.is_self(name))
+        {
+            return Ok(Protection::default());
+        }
+        let object = self.cx.resolve_any(catalog, ObjectKind::Table, name, Privilege::Select)?;
+        self.note_use(object);
+        // A stream shows its source's rows, and so has its policies.
+        protection(
+            catalog,
+            stream_of(object).and_then(|stream| catalog.get(stream.source)).unwrap_or(object),
+        )
+    }
+
+    fn call(&self, function: &QualifiedName) -> Result<Option<bind::Definer>> {
+        let object = self.cx.resolve_any(
+            &self.state.catalog,
+            ObjectKind::Function,
+            function,
+            Privilege::Usage,
+        )?;
+        self.note_use(object);
+        Ok(Some(self.cx.own_rights(&self.state.catalog).definer(object)))
+    }
+
+    fn act_as(&self, owner: Option<String>) -> Option<String> {
+        std::mem::replace(&mut self.cx.invoker.lock(), owner)
+    }
+
+    fn reader(&self, _: bool) -> Option<Reader> {
+        Some(self.cx.own_rights(&self.state.catalog).reader())
     }
 
     fn run_now(&self, plan: LogicalPlan) -> Result<Vec<RecordBatch>> {
@@ -264,9 +321,9 @@ impl bind::Catalog for Resolver<'_> {
         let public = QualifiedName { schema: DEFAULT_SCHEMA.into(), ..name.clone() };
         let has = |name| {
             if kind == ObjectKind::Function {
-                !catalog.overloads(kind, name).is_empty()
+                !self.cx.resolve_overloads(catalog, kind, name).is_empty()
             } else {
-                catalog.find(name).is_some()
+                catalog.find(name).is_some_and(|object| self.cx.rights(catalog).sees(object))
             }
         };
         // A definition is described with its own schema alone.
@@ -280,14 +337,16 @@ impl bind::Catalog for Resolver<'_> {
     fn next_value(&self, sequence: &QualifiedName) -> Result<Typed> {
         self.note_draw();
         let catalog = &self.state.catalog;
-        self.cx.resolve_if_exists(
+        match self.cx.resolve_if_exists(
             catalog,
             ObjectKind::Sequence,
             sequence,
             true,
             Privilege::Usage,
-        )?;
-        next_value_of(catalog, sequence)
+        )? {
+            Some(_) => next_value_of(catalog, sequence),
+            None => Err(snowmelt_catalog::not_found("Sequence", sequence)),
+        }
     }
 
     fn default_value(&self, table: &QualifiedName, column: &str) -> Result<Typed> {

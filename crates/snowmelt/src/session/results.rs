@@ -21,6 +21,8 @@ use uuid::Uuid;
 
 use super::value::Table;
 
+/// Those of the one answer that is never read back.
+pub const TOKEN_COLUMNS: [&str; 2] = ["token_name", "token_secret"];
 const STATEMENTS_KEPT: usize = 100;
 const BYTES_PER_RESULT: usize = 16 << 20;
 const BYTES_KEPT: usize = 64 << 20;
@@ -167,6 +169,18 @@ impl Results {
     }
 
     pub fn scan(&self, args: &[Argument]) -> Result<Relation> {
+        let found = self.find(args)?;
+        match &found {
+            Relation::Table { columns, .. }
+                if columns.iter().map(|column| &column.name).eq(TOKEN_COLUMNS) =>
+            {
+                Err(Error::invalid("The secret of a token is shown only once."))
+            }
+            _ => Ok(found),
+        }
+    }
+
+    fn find(&self, args: &[Argument]) -> Result<Relation> {
         let id = match args {
             [] => self.id(-1),
             [Argument { name: None, value: ScalarValue::Utf8(id) }] => id.clone(),

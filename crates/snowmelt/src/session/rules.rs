@@ -43,7 +43,7 @@ pub fn bind_rules(resolver: &Resolver, table: &Object, layout: &Layout) -> Rules
         let Rule::Check(text) = &constraint.rule else { return None };
         let name = constraint.is_named.then(|| quote_identifier(&constraint.name) + " ");
         let shown = format!("CHECK constraint {}({text})", name.unwrap_or_default());
-        let check = compile_check(resolver, table, layout, text);
+        let check = resolver.cx.as_owner_of(table, || compile_check(resolver, table, layout, text));
         let check = check.map_err(|error| error.at(None).context(format_args!("In the {shown}")));
         Some((check, format!("A row violates the {shown} of {}.", quote_identifier(&table.name))))
     });
@@ -59,7 +59,9 @@ pub fn default_of(resolver: &Resolver, table: &Object, column: &TableColumn) -> 
             Ok(draw_value(&resolver.state.catalog, table.id, column.id, *numbering))
         }
         Some(ColumnDefault::Expression { text, namespace }) => {
-            parse_expression(text).and_then(|value| resolver.binder(namespace).scalar(&value))
+            resolver.cx.as_owner_of(table, || {
+                parse_expression(text).and_then(|value| resolver.binder(namespace).scalar(&value))
+            })
         }
     };
     let value = value.and_then(|value| match reads_nothing(&value.expr) {

@@ -9,6 +9,7 @@ use snowmelt_functions::TimeSettings;
 use snowmelt_types::{Namespace, Timestamp};
 
 use super::custom_refresh::CustomSources;
+use super::login::Login;
 use super::results::Results;
 use super::settings::Settings;
 use super::tasks::graph_run::GraphRun;
@@ -20,7 +21,10 @@ use super::variables::SessionVariables;
 /// What lasts from one statement to the next.
 pub struct SessionState {
     pub namespace: Namespace,
-    /// The roles and the warehouse are only recorded, and need not exist.
+    pub login: Login,
+    /// In a task, a pipe or a procedure that runs as its owner, whose role the user need not hold.
+    pub has_owners_rights: bool,
+    /// Unless access control is enforced, the roles need not exist.
     pub role: String,
     pub secondary_roles: Vec<String>,
     pub warehouse: Option<String>,
@@ -53,6 +57,8 @@ impl Default for SessionState {
                 database: Some(DEFAULT_DATABASE.into()),
                 schema: Some(DEFAULT_SCHEMA.into()),
             },
+            login: Login::default(),
+            has_owners_rights: false,
             role: DEFAULT_ROLE.into(),
             secondary_roles: Vec::new(),
             warehouse: None,

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::lit;
-use snowmelt_catalog::{Id, Kind, Object, Offset, Stream, declare, wrong_kind};
+use snowmelt_catalog::{Catalog, Id, Kind, Object, Offset, Stream, declare, wrong_kind};
 use snowmelt_database::State;
 use snowmelt_database::changes::{ChangeMode, ChangeSource, Interval, ViewPlan};
 use snowmelt_database::locks::LockMode;
@@ -42,7 +42,19 @@ fn stream_end(resolver: &Resolver) -> Timestamp {
         .map_or(resolver.state.at, |transaction| transaction.started)
 }
 
+/// To read a stream is to read its source.
+pub fn authorize_source(cx: &StatementContext, catalog: &Catalog, stream: &Stream) -> Result<()> {
+    let privilege = |source: &Object| {
+        if source.object_kind() == ObjectKind::Stage { Privilege::Read } else { Privilege::Select }
+    };
+    catalog.live(stream.source).map_or(Ok(()), |source| {
+        cx.authorize(catalog, source, privilege(source))
+            .map_err(|error| error.context("The source of the stream"))
+    })
+}
+
 pub fn read_stream(resolver: &Resolver, object: &Object, stream: &Stream) -> Result<Relation> {
+    authorize_source(resolver.cx, &resolver.state.catalog, stream)?;
     let (source, offset) = open_stream(resolver, object, stream)?;
     let from = offset.at;
     let to = stream_end(resolver);
@@ -119,7 +131,9 @@ pub fn change_source(resolver: &Resolver, object: &Object) -> Result<(ChangeSour
     } else if let Kind::View(view) = &object.kind {
         let beneath = ViewChangesResolver { resolver, reads: RefCell::new(vec![object.id]) };
         let binder = Binder { catalog: &beneath, ..resolver.binder(&view.query.namespace) };
-        let bound = parse_query(&view.query.text).and_then(|query| binder.query(&query));
+        let bound = resolver.cx.within_view(&resolver.state.catalog, object, || {
+            parse_query(&view.query.text).and_then(|query| binder.query(&query))
+        });
         let mut bound = bound.map_err(|error| error.at(None))?;
         bound.columns = declare(bound.columns, &view.query.columns)?;
         Ok((ChangeSource::View(Arc::new(ViewPlan::new(bound)?)), beneath.reads.into_inner()))
@@ -209,6 +223,7 @@ fn named_stream<'a>(
     let Kind::Stream(stream) = &object.kind else {
         return Err(wrong_kind(object, ObjectKind::Stream));
     };
+    authorize_source(resolver.cx, &resolver.state.catalog, stream)?;
     Ok((object, stream))
 }
 
@@ -270,6 +285,22 @@ impl bind::Catalog for ViewChangesResolver<'_> {
         }
         self.reads.borrow_mut().push(object.id);
         self.resolver.read(name, None, read::table)
+    }
+
+    fn protection(&self, name: &QualifiedName) -> Result<bind::Protection> {
+        self.resolver.protection(name)
+    }
+
+    fn call(&self, function: &QualifiedName) -> Result<Option<bind::Definer>> {
+        self.resolver.call(function)
+    }
+
+    fn act_as(&self, owner: Option<String>) -> Option<String> {
+        self.resolver.act_as(owner)
+    }
+
+    fn reader(&self, is_in_policy: bool) -> Option<bind::Reader> {
+        self.resolver.reader(is_in_policy)
     }
 
     fn boundary(&self, name: &QualifiedName) -> Result<Relation> {

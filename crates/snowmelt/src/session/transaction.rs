@@ -137,7 +137,8 @@ pub enum Verb {
     MultiInsert,
     Update,
     Delete,
-    Merge,
+    /// With whether it has a clause that inserts, one that updates and one that deletes.
+    Merge([bool; 3]),
     Truncate,
 }
 
@@ -148,7 +149,7 @@ impl Verb {
             Self::MultiInsert => "INSERT (MULTI-TABLE)",
             Self::Update => "UPDATE",
             Self::Delete => "DELETE",
-            Self::Merge => "MERGE",
+            Self::Merge(_) => "MERGE",
             Self::Truncate => "TRUNCATE",
         }
     }
@@ -158,13 +159,23 @@ impl Verb {
         !matches!(self, Self::Update | Self::Delete)
     }
 
-    fn privileges(self) -> &'static [Privilege] {
+    fn privileges(self, mode: LockMode) -> Vec<Privilege> {
+        use Privilege::{Delete, Insert, Select, Truncate, Update};
         match self {
-            Self::Insert | Self::MultiInsert => &[Privilege::Insert],
-            Self::Update => &[Privilege::Update],
-            Self::Delete => &[Privilege::Delete],
-            Self::Merge => &[Privilege::Insert, Privilege::Update, Privilege::Delete],
-            Self::Truncate => &[Privilege::Truncate],
+            Self::Insert | Self::MultiInsert if mode == LockMode::Exclusive => vec![Insert, Delete],
+            Self::Insert | Self::MultiInsert => vec![Insert],
+            Self::Update => vec![Select, Update],
+            Self::Delete => vec![Select, Delete],
+            Self::Merge(clauses) => [Select]
+                .into_iter()
+                .chain(
+                    [Insert, Update, Delete]
+                        .into_iter()
+                        .zip(clauses)
+                        .filter_map(|(privilege, is_there)| is_there.then_some(privilege)),
+                )
+                .collect(),
+            Self::Truncate => vec![Truncate],
         }
     }
 }
@@ -440,9 +451,15 @@ impl StatementContext {
     ) -> Result<Target> {
         let name = self.session.namespace.qualify(name)?;
         let refresh = self.session.custom_refresh.as_ref().filter(|it| it.is_self(&name));
-        let object = refresh.map_or_else(|| state.catalog.object(&name), |it| Ok(&it.table))?;
-        for privilege in verb.privileges() {
-            self.authorize(&state.catalog, object, privilege.clone())?;
+        let privileges = verb.privileges(mode);
+        let object = match refresh {
+            Some(refresh) => &refresh.table,
+            None => {
+                self.resolve_any(&state.catalog, ObjectKind::Table, &name, privileges[0].clone())?
+            }
+        };
+        for privilege in privileges.into_iter().skip(1).filter(|_| refresh.is_none()) {
+            self.resolve_any(&state.catalog, ObjectKind::Table, &name, privilege)?;
         }
         let (layout, region) = match object.dynamic() {
             None if let Kind::Table(layout) = &object.kind => (layout, None),
@@ -454,7 +471,15 @@ impl StatementContext {
             {
                 // A refresh that is under way may still change the rows that have frozen since.
                 let sources = Sources::new(State { at: last.data_timestamp, ..state.clone() });
-                (&table.layout, Some(Arc::new(Region::new(text, table, &table.layout, &sources)?)))
+                (
+                    &table.layout,
+                    Some(Arc::new(Region::new(
+                        text,
+                        (&object.owner, table),
+                        &table.layout,
+                        &sources,
+                    )?)),
+                )
             }
             Some(_) => {
                 let verb = verb.text();

@@ -225,6 +225,9 @@ impl Scope<'_> {
         if functions::is_scalar(name) {
             return self.planner.scalar(name, args);
         }
+        if let Some(value) = self.planner.role_function(name, &args)? {
+            return Ok(value);
+        }
         let catalog = self.planner.binder.catalog;
         let found = if args.iter().all(|arg| is_constant(&arg.expr)) {
             let args = args.into_iter().map(|arg| evaluate(arg.expr));

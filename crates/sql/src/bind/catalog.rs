@@ -10,6 +10,7 @@ use snowmelt_functions::{TimeSettings, Typed};
 use snowmelt_types::{Column, Error, Namespace, ObjectName, QualifiedName, Result};
 
 use super::computed::Extras;
+use super::policy::{Definer, Protection, Reader};
 use crate::ast;
 use crate::statement::{Files, FormatChoice, ObjectKind, Routine};
 
@@ -23,6 +24,26 @@ pub trait Catalog {
 
     /// A function that depends on the session, such as LAST_QUERY_ID. `None` if there is none.
     fn session_function(&self, name: &str, args: &[ScalarValue]) -> Result<Option<Typed>>;
+
+    /// Asked each time that a table or a view is read, even one that the statement has bound before.
+    fn protection(&self, _name: &QualifiedName) -> Result<Protection> {
+        Ok(Protection::default())
+    }
+
+    /// Asked for each call of an overload, whose name has its types.
+    fn call(&self, _function: &QualifiedName) -> Result<Option<Definer>> {
+        Ok(None)
+    }
+
+    /// Has names looked up with an owner's rights, or else with the reader's. Gives whose they were.
+    fn act_as(&self, _owner: Option<String>) -> Option<String> {
+        None
+    }
+
+    /// Who reads, if that may be asked here.
+    fn reader(&self, _is_in_policy: bool) -> Option<Reader> {
+        None
+    }
 
     /// Staged files, as the columns `$1` to `$n` and those that say where a row is from.
     fn files(&self, _files: &Files, _format: Option<&FormatChoice>, _n: usize) -> Result<Relation> {
@@ -91,6 +112,7 @@ pub enum Relation {
         namespace: Namespace,
         /// A materialized view has its own.
         settings: Option<TimeSettings>,
+        definer: Definer,
     },
 }
 

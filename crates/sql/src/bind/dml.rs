@@ -97,10 +97,11 @@ impl Planner<'_> {
             columns.pop();
             fields[columns.len()].is_hidden = true;
         }
-        Ok((
-            qualify(self.with_extras(Rows { plan, fields }, &extras)?, Some(in_full(name)), alias)?,
-            columns,
-        ))
+        let rows = self.protected(
+            self.with_extras(Rows { plan, fields }, &extras)?,
+            &self.binder.catalog.protection(&name)?,
+        )?;
+        Ok((qualify(rows, Some(in_full(name)), alias)?, columns))
     }
 }
 

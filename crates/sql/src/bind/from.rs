@@ -7,13 +7,14 @@ use datafusion::catalog::TableProvider;
 use datafusion::common::TableReference;
 use datafusion::datasource::provider_as_source;
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
-use snowmelt_types::{Error, ErrorKind, Namespace, ObjectName, QualifiedName, Result};
+use snowmelt_types::{Error, ErrorKind, ObjectName, QualifiedName, Result};
 
 use super::call::plain_arguments;
 use super::errors::{Locate, name_start, query_start, refusal, refuse_any, start};
 use super::flatten::Expansion;
 use super::ledger::QUERY_NESTING;
 use super::planner::{Field, Planner, Reading, Rows};
+use super::policy::{Definer, discreet};
 use super::{Argument, Relation, TableVersion, plan};
 use crate::ast;
 use crate::names::{fold, from_parts, object_name, position};
@@ -170,6 +171,19 @@ impl Planner<'_> {
     }
 
     fn stored(&self, name: &QualifiedName, reading: Reading, is_dual: bool) -> Result<Rows> {
+        let protection = match self.binder.catalog.protection(name) {
+            Err(error) if is_dual && error.kind() == ErrorKind::NotFound => return self.dual(),
+            protection => protection?,
+        };
+        let mut rows = self.protected(self.unprotected(name, reading, is_dual)?, &protection)?;
+        if !protection.policies.is_empty() {
+            rows.plan =
+                plan::project(rows.plan, rows.fields.iter().map(|field| plan::column(&field.id)))?;
+        }
+        Ok(rows)
+    }
+
+    fn unprotected(&self, name: &QualifiedName, reading: Reading, is_dual: bool) -> Result<Rows> {
         if let Some(rows) = self.known_view(&reference(name), &reading)? {
             return self.read_again(&rows);
         }
@@ -215,38 +229,66 @@ impl Planner<'_> {
             Relation::Extended { relation, extras } => {
                 self.extended(self.relation(*relation, name, reading)?, &extras)
             }
-            Relation::View { query, column_names, namespace, settings } => {
-                let bind = || {
-                    self.view(name, &query, &column_names.unwrap_or_default(), &namespace, reading)
+            Relation::View { query, column_names, namespace, settings, definer } => {
+                let Definer { owner, is_secure, is_secret } = definer;
+                let _acting = self.acting_as(&owner);
+                let inner = Planner {
+                    namespace: &namespace,
+                    reading,
+                    invoker: Some(owner),
+                    ..Planner::new(self.binder, self.ledger)
                 };
-                match settings {
+                let bind = || {
+                    self.view(
+                        inner,
+                        name.clone(),
+                        &query,
+                        &column_names.unwrap_or_default(),
+                        is_secure,
+                    )
+                };
+                let rows = match settings {
                     Some(settings) => settings.within(bind),
                     None => bind(),
-                }
+                };
+                rows.map_err(|error| match error.kind() {
+                    _ if is_secret => discreet(error, &name),
+                    ErrorKind::Denied => error.with_code("002037", "42601"),
+                    _ => error,
+                })
             }
         }
     }
 
+    /// `inner` is the planner of its query.
     fn view(
         &self,
+        inner: Planner<'_>,
         name: TableReference,
         query: &ast::Query,
         column_names: &[String],
-        namespace: &Namespace,
-        reading: Reading,
+        is_secure: bool,
     ) -> Result<Rows> {
         if self.views.contains(&name) {
             return Err(Error::invalid(format!("View '{name}' is defined in terms of itself.")));
         }
         let views = self.views.iter().cloned().chain([name.clone()]).collect();
-        let planner =
-            Planner { namespace, views, reading, ..Planner::new(self.binder, self.ledger) };
+        let planner = Planner { views, ..inner };
         let rows = planner.query(query).and_then(|rows| rename(rows, column_names));
-        let rows = rows.and_then(|rows| planner.for_readers(rows, false)).map_err(|error| {
-            // The position is in the view's own text. Of a long chain, only the first views are named.
-            let error = error.at(None);
-            if self.views.len() < 4 { error.context(format!("In view '{name}'")) } else { error }
-        })?;
+        let rows = rows
+            .and_then(|rows| match is_secure {
+                true => Ok(Rows { plan: planner.barrier(rows.plan)?, ..rows }),
+                false => planner.for_readers(rows, false),
+            })
+            .map_err(|error| {
+                // The position is in the view's own text. Of a long chain, only the first views are named.
+                let error = error.at(None);
+                if self.views.len() < 4 {
+                    error.context(format!("In view '{name}'"))
+                } else {
+                    error
+                }
+            })?;
         let mut known = self.ledger.views.borrow_mut();
         known.entry(name).or_default().push((planner.reading, rows.clone()));
         Ok(rows)

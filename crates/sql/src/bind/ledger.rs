@@ -57,6 +57,7 @@ pub struct Ledger {
     /// How many fields of a staged file the statement reads.
     pub highest_field: Cell<usize>,
     terms_bound: Cell<usize>,
+    pub is_in_policy: Cell<bool>,
     /// The depth of what computes each column, since the optimiser may inline it.
     depths: RefCell<HashMap<String, Depth>>,
     /// The views that have been bound, each as it was read.

@@ -26,6 +26,8 @@ pub struct Planner<'a> {
     /// The views and functions that are being inlined, outermost first.
     pub views: Vec<TableReference>,
     pub reading: Reading,
+    /// The owner of the view or the function that this is in.
+    pub invoker: Option<String>,
     /// Whether this is within the recursive SELECT of a CTE.
     pub is_in_recursion: bool,
     /// Those of the function whose body this is.
@@ -145,6 +147,7 @@ impl<'a> Planner<'a> {
             outer: Vec::new(),
             views: Vec::new(),
             reading: Reading::Current,
+            invoker: None,
             is_in_recursion: false,
             arguments: Rc::default(),
             written: None,

@@ -12,7 +12,7 @@ use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{DFSchema, TableReference};
 use datafusion::logical_expr::{Expr, ExprSchemable};
 use snowmelt_functions::{self as functions, HigherOrder, Typed, from_datafusion, to_datafusion};
-use snowmelt_types::{Column, ColumnType, Error, ObjectName, QualifiedName, Result};
+use snowmelt_types::{Column, ColumnType, Error, ErrorKind, ObjectName, QualifiedName, Result};
 
 use super::call::plain_arguments;
 use super::constant::is_constant;
@@ -21,6 +21,7 @@ use super::expr::unnested;
 use super::from::{qualify, reference};
 use super::ledger::QUERY_NESTING;
 use super::planner::{Field, Planner, Rows};
+use super::policy::{AppliedPolicy, Definer, discreet};
 use super::scope::Scope;
 use super::subquery::subquery_of;
 use super::{Binder, window};
@@ -37,6 +38,9 @@ struct Application {
     body: ast::Expr,
     /// For each parameter, its value, unless it takes its default.
     values: Vec<Option<Typed>>,
+    /// Whose rights its body has, unless it is only being checked.
+    definer: Option<Definer>,
+    is_policy: bool,
 }
 
 impl Binder<'_> {
@@ -55,7 +59,7 @@ impl Binder<'_> {
 impl Application {
     fn new(name: QualifiedName, routine: Routine, values: Vec<Option<Typed>>) -> Result<Self> {
         let body = parse_function_body(&routine.body).map_err(|error| error.at(None))?;
-        Ok(Self { name, routine, body, values })
+        Ok(Self { name, routine, body, values, definer: None, is_policy: false })
     }
 
     fn reference(&self) -> TableReference {
@@ -77,8 +81,11 @@ impl Application {
             )));
         }
         let _level = caller.ledger.descend(QUERY_NESTING)?;
+        let owner = self.definer.as_ref().map(|it| it.owner.clone());
+        let _acting = owner.as_ref().map(|owner| caller.acting_as(owner));
         let planner = Planner {
             namespace: &namespace,
+            invoker: owner.filter(|_| !self.is_policy).or(caller.invoker.clone()),
             views: caller.views.iter().cloned().chain([self.reference()]).collect(),
             reading: caller.reading.clone(),
             ..Planner::new(caller.binder, caller.ledger)
@@ -99,6 +106,15 @@ impl Application {
         let bound = arguments.and_then(|arguments| bind(&Planner { arguments, ..planner.clone() }));
         // The position is in the function's own text.
         bound.map_err(|error| match caller.views.len() {
+            _ if self.definer.as_ref().is_some_and(|it| it.is_secret) => discreet(error, name),
+            _ if self.is_policy
+                && matches!(error.kind(), ErrorKind::NotFound | ErrorKind::Denied) =>
+            {
+                Error::invalid(
+                    "A policy's body uses something that is gone, or that its owner may not use.",
+                )
+                .with_code("002037", "42601")
+            }
             ..4 => error.at(None).context(format!("In function '{name}'")),
             _ => error.at(None),
         })
@@ -153,8 +169,22 @@ impl Planner<'_> {
             return Err(Error::unsupported("a random value as the argument of a table function")
                 .with_hint("Compute the value in a subquery."));
         }
+        let secure = call.definer.as_ref().filter(|it| it.is_secure);
+        // A barrier cannot hold the caller's columns.
+        let is_lateral = call
+            .values
+            .iter()
+            .flatten()
+            .any(|value| value.expr.contains_outer() || value.expr.any_column_refs());
+        refuse_any(&[(
+            is_lateral && secure.is_some_and(|it| it.is_secret),
+            "a column as the argument of another role's secure table function",
+        )])?;
         call.within(self, |planner| {
-            let rows = planner.query(query)?;
+            let mut rows = planner.query(query)?;
+            if secure.is_some() && !is_lateral {
+                rows.plan = planner.barrier(rows.plan)?;
+            }
             let declared = columns.len();
             let found = rows.fields.len();
             if declared != found {
@@ -202,7 +232,27 @@ impl Scope<'_> {
         let Choice { overload, given } =
             choose("function", &name, &Vec::from_iter(&overloads), &values, &names)?;
         let values = given.iter().map(|index| index.map(|at| values[at].clone())).collect();
-        Application::new(name, overloads.swap_remove(overload), values).map(Some)
+        let call = Application::new(name, overloads.swap_remove(overload), values)?;
+        let overload =
+            QualifiedName { name: call.routine.signature(&call.name.name), ..call.name.clone() };
+        Ok(Some(Application { definer: self.planner.binder.catalog.call(&overload)?, ..call }))
+    }
+
+    pub fn apply_policy(&mut self, policy: &AppliedPolicy, values: Vec<Typed>) -> Result<Typed> {
+        let call = Application::new(
+            policy.name.clone(),
+            policy.routine.clone(),
+            values.into_iter().map(Some).collect(),
+        )?;
+        self.inline(Application {
+            definer: Some(Definer {
+                owner: policy.owner.clone(),
+                is_secure: false,
+                is_secret: false,
+            }),
+            is_policy: true,
+            ..call
+        })
     }
 
     fn inline(&mut self, mut call: Application) -> Result<Typed> {

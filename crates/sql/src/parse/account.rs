@@ -6,8 +6,8 @@ use super::cursor::Cursor;
 use super::errors::syntax_error;
 use super::unsupported;
 use crate::statement::{
-    AccountAction, AccountKind, AccountName, AccountStatement, CreateMode, HIDDEN, ObjectKind,
-    SchemaName, ShowKind,
+    AccountAction, AccountKind, AccountName, AccountOptions, AccountStatement, CreateMode,
+    ObjectKind, SchemaName, ShowKind, TokenAction,
 };
 use crate::tokenizer::Token;
 
@@ -23,8 +23,6 @@ pub const ACCOUNT_KINDS: &[(&str, AccountKind)] = &[
 ];
 
 const REFUSED: &[&str] = &["CONTACT", "TAG", "WEBHOOK_HEADERS", "WORKLOAD_IDENTITY"];
-const SECRETS: &[&str] = &["PASSWORD", "RSA_PUBLIC_KEY", "RSA_PUBLIC_KEY_2", "WEBHOOK_URL"];
-
 impl Cursor<'_> {
     /// Reads the statement if it is about a warehouse, a role, a user, a grant or a comment.
     pub fn account_statement(&mut self) -> Result<Option<AccountStatement>> {
@@ -53,6 +51,11 @@ impl Cursor<'_> {
                 let statement = rule(self, *kind).and_then(|it| self.expect_end().map(|()| it));
                 return statement.map(Some).map_err(|error| discreet(error, *kind));
             }
+        }
+        if self.eat("SHOW USER PROGRAMMATIC ACCESS TOKENS") || self.eat("SHOW USER PATS") {
+            let user = self.after("FOR USER", |c| c.account_name(AccountKind::User))?;
+            let own = AccountName { kind: AccountKind::User, database: None, name: String::new() };
+            return Ok(Some(AccountStatement::ShowTokens(user.unwrap_or(own))));
         }
         if self.at("SHOW")
             && let Some((_, kind)) =
@@ -96,7 +99,11 @@ impl Cursor<'_> {
         if !self.at("WITH TAG") {
             self.eat("WITH");
         }
-        Ok(AccountStatement::Create { mode, object, options: self.account_options(kind)? })
+        Ok(AccountStatement::Create {
+            mode,
+            object,
+            options: AccountOptions(self.account_options(kind)?),
+        })
     }
 
     fn alter_account_object(&mut self, kind: AccountKind) -> Result<AccountStatement> {
@@ -104,10 +111,11 @@ impl Cursor<'_> {
         let is_warehouse = kind == AccountKind::Warehouse;
         #[rustfmt::skip]
         const WITHOUT_A_NAME: &[&str] = &[
-            "SET", "ABORT ALL", "ADD PROGRAMMATIC", "RESET PASSWORD", "RESUME IF",
+            "SET", "ABORT ALL", "RESET PASSWORD", "RESUME IF",
         ];
         let is_current = matches!(kind, AccountKind::Warehouse | AccountKind::User)
             && (WITHOUT_A_NAME.iter().any(|it| self.at(it))
+                || self.at_token_action()
                 || self.at("UNSET") && matches!(self.peek(2), Token::Comma | Token::EOF)
                 || ["SUSPEND", "RESUME"].iter().any(|it| self.at(it))
                     && *self.peek(1) == Token::EOF);
@@ -122,9 +130,11 @@ impl Cursor<'_> {
             if self.at_end() {
                 return Err(self.expected("an option"));
             }
-            AccountAction::Set(self.account_options(kind)?)
+            AccountAction::Set(AccountOptions(self.account_options(kind)?))
         } else if self.eat("UNSET") {
             AccountAction::Unset(self.unset(|name| Some(name.into()))?)
+        } else if kind == AccountKind::User && self.at_token_action() {
+            self.token_action()?
         } else if is_warehouse && self.eat("SUSPEND") {
             AccountAction::Suspend
         } else if is_warehouse && self.eat("RESUME") {
@@ -137,6 +147,32 @@ impl Cursor<'_> {
         Ok(AccountStatement::Alter { object, if_exists, action })
     }
 
+    fn at_token_action(&self) -> bool {
+        let at_verb = |verb: &&str| {
+            ["PROGRAMMATIC", "PAT"].iter().any(|noun| self.at(&format!("{verb} {noun}")))
+        };
+        ["ADD", "MODIFY", "REMOVE", "ROTATE"].iter().any(at_verb)
+    }
+
+    fn token_action(&mut self) -> Result<AccountAction> {
+        let verb = self.word()?;
+        if !self.eat("PAT") {
+            self.expect("PROGRAMMATIC ACCESS TOKEN")?;
+        }
+        let name = self.identifier()?;
+        let action = match &*verb {
+            "ADD" => TokenAction::Add(self.account_options(AccountKind::User)?),
+            "ROTATE" => TokenAction::Rotate(self.account_options(AccountKind::User)?),
+            "REMOVE" => TokenAction::Remove,
+            _ if self.eat("RENAME TO") => TokenAction::Rename(self.identifier()?),
+            _ => {
+                self.expect("SET")?;
+                TokenAction::Set(self.account_options(AccountKind::User)?)
+            }
+        };
+        Ok(AccountAction::Token(name, action))
+    }
+
     fn account_options(&mut self, kind: AccountKind) -> Result<Vec<(String, OptionValue)>> {
         let mut options = Vec::new();
         self.options(REFUSED, |c, name| {
@@ -144,9 +180,7 @@ impl Cursor<'_> {
                 return Ok(false);
             }
             let mut value = c.value()?;
-            if SECRETS.contains(&name) {
-                value = OptionValue::Text(HIDDEN.into());
-            }
+
             // DEFAULT_NAMESPACE = database.schema
             while let OptionValue::Text(text) = &mut value
                 && matches!(name, "DEFAULT_NAMESPACE" | "WEBHOOK_SECRET")

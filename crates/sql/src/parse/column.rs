@@ -103,6 +103,7 @@ impl Cursor<'_> {
         kind: ObjectKind,
         constraints: &mut Vec<Constraint>,
     ) -> Result<OutputColumn> {
+        self.mask_clause(&name)?;
         self.tag_clause(Some(&name))?;
         self.refuse_after_with(unsupported::COLUMN_CLAUSES)?;
         let has_type = matches!(self.peek(0), Token::Word(_))
@@ -117,6 +118,7 @@ impl Cursor<'_> {
         let mut default = None;
         let mut collation = None;
         loop {
+            self.mask_clause(&name)?;
             self.tag_clause(Some(&name))?;
             self.refuse_after_with(unsupported::COLUMN_CLAUSES)?;
             if kind != ObjectKind::Table

@@ -52,6 +52,8 @@ pub struct Cursor<'a> {
     pub visible: &'a dyn Variables,
     /// Those that a CREATE has given so far.
     pub tags: Vec<TagChange>,
+    /// The same for policies.
+    pub policies: Vec<crate::statement::PolicyChange>,
 }
 
 impl<'a> Cursor<'a> {
@@ -68,6 +70,7 @@ impl<'a> Cursor<'a> {
             parsed_parameters: 0,
             visible: &Unknown,
             tags: Vec::new(),
+            policies: Vec::new(),
         }
     }
 

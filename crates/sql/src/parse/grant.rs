@@ -39,8 +39,8 @@ impl Cursor<'_> {
             ("REVOKE", |c| {
                 let only_option = c.eat("GRANT OPTION FOR");
                 let grant = c.grant("FROM")?;
-                let _ = c.eat("CASCADE") || c.eat("RESTRICT");
-                Ok(AccountStatement::Revoke { grant, only_option })
+                let cascades = !c.eat("RESTRICT") && c.eat("CASCADE");
+                Ok(AccountStatement::Revoke { grant, only_option, cascades })
             }),
             ("SHOW GRANTS", |c| c.grant_filter().map(AccountStatement::ShowGrants)),
             ("SHOW FUTURE GRANTS IN", |c| {
@@ -100,7 +100,8 @@ impl Cursor<'_> {
         let on = self.granted()?;
         self.expect("TO")?;
         let role = self.grantee()?;
-        let keeps_grants = self.eat("COPY CURRENT GRANTS") || !self.eat("REVOKE CURRENT GRANTS");
+        let keeps_grants =
+            self.eat_one_of(&[("COPY CURRENT GRANTS", true), ("REVOKE CURRENT GRANTS", false)]);
         Ok(AccountStatement::Transfer { on, role, keeps_grants })
     }
 

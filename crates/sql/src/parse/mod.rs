@@ -24,6 +24,7 @@ mod location;
 mod object;
 mod options;
 mod pipe_operator;
+mod policy;
 mod procedure;
 mod query;
 mod row_pattern;
@@ -157,7 +158,7 @@ fn parse_tokens<T: Send>(
 
 impl Cursor<'_> {
     fn statement(&mut self) -> Result<Statement> {
-        self.with_tags(Self::untagged_statement)
+        self.with_tags(|c| c.with_policies(Self::untagged_statement))
     }
 
     fn untagged_statement(&mut self) -> Result<Statement> {

@@ -18,7 +18,10 @@ impl Cursor<'_> {
         if ending.is_empty() && self.eat("MATERIALIZED VIEW") {
             return Some(ObjectKind::DynamicTable);
         }
-        ObjectKind::ALL.iter().copied().find(|kind| self.eat(&format!("{kind}{ending}")))
+        ObjectKind::ALL
+            .iter()
+            .copied()
+            .find(|kind| self.eat(&format!("{kind}{ending}").replace("POLICYS", "POLICIES")))
     }
 
     /// The kind of object after `verb`, which ends in a space.
@@ -55,6 +58,7 @@ impl Cursor<'_> {
         .map_err(|error| error.at(start))?;
         if mode == Some(CreateMode::OrAlter)
             && (is_materialized
+                || kind.is_policy()
                 || matches!(kind, Sequence | ExternalTable | Stage | FileFormat | Pipe))
         {
             let noun = if is_materialized {
@@ -110,6 +114,7 @@ impl Cursor<'_> {
             DynamicTable => self.create_dynamic_table(mode, transient),
             Alert => self.create_alert(mode),
             Tag => self.create_tag(mode),
+            MaskingPolicy | RowAccessPolicy => self.create_policy(kind, mode),
             Stream => self.create_stream(mode),
             Procedure => self.create_procedure(mode, modifiers),
             ExternalTable | Stage | FileFormat | Pipe => {
@@ -166,6 +171,11 @@ impl Cursor<'_> {
             ContainerAction::Set(self.set_properties(OF_DATABASE)?)
         } else if self.eat("UNSET") {
             ContainerAction::Unset(self.unset(|name| property_named(name, OF_DATABASE))?)
+        } else if kind == ObjectKind::Schema
+            && let Some(is_on) = self
+                .eat_one_of(&[("ENABLE MANAGED ACCESS", true), ("DISABLE MANAGED ACCESS", false)])
+        {
+            ContainerAction::ManageAccess(is_on)
         } else {
             let refused =
                 ["ENABLE", "DISABLE", "PRIMARY", "REFRESH", "RESUME", "SUSPEND", "UPDATE"];
@@ -198,6 +208,9 @@ impl Cursor<'_> {
             ObjectKind::Stream => self.alter_stream(if_exists),
             ObjectKind::Alert => self.alter_alert(if_exists),
             ObjectKind::Tag => self.alter_tag(if_exists),
+            ObjectKind::MaskingPolicy | ObjectKind::RowAccessPolicy => {
+                self.alter_policy(kind, if_exists)
+            }
             ObjectKind::Procedure => Err(Error::unsupported("ALTER PROCEDURE").at(start)),
             ObjectKind::ExternalTable
             | ObjectKind::Stage

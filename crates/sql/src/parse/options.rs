@@ -74,7 +74,7 @@ impl Cursor<'_> {
                 .iter()
                 .any(|end| self.at(end))
         {
-            if self.tag_clause(None)? {
+            if self.tag_clause(None)? || self.row_policy_clause()? {
                 continue;
             }
             self.refuse_after_with(refused)?;

@@ -1,6 +1,7 @@
 //! Warehouses, roles, users, grants and comments.
 
 use std::fmt;
+use std::hash::Hash;
 
 use serde::{Deserialize, Serialize};
 use snowmelt_types::{ObjectName, OptionValue};
@@ -9,20 +10,48 @@ use super::{CreateMode, ObjectKind, Privilege, ShowFilter};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum AccountStatement {
-    Create { mode: CreateMode, object: AccountName, options: Vec<(String, OptionValue)> },
-    Alter { object: AccountName, if_exists: bool, action: AccountAction },
-    Drop { object: AccountName, if_exists: bool },
+    Create {
+        mode: CreateMode,
+        object: AccountName,
+        options: AccountOptions,
+    },
+    Alter {
+        object: AccountName,
+        if_exists: bool,
+        action: AccountAction,
+    },
+    Drop {
+        object: AccountName,
+        if_exists: bool,
+    },
     Describe(AccountName),
     Show(AccountKind, ShowFilter),
-    Grant { grant: Grant, with_option: bool },
-    Revoke { grant: Grant, only_option: bool },
-    Transfer { on: Granted, role: AccountName, keeps_grants: bool },
+    Grant {
+        grant: Grant,
+        with_option: bool,
+    },
+    Revoke {
+        grant: Grant,
+        only_option: bool,
+        cascades: bool,
+    },
+    /// `keeps_grants` is what COPY or REVOKE CURRENT GRANTS says, if either is written.
+    Transfer {
+        on: Granted,
+        role: AccountName,
+        keeps_grants: Option<bool>,
+    },
+    ShowTokens(AccountName),
     ShowGrants(GrantFilter),
-    Comment { on: Commented, if_exists: bool, text: String },
+    Comment {
+        on: Commented,
+        if_exists: bool,
+        text: String,
+    },
 }
 
-/// The things of an account that are recorded and shown, and have no effect.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+/// The things of an account that are in no schema.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
 pub enum AccountKind {
     Warehouse,
@@ -69,15 +98,41 @@ pub struct AccountName {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum AccountAction {
     Rename(AccountName),
-    /// A secret's value has been replaced by [`HIDDEN`].
-    Set(Vec<(String, OptionValue)>),
+    Set(AccountOptions),
     Unset(Vec<String>),
     Suspend,
     Resume,
+    /// On the programmatic access token of this name.
+    Token(String, TokenAction),
 }
 
-/// Stands for a password or a key, which never leaves the parser.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum TokenAction {
+    Add(Vec<(String, OptionValue)>),
+    Rotate(Vec<(String, OptionValue)>),
+    Set(Vec<(String, OptionValue)>),
+    Rename(String),
+    Remove,
+}
+
+/// What is shown of a password or a key.
 pub const HIDDEN: &str = "********";
+pub const SECRETS: [&str; 4] = ["PASSWORD", "RSA_PUBLIC_KEY", "RSA_PUBLIC_KEY_2", "WEBHOOK_URL"];
+
+/// It never prints a secret.
+#[derive(Clone, PartialEq, Eq)]
+pub struct AccountOptions(pub Vec<(String, OptionValue)>);
+
+impl fmt::Debug for AccountOptions {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let hidden = OptionValue::Text(HIDDEN.into());
+        f.debug_list()
+            .entries(self.0.iter().map(|(name, value)| {
+                (name, if SECRETS.contains(&name.as_str()) { &hidden } else { value })
+            }))
+            .finish()
+    }
+}
 
 /// Whatever can be granted or commented on.
 #[derive(Clone, Debug, PartialEq, Eq)]

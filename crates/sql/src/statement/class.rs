@@ -79,6 +79,7 @@ impl Statement {
             | Drop(_)
             | Undrop(_)
             | CloneDynamicTable(_)
+            | Policy(_)
             | CreateTag(_)
             | AlterTag(_)
             | SetTags(_)
@@ -125,7 +126,7 @@ fn of_task(statement: &TaskStatement) -> Class {
 fn of_account(statement: &AccountStatement) -> Class {
     use AccountStatement::*;
     match statement {
-        Show(..) | ShowGrants(_) => Class::Show,
+        Show(..) | ShowGrants(_) | ShowTokens(_) => Class::Show,
         Describe(_) => Class::Describe,
         Create { .. } | Alter { .. } | Drop { .. } | Comment { .. } => Class::Ddl,
         Grant { .. } | Revoke { .. } | Transfer { .. } => Class::Ddl,

@@ -30,8 +30,7 @@ object_kinds! {
     ExternalTable,
     Stage,
     FileFormat,
-    Pipe, Task, Alert, Tag, Schema,
-    Database,
+    Pipe, Task, Alert, Tag, MaskingPolicy, RowAccessPolicy, Schema, Database,
 }
 
 pub struct KindInfo {
@@ -65,6 +64,8 @@ impl ObjectKind {
             Task => ("TASK", Task, false, &[Monitor, Operate]),
             Alert => ("ALERT", Alert, false, &[Monitor, Operate]),
             Tag => ("TAG", Tag, false, &[All]),
+            MaskingPolicy => ("MASKING POLICY", MaskingPolicy, false, &[All]),
+            RowAccessPolicy => ("ROW ACCESS POLICY", RowAccessPolicy, false, &[All]),
             Schema => ("SCHEMA", Table, true, &[Modify, Monitor, Usage]),
             Database => ("DATABASE", Table, true, &[CreateDatabaseRole, Create(Schema), Modify, Monitor, Usage]),
         };
@@ -86,6 +87,10 @@ impl ObjectKind {
     pub fn named(text: &str) -> Option<Self> {
         let keyword = text.to_uppercase().replace('_', " ");
         Self::ALL.iter().copied().find(|kind| kind.info().keyword == keyword)
+    }
+
+    pub fn is_policy(self) -> bool {
+        matches!(self, Self::MaskingPolicy | Self::RowAccessPolicy)
     }
 
     /// Whether it holds other objects. Every other kind lives in a schema.

@@ -12,6 +12,7 @@ mod dynamic_table;
 mod files;
 mod kind;
 mod object;
+mod policy;
 mod privilege;
 mod script;
 mod session;
@@ -28,6 +29,7 @@ pub use dynamic_table::*;
 pub use files::*;
 pub use kind::*;
 pub use object::*;
+pub use policy::*;
 pub use privilege::Privilege;
 pub use script::*;
 pub use session::*;
@@ -71,6 +73,7 @@ pub enum Statement {
     AlterSequence(AlterSequence),
     Task(Box<TaskStatement>),
     Alert(Box<AlertStatement>),
+    Policy(PolicyStatement),
     CreateTag(CreateTag),
     AlterTag(AlterTag),
     SetTags(SetTags),

@@ -42,6 +42,8 @@ pub enum Object {
 /// change tracking.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Properties {
+    /// Those that a CREATE gives to the table or to its columns.
+    pub policies: Vec<super::PolicyChange>,
     pub comment: Option<String>,
     /// DATA_RETENTION_TIME_IN_DAYS, at most 90.
     pub retention_days: Option<u32>,
@@ -118,6 +120,7 @@ pub struct AlterContainer {
 pub enum ContainerAction {
     Rename(Object),
     Swap(Object),
+    ManageAccess(bool),
     Set(Properties),
     Unset(Vec<Property>),
 }

@@ -11,6 +11,8 @@ use super::ObjectKind;
 pub enum Privilege {
     /// Each that the object has.
     All,
+    /// Whichever makes the object visible. It is asked for, and never granted.
+    Any,
     CreateDatabaseRole,
     Delete,
     Insert,
@@ -26,7 +28,7 @@ pub enum Privilege {
     Usage,
     Write,
     Create(ObjectKind),
-    /// One of Snowflake's that no statement here needs. It is only shown back.
+    /// Any other, by its text.
     Other(String),
 }
 
@@ -34,6 +36,7 @@ impl fmt::Display for Privilege {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::All => "ALL",
+            Self::Any => "any privilege",
             Self::CreateDatabaseRole => "CREATE DATABASE ROLE",
             Self::Delete => "DELETE",
             Self::Insert => "INSERT",
@@ -83,5 +86,11 @@ impl From<String> for Privilege {
 impl From<Privilege> for String {
     fn from(privilege: Privilege) -> Self {
         privilege.to_string()
+    }
+}
+
+impl From<&str> for Privilege {
+    fn from(text: &str) -> Self {
+        text.to_owned().into()
     }
 }

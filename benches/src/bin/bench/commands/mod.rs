@@ -1,5 +1,6 @@
 //! The benchmarks, a file each.
 
+mod access;
 mod chain;
 mod cluster;
 mod csv;
@@ -56,6 +57,8 @@ pub enum Benchmark {
     Sharing,
     /// A chain of 20 small tables, against one
     Chain,
+    /// Small statements and refreshes, with access control off and enforced
+    Access,
     /// Statements by key on ten times the rows, and a reload by key
     Keys,
     /// Range joins, running windows, sums over joins and stacks of LEFT JOINs, at two sizes
@@ -117,6 +120,7 @@ impl Benchmark {
             Self::Nexmark => nexmark::run(options),
             Self::Top => top::run(options),
             Self::Queries => queries::run(options).await,
+            Self::Access => access::run(options).await,
             Self::Sharing => sharing::run(options).await,
             Self::Chain => chain::run(options).await,
             Self::Keys => keys::run(options).await,

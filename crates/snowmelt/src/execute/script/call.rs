@@ -6,7 +6,7 @@ use snowmelt_catalog::{Object, not_found, routines};
 use snowmelt_database::output::Output;
 use snowmelt_functions::TimeSettings;
 use snowmelt_sql::overload::{self, Choice};
-use snowmelt_sql::statement::{Call, ObjectKind, Returns, Routine};
+use snowmelt_sql::statement::{Call, ObjectKind, Privilege, Returns, Routine};
 use snowmelt_sql::{ast, parse_block};
 use snowmelt_types::{Error, QualifiedName, Result};
 
@@ -54,7 +54,7 @@ fn procedure_overloads(
 ) -> Result<(QualifiedName, Vec<Arc<Object>>)> {
     let catalog = cx.state()?.catalog;
     let name = cx.session.namespace.qualify(&call.name)?;
-    catalog.parent_of(&name)?;
+    cx.parent_of(&catalog, &name)?;
     let found = Vec::from_iter(
         cx.resolve_overloads(&catalog, ObjectKind::Procedure, &name).into_iter().cloned(),
     );
@@ -68,6 +68,7 @@ async fn call_overload(
     call: &Call,
     values: Vec<Value>,
 ) -> Result<Table> {
+    cx.authorize(&cx.state()?.catalog, &object, Privilege::Usage)?;
     let mut arguments = Vec::new();
     let mut outs = Vec::new();
     let settings = cx.current_time_settings();

@@ -8,6 +8,7 @@ use futures::future::BoxFuture;
 use snowmelt_types::{Error, Namespace, Result, with_deep_stack};
 
 use crate::session::context::StatementContext;
+use crate::session::results::Results;
 use crate::session::settings::Settings;
 use crate::session::variables::SessionVariables;
 
@@ -24,6 +25,9 @@ pub struct Frame<'a> {
 struct Caller {
     namespace: Namespace,
     role: String,
+    had_owners_rights: bool,
+    /// Where privileges count, neither side may read what the other has selected.
+    results: Option<Results>,
     warehouse: Option<String>,
     settings: Settings,
     variables: SessionVariables,
@@ -51,6 +55,13 @@ impl<'a> Frame<'a> {
         self.caller = Some(Caller {
             namespace: std::mem::replace(&mut self.session.namespace, namespace),
             role: std::mem::replace(&mut self.session.role, role),
+            results: self
+                .database
+                .state()
+                .catalog
+                .is_enforcing()
+                .then(|| std::mem::take(&mut self.session.results)),
+            had_owners_rights: std::mem::replace(&mut self.session.has_owners_rights, true),
             warehouse: self.session.warehouse.clone(),
             settings: self.session.settings.clone(),
             variables: std::mem::take(&mut self.session.variables),
@@ -74,11 +85,23 @@ impl Drop for Frame<'_> {
         if self.is_scope {
             cx.leave_scope();
         }
-        if let Some(Caller { namespace, role, warehouse, settings, variables }) = self.caller.take()
+        if let Some(Caller {
+            namespace,
+            role,
+            had_owners_rights,
+            results,
+            warehouse,
+            settings,
+            variables,
+        }) = self.caller.take()
         {
             cx.session.variables = variables;
             cx.session.namespace = namespace;
             cx.session.role = role;
+            if let Some(results) = results {
+                cx.session.results = results;
+            }
+            cx.session.has_owners_rights = had_owners_rights;
             cx.session.warehouse = warehouse;
             cx.session.settings = settings;
         }

@@ -3,19 +3,19 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use snowmelt_catalog::Account;
 use snowmelt_catalog::task_options::{
     self, FAILURES, INHERITED_OPTIONS, RETRIES, TIMEOUT, TRIGGER_INTERVAL,
 };
+use snowmelt_catalog::{AccessControl, Account};
 use snowmelt_database::output::{Listing, Output};
 use snowmelt_functions::TimeSettings;
 use snowmelt_refresh::binding::definition;
 use snowmelt_sql::parse_duration;
 use snowmelt_sql::statement::{ObjectKind, ParameterChange, Privilege, ShowFilter, ShowScope};
-use snowmelt_types::Result;
+use snowmelt_types::{Error, OptionValue, Result};
 
-use crate::objects::dynamic_table;
 use crate::objects::listing::filtered_by;
+use crate::objects::{access, dynamic_table};
 use crate::session::context::StatementContext;
 use crate::session::parameters::{PARAMETERS, Support, type_of};
 use crate::session::settings::Parameter;
@@ -59,6 +59,12 @@ pub fn show_parameters(cx: &StatementContext, filter: &ShowFilter) -> Result<Out
             ("DATA_RETENTION_TIME_IN_DAYS", "1", days(account.retention_days)),
             ("MAX_DATA_EXTENSION_TIME_IN_DAYS", "14", days(account.max_extension_days)),
             ("MINIMUM_SCHEDULE_INTERVAL", "1 minute", interval),
+            (
+                "ACCESS_CONTROL",
+                "OFF",
+                (account.access_control != AccessControl::Off)
+                    .then(|| format!("{:?}", account.access_control).to_uppercase()),
+            ),
             ("STRICT_MODE", "false", account.is_strict.then(|| "true".into())),
         ];
         rows.extend(others.into_iter().chain(of_tasks).map(|(name, default, value)| Row {
@@ -115,9 +121,17 @@ pub async fn alter_session(cx: &mut StatementContext, change: &ParameterChange) 
 
 pub async fn alter_account(cx: &mut StatementContext, change: &ParameterChange) -> Result<Output> {
     let mut edit = cx.database.edit().await;
+    let (mut mode, mut is_forced) = (None, None);
     let account = &mut edit.catalog.account;
     for parameter in Parameter::all(change) {
         match parameter.name {
+            "ACCESS_CONTROL" => {
+                let named = |value: &OptionValue| {
+                    serde_json::from_value(value.as_text()?.to_uppercase().into()).ok()
+                };
+                mode = Some(parameter.read("OFF, REPORT or ENFORCE", named)?.unwrap_or_default());
+            }
+            "FORCE" => is_forced = Some(parameter.flag_or(false)?),
             "MINIMUM_SCHEDULE_INTERVAL" => {
                 let interval = parameter.read("'100 milliseconds' or longer", |value| {
                     let interval = parse_duration(value.as_text()?).ok()?;
@@ -147,8 +161,19 @@ pub async fn alter_account(cx: &mut StatementContext, change: &ParameterChange) 
             ),
         }
     }
+    let remarks = match mode {
+        Some(mode) => access::switch(&mut edit, mode, is_forced == Some(true))?,
+        None if is_forced.is_some() => {
+            return Err(Error::invalid("FORCE goes with ACCESS_CONTROL."));
+        }
+        None => Vec::new(),
+    };
     cx.commit(edit).await?;
-    Output::done()
+    if remarks.is_empty() {
+        Output::done()
+    } else {
+        Listing::of(&remarks).text("status", String::clone).finish()
+    }
 }
 
 pub fn minimum_lag(account: &Account) -> Duration {

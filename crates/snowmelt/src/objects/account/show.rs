@@ -5,7 +5,7 @@ use snowmelt_database::output::{Listing, Output};
 use snowmelt_sql::statement::{AccountKind, AccountName, ShowFilter};
 use snowmelt_types::Result;
 
-use super::ddl::{OF_USERS, SUSPENDED, account_key, built_in, find_account_object, missing};
+use super::ddl::{OF_USERS, SUSPENDED, account_key, built_in, missing};
 use crate::objects::listing::{filtered_by, scope_id, yes_or_no};
 use crate::session::context::StatementContext;
 
@@ -35,7 +35,10 @@ pub fn show_account_objects(
     let within = scope_id(cx, &catalog, filter.scope.as_ref())?;
     let unchanged = built_in().filter(|object| catalog.account_object(&object.key).is_none());
     let mut objects = Vec::from_iter(catalog.account_objects.values().cloned().chain(unchanged));
-    objects.retain(|it| it.key.is(kind) && it.key.database.is_none_or(|id| id == within));
+    let rights = cx.rights(&catalog);
+    objects.retain(|it| {
+        it.key.is(kind) && rights.sees_key(&it.key) && it.key.database.is_none_or(|id| id == within)
+    });
     objects.sort_by(|one, other| one.key.name.cmp(&other.key.name));
     list_account_objects(
         cx,
@@ -47,7 +50,7 @@ pub fn show_account_objects(
 
 pub fn describe_account_object(cx: &StatementContext, name: &AccountName) -> Result<Output> {
     let catalog = cx.database.state().catalog;
-    let object = find_account_object(&catalog, &account_key(cx, &catalog, name)?)
+    let object = super::ddl::find_seen(&cx.rights(&catalog), &account_key(cx, &catalog, name)?)
         .ok_or_else(|| missing(name))?;
     if !matches!(name.kind, AccountKind::User | AccountKind::Integration) {
         return list_account_objects(cx, &catalog, name.kind, &[object]);
@@ -56,6 +59,11 @@ pub fn describe_account_object(cx: &StatementContext, name: &AccountName) -> Res
     match name.kind {
         AccountKind::User => rows.extend(OF_USERS.iter().map(|it| (*it, object.options.get(*it)))),
         _ => rows.extend(object.options.iter().map(|(name, value)| (&**name, Some(value)))),
+    }
+    for (option, shown) in
+        [("RSA_PUBLIC_KEY", "RSA_PUBLIC_KEY_FP"), ("RSA_PUBLIC_KEY_2", "RSA_PUBLIC_KEY_2_FP")]
+    {
+        rows.extend(object.credentials.keys.get(option).map(|key| (shown, Some(&key.fingerprint))));
     }
     Listing::of(&rows)
         .text("property", |(name, _)| name.to_string())
@@ -103,7 +111,7 @@ fn list_account_objects(
                 .text("display_name", |object| option("DISPLAY_NAME", &object.key.name)(object))
                 .text("disabled", flag("DISABLED", "false"))
                 .text("must_change_password", flag("MUST_CHANGE_PASSWORD", "false"))
-                .constant("has_password", "false");
+                .text("has_password", |object| object.credentials.password.is_some().to_string());
             #[rustfmt::skip]
                 let plain = [
                     "FIRST_NAME", "LAST_NAME", "EMAIL", "DEFAULT_WAREHOUSE", "DEFAULT_NAMESPACE",

@@ -47,6 +47,7 @@ pub async fn alert_statement(
             if alert.definition.is_triggered() {
                 return Err(Error::invalid("An alert on new data cannot be run by EXECUTE ALERT."));
             }
+            snowmelt_catalog::Rights::check_runnable(&catalog, alert)?;
             let run = GraphRun::new(
                 &cx.services,
                 &catalog,
@@ -71,7 +72,9 @@ async fn create_alert(
     watch(cx, &state, &cx.session.namespace.qualify(name)?.namespace(), &mut definition)?;
     let kind =
         Kind::Task(Arc::new(TaskState { definition: definition.clone(), ..TaskState::default() }));
-    let new = cx.new_object(&edit.catalog, name, Properties::default(), kind)?;
+    let new = cx.new_object(&edit.catalog, (name, mode), Properties::default(), kind)?;
+    Task::of(&Arc::new(new.clone()))
+        .map_or(Ok(()), |alert| cx.rights(&edit.catalog).authorize_compute(&alert))?;
     match edit.catalog.holder(&new).and_then(Task::of).filter(|_| mode == CreateMode::OrAlter) {
         Some(old) => replace(&mut edit, &old, definition),
         None if edit.catalog.create(new.clone(), mode)? => {}

@@ -5,13 +5,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use snowmelt_catalog::{
-    Id, Kind, LoadRecord, LoadRecordChange, Object, Offset, Suspension, Task, TaskState,
+    ACCOUNT, AccessControl, AccountKey, Id, Kind, LoadRecord, LoadRecordChange, Object, Offset, On,
+    Suspension, Task, TaskState,
 };
 use snowmelt_database::{Database, Edit, State};
-use snowmelt_sql::statement::PointInTime;
+use snowmelt_sql::statement::{ObjectKind, PointInTime, Privilege};
 use snowmelt_storage::TableId;
 use snowmelt_types::{Error, Result, Timestamp, quote_identifier};
 
+use crate::objects::{account, policy};
+use crate::session::context::StatementContext;
 use crate::session::resolver::Resolver;
 use crate::session::time_travel::{evaluate_point, readable_point, time_of};
 
@@ -63,9 +66,22 @@ fn held_at<'a>(state: &'a State, source: &Object, at: Option<Timestamp>) -> Vec<
     objects
 }
 
+/// A child that the cloner lacks this for is left out.
+fn privilege_to_clone(object: &Object) -> Privilege {
+    use ObjectKind::*;
+    match object.object_kind() {
+        Table | View | DynamicTable | ExternalTable => Privilege::Select,
+        Stream | Task | Alert | Pipe => Privilege::Ownership,
+        Stage => Privilege::Read,
+        Tag | MaskingPolicy | RowAccessPolicy => Privilege::Any,
+        Procedure | Function | Sequence | FileFormat | Schema | Database => Privilege::Usage,
+    }
+}
+
 /// Fills a new container with copies of what the source held before this edit. Whatever referred
 /// to something within the source refers to its copy.
 pub async fn clone_contents(
+    cx: &StatementContext,
     edit: &mut Edit,
     source: &Object,
     clone: &Object,
@@ -75,6 +91,15 @@ pub async fn clone_contents(
     let catalog = &before.catalog;
     let now = edit.now;
     let mut objects = held_at(&before, source, at);
+    let rights = cx.rights(catalog);
+    objects.retain(|object| {
+        rights.may(object, &privilege_to_clone(object))
+            && rights.reads_text(object)
+            && policy::authorize_clone(cx, catalog, object).is_ok()
+            && catalog
+                .get(object.parent)
+                .is_some_and(|parent| rights.may(parent, &Privilege::Usage))
+    });
     // Tasks that are ready together start in the order of their ids, which their copies keep.
     objects.sort_by_key(|object| Task::of(object).map(|task| task.id));
     let new_id = || edit.database.store.new_table_id().0;
@@ -88,6 +113,13 @@ pub async fn clone_contents(
         let parent = copy_of(old.parent);
         let mut object =
             Object { id, parent, created_on: now, dropped_on: None, ..Object::clone(old) };
+        // Its names now mean whatever the cloner puts there, so it must not act as a role beyond the cloner's.
+        let acts_as_owner = object.routine().is_some()
+            || matches!(object.object_kind(), ObjectKind::View | ObjectKind::DynamicTable);
+        if catalog.is_enforcing() && acts_as_owner && !rights.has_role(&object.owner) {
+            object.owner.clone_from(&rights.role);
+        }
+        object.properties.policies.iter_mut().for_each(|it| it.policy = copy_of(it.policy));
         for namespace in object.namespaces_mut() {
             let copy = catalog.container_of(namespace).and_then(|home| ids.get(&home));
             if let Some(copy) = copy.and_then(|home| edit.catalog.namespace_of(*home)) {
@@ -130,8 +162,13 @@ pub async fn clone_contents(
             }
             Kind::Database | Kind::Schema | Kind::View(_) | Kind::Sequence(_) => {}
             Kind::Procedure(_) | Kind::Function(_) | Kind::FileFormat(_) => {}
-            Kind::Stage(_) | Kind::ExternalTable(_) | Kind::Tag(_) => {}
-            Kind::Pipe(pipe) => pipe.is_paused = true,
+            Kind::Stage(_) | Kind::ExternalTable(_) | Kind::Tag(_) | Kind::Policy(_) => {}
+            Kind::Pipe(pipe) => {
+                pipe.is_paused = true;
+                if catalog.is_enforcing() {
+                    object.owner.clone_from(&rights.role);
+                }
+            }
             Kind::Task(state) => {
                 let mut definition = state.definition.clone();
                 definition
@@ -175,7 +212,41 @@ pub async fn clone_contents(
         }
     }
 
+    if catalog.account.access_control != AccessControl::Off {
+        clone_roles(edit, source.id, clone.id, ids.values().copied());
+    }
     Ok(())
+}
+
+/// Gives the clone of a database its own roles, which take over the grants on the copies.
+fn clone_roles(edit: &mut Edit, source: Id, clone: Id, copies: impl Iterator<Item = Id>) {
+    let follow = |key: &mut AccountKey| {
+        if key.database == Some(source) {
+            key.database = Some(clone);
+        }
+    };
+    for mut role in Vec::from_iter(
+        edit.catalog.account_objects.values().filter(|it| it.key.database == Some(source)).cloned(),
+    ) {
+        follow(&mut role.key);
+        account::put_account_object(edit, role);
+    }
+    copies.for_each(|id| {
+        edit.catalog.change_grants(id, |grants| {
+            grants.iter_mut().for_each(|grant| follow(&mut grant.grantee))
+        })
+    });
+    edit.catalog.change_grants(ACCOUNT, |grants| {
+        for mut grant in
+            Vec::from_iter(grants.iter().filter(|it| it.grantee.database == Some(source)).cloned())
+        {
+            follow(&mut grant.grantee);
+            if let On::AccountObject(role) = &mut grant.on {
+                follow(role);
+            }
+            grants.push(grant);
+        }
+    });
 }
 
 /// The history of a clone starts with its commit, whose time is known only afterwards. Until this

@@ -6,8 +6,8 @@ use snowmelt_catalog::{
 use snowmelt_database::Edit;
 use snowmelt_database::output::Output;
 use snowmelt_sql::statement::{
-    self, AlterContainer, ContainerAction, CreateDatabase, CreateMode, CreateSchema, ObjectKind,
-    PointInTime, Privilege, SchemaName, Use,
+    self, AlterContainer, ContainerAction, CreateDatabase, CreateMode, CreateSchema, PointInTime,
+    Privilege, SchemaName, Use,
 };
 use snowmelt_types::{Error, ErrorKind, Namespace, Result};
 
@@ -46,7 +46,8 @@ pub async fn create_database(cx: &mut StatementContext, create: &CreateDatabase)
         create.point.as_ref(),
     )
     .await?;
-    use_object(cx, Use::Database(create.name.clone()))?;
+    // A future grant may have given it to a role that this one does not hold.
+    use_object(cx, Use::Database(create.name.clone())).ok();
     Ok(output)
 }
 
@@ -54,10 +55,6 @@ pub async fn create_schema(cx: &mut StatementContext, create: &CreateSchema) -> 
     check_schema_name(&create.name.name)?;
     let properties = Properties::new(&create.properties, create.transient)?;
     let parent = database_of(cx, &cx.database.state().catalog, &create.name)?;
-    let catalog = cx.database.state().catalog;
-    catalog
-        .get(parent)
-        .map_or(Ok(()), |it| cx.authorize(&catalog, it, Privilege::Create(ObjectKind::Schema)))?;
     let object =
         new_object(&cx.database, parent, &create.name.name, &cx.session.role, Kind::Schema);
     let source = create.source.clone().map(statement::Object::Schema);
@@ -69,7 +66,7 @@ pub async fn create_schema(cx: &mut StatementContext, create: &CreateSchema) -> 
         create.point.as_ref(),
     )
     .await?;
-    use_object(cx, Use::Schema(create.name.clone()))?;
+    use_object(cx, Use::Schema(create.name.clone())).ok();
     Ok(output)
 }
 
@@ -81,9 +78,9 @@ async fn create_container(
     point: Option<&PointInTime>,
 ) -> Result<Output> {
     let mut edit = cx.database.edit().await;
+    cx.authorize_creation(&edit.catalog, &object, mode)?;
     if let Some(old) = edit.catalog.holder(&object).filter(|_| mode == CreateMode::OrAlter).cloned()
     {
-        cx.authorize(&edit.catalog, &old, Privilege::Ownership)?;
         if old.properties.transient != object.properties.transient {
             return Err(Error::invalid("CREATE OR ALTER cannot change TRANSIENT."));
         }
@@ -108,7 +105,7 @@ async fn create_container(
         return already_there(&object);
     }
     match &source {
-        Some(source) => clone_contents(&mut edit, source, &object, at).await?,
+        Some(source) => clone_contents(cx, &mut edit, source, &object, at).await?,
         None if object.parent == ACCOUNT => {
             add_public_schema(&mut edit, object.id, &cx.session.role)?
         }
@@ -123,7 +120,16 @@ async fn create_container(
 
 pub async fn alter_container(cx: &mut StatementContext, alter: &AlterContainer) -> Result<Output> {
     let mut edit = cx.database.edit().await;
-    let mut object = match resolve_named(cx, &edit.catalog, &alter.object, Privilege::Ownership) {
+    let only_comments = match &alter.action {
+        ContainerAction::Set(written) => {
+            *written
+                == statement::Properties { comment: written.comment.clone(), ..Default::default() }
+        }
+        ContainerAction::Unset(names) => names[..] == [statement::Property::Comment],
+        _ => false,
+    };
+    let privilege = if only_comments { Privilege::Modify } else { Privilege::Ownership };
+    let mut object = match resolve_named(cx, &edit.catalog, &alter.object, privilege) {
         Err(error) if alter.if_exists && error.kind() == ErrorKind::NotFound => {
             return Output::done();
         }
@@ -140,12 +146,20 @@ pub async fn alter_container(cx: &mut StatementContext, alter: &AlterContainer) 
             names.iter().for_each(|name| object.properties.unset(*name));
             catalog.put(object);
         }
+        ContainerAction::ManageAccess(is_on) => {
+            catalog.update(object.id, |it| it.properties.managed_access = *is_on)
+        }
         ContainerAction::Rename(to) => {
             check_schema_name(last_name(to))?;
             let parent = match to {
                 statement::Object::Schema(SchemaName { database: None, .. }) => object.parent,
                 _ => parent_of(cx, catalog, to)?,
             };
+            cx.authorize_creation(
+                catalog,
+                &Object { parent, name: last_name(to).into(), ..object.clone() },
+                CreateMode::New,
+            )?;
             catalog.move_to(object.id, parent, last_name(to))?;
             catalog.follow_moves(&edit.before.catalog);
             namespace = catalog.moved(&edit.before.catalog, &namespace);
@@ -164,7 +178,7 @@ pub async fn alter_container(cx: &mut StatementContext, alter: &AlterContainer) 
 }
 
 pub fn database_of(cx: &StatementContext, catalog: &Catalog, schema: &SchemaName) -> Result<Id> {
-    Ok(cx.resolve_database(catalog, schema.database.as_ref(), Privilege::Usage)?.id)
+    Ok(cx.resolve_database(catalog, schema.database.as_ref(), Privilege::Any)?.id)
 }
 
 pub fn use_object(cx: &mut StatementContext, target: Use) -> Result<Output> {
@@ -172,7 +186,9 @@ pub fn use_object(cx: &mut StatementContext, target: Use) -> Result<Output> {
     match target {
         Use::Database(name) => {
             let database = cx.resolve_database(&catalog, Some(&name), Privilege::Usage)?;
-            let public = catalog.child(database.id, DEFAULT_SCHEMA);
+            let public = catalog
+                .child(database.id, DEFAULT_SCHEMA)
+                .filter(|it| cx.rights(&catalog).sees(it));
             let schema = public.map(|schema| schema.name.clone());
             cx.session.namespace = Namespace { database: Some(name), schema };
         }
@@ -186,9 +202,21 @@ pub fn use_object(cx: &mut StatementContext, target: Use) -> Result<Output> {
             };
             cx.session.namespace = Namespace { database: Some(database), schema: Some(name) };
         }
-        Use::Warehouse(name) => cx.session.warehouse = Some(name),
-        Use::Role(name) => cx.session.role = name,
-        Use::SecondaryRoles(names) => cx.session.secondary_roles = names,
+        Use::Warehouse(name) => {
+            cx.rights(&catalog).authorize_warehouse(Some(&name))?;
+            cx.session.warehouse = Some(name);
+        }
+        Use::Role(name) => {
+            cx.session.login.check_role(&catalog, &name)?;
+            cx.session.role = name;
+        }
+        Use::SecondaryRoles(names) => {
+            names
+                .iter()
+                .filter(|name| !matches!(name.as_str(), "ALL" | "NONE"))
+                .try_for_each(|name| cx.session.login.check_role(&catalog, name))?;
+            cx.session.secondary_roles = names;
+        }
     }
     Output::done()
 }

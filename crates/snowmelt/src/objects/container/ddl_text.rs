@@ -63,6 +63,7 @@ impl Script<'_> {
     fn create(&mut self, object: &Object, missing: &BTreeSet<Id>) {
         let mut object = object.clone();
         let name = full_name(self.catalog, &object);
+        self.last.extend(crate::objects::policy::attachment_texts(self.catalog, &object));
         if let Kind::Table(layout) = &mut object.kind {
             let must_wait = |it: &mut Constraint| matches!(&it.rule, Rule::ForeignKey { table, .. } if missing.contains(table));
             for key in Vec::from_iter(layout.constraints.extract_if(.., must_wait)) {
@@ -89,6 +90,7 @@ fn rank(object: &Object) -> u8 {
         | Kind::Pipe(_)
         | Kind::Task(_)
         | Kind::Database
+        | Kind::Policy(_)
         | Kind::Schema => 2,
     }
 }
@@ -119,6 +121,7 @@ fn needs(catalog: &Catalog, object: &Object) -> Vec<Id> {
     let mentions = match &object.kind {
         Kind::Stream(stream) => return vec![stream.source],
         Kind::Tag(_) => return Vec::new(),
+        Kind::Policy(policy) => mentions::in_expression(&policy.body),
         Kind::Task(task) => {
             return task
                 .parents()

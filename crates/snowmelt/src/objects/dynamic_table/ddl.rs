@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use datafusion::logical_expr::LogicalPlan;
 use snowmelt_catalog::{
-    Account, ConfiguredMode, Definition, DynamicTable, Kind, Lag, Layout, Object, Properties,
-    Suspension, wrong_kind,
+    Account, Catalog, ConfiguredMode, Definition, DynamicTable, Kind, Lag, Layout, Object,
+    Properties, Suspension, wrong_kind,
 };
 use snowmelt_database::cluster_keys::check_cluster_keys;
 use snowmelt_database::output::Output;
@@ -26,7 +26,7 @@ use snowmelt_types::{Error, ErrorKind, Result};
 
 use super::ddl_text::lag_text;
 use super::seed::create_then_refresh;
-use crate::objects::{account, table};
+use crate::objects::{account, policy, table};
 use crate::session::context::{StatementContext, already_there, created};
 
 /// The table that a statement describes, with its columns and its refresh mode settled. It takes
@@ -83,7 +83,8 @@ pub fn define(
     set_options(&mut table, &create.options, &state.catalog.account)?;
     let properties = Properties::new(&create.options.properties, create.transient)?;
     let kind = Kind::DynamicTable(Box::new(table.clone()));
-    let object = Arc::new(cx.new_object(&state.catalog, &create.name, properties, kind)?);
+    let object =
+        Arc::new(cx.new_object(&state.catalog, (&create.name, create.mode), properties, kind)?);
 
     let sources = Sources::new(state.clone());
     let (binding, plan) = match query {
@@ -112,10 +113,23 @@ pub fn define(
     for (column, declared) in table.layout.columns.iter_mut().zip(&table.query.columns) {
         column.comment.clone_from(&declared.comment);
     }
-    if let Some(region) = region(&table, &sources)? {
+    if let Some(region) = region(&object, &table, &sources)? {
         region.check_columns(&plan, &table.layout)?;
     }
-    Ok((Object { kind: Kind::DynamicTable(Box::new(table)), ..Object::clone(&object) }, binding))
+    authorize_warehouses(cx, &state.catalog, &create.options)?;
+    let mut object = Object { kind: Kind::DynamicTable(Box::new(table)), ..Object::clone(&object) };
+    policy::change_policies(cx, state, &mut object, &create.options.properties.policies)?;
+    Ok((object, binding))
+}
+
+fn authorize_warehouses(
+    cx: &StatementContext,
+    catalog: &Catalog,
+    options: &DynamicTableOptions,
+) -> Result<()> {
+    [&options.warehouse, &options.initialization_warehouse]
+        .iter()
+        .try_for_each(|name| cx.rights(catalog).authorize_warehouse(name.as_deref()))
 }
 
 fn check_clauses(create: &CreateDynamicTable) -> Result<()> {
@@ -170,7 +184,7 @@ pub async fn create_dynamic_table(
         ObjectKind::Table,
         &create.name,
         true,
-        Privilege::Ownership,
+        Privilege::Any,
     )?;
     match (
         existing.filter(|old| {
@@ -184,7 +198,17 @@ pub async fn create_dynamic_table(
         }
         _ => {}
     }
-    let (object, _) = define(cx, &state, create, None)?;
+    let (object, binding) = define(cx, &state, create, None)?;
+    let read = binding.lookups.iter().filter(|it| {
+        !it.is_boundary
+            && it.object.dynamic().is_some()
+            && create.initialize != Some(Initialize::OnSchedule)
+    });
+    // What lies beneath a view is its owner's concern.
+    for upstream in read.filter(|it| cx.rights(&state.catalog).sees(&it.object)) {
+        cx.authorize(&state.catalog, &upstream.object, Privilege::Operate)
+            .map_err(|error| error.with_code("002757", "42501"))?;
+    }
     state.catalog.create(object.clone(), create.mode)?;
     let lineage = cx.services.refresher.lineage(&state);
     check_place(&lineage, &object)?;
@@ -260,8 +284,13 @@ pub async fn alter_dynamic_table(
     alter: &AlterDynamicTable,
 ) -> Result<Output> {
     let mut edit = cx.database.edit().await;
-    let only_operates =
-        matches!(alter.action, DynamicTableAction::Suspend | DynamicTableAction::Resume);
+    let only_operates = match &alter.action {
+        DynamicTableAction::Suspend | DynamicTableAction::Resume => true,
+        DynamicTableAction::Set(options) => {
+            options.frozen_where.is_none() && options.properties == Default::default()
+        }
+        _ => false,
+    };
     let privilege = if only_operates { Privilege::Operate } else { Privilege::Ownership };
     let Some(object) = cx.resolve_if_exists(
         &edit.catalog,
@@ -278,7 +307,7 @@ pub async fn alter_dynamic_table(
     let mut properties = object.properties.clone();
     match &alter.action {
         DynamicTableAction::Rename(name) => {
-            edit.catalog.rename(object.id, &cx.session.namespace.qualify(name)?)?;
+            cx.rename(&mut edit.catalog, object.id, name)?;
         }
         DynamicTableAction::Swap(name) => {
             let name = cx.session.namespace.qualify(name)?;
@@ -306,13 +335,14 @@ pub async fn alter_dynamic_table(
             return Err(wrong_kind(&object, ObjectKind::DynamicTable));
         }
         DynamicTableAction::Set(options) => {
+            authorize_warehouses(cx, &edit.catalog, options)?;
             set_options(&mut table, options, &edit.catalog.account)?;
             properties.set(&options.properties)?;
             if options.frozen_where.is_some() {
                 let sources = Sources::new(edit.before.clone());
                 let (Binding { layout, .. }, plan) = Binding::new(&object, &sources)?;
                 let bound = DynamicTable { layout, ..table.clone() };
-                let region = region(&bound, &sources)?;
+                let region = region(&object, &bound, &sources)?;
                 region.map_or(Ok(()), |region| region.check_columns(&plan, &bound.layout))?;
             }
         }
@@ -353,17 +383,21 @@ async fn replace_definition(
     cx: &mut StatementContext,
     mut edit: Edit,
     old: &Object,
-    properties: Properties,
+    mut properties: Properties,
     mut table: DynamicTable,
 ) -> Result<Output> {
     let was = definition(old)?;
+    if table.layout != was.layout {
+        policy::follow_columns(&mut properties.policies, &was.layout, &table.layout)?;
+    }
     if table.frozen_where != was.frozen_where {
+        policy::authorize_raw_rows(cx, &edit.catalog, old)?;
         let sources = Sources::new(edit.before.clone());
-        let is_no_narrower = match (region(was, &sources).ok().flatten(), region(&table, &sources)?)
-        {
-            (Some(before), Some(after)) => after.covers(&before),
-            _ => was.frozen_where.is_none(),
-        };
+        let is_no_narrower =
+            match (region(old, was, &sources).ok().flatten(), region(old, &table, &sources)?) {
+                (Some(before), Some(after)) => after.covers(&before),
+                _ => was.frozen_where.is_none(),
+            };
         table.revision += u64::from(!is_no_narrower);
     }
     let has_moved = table.lag != was.lag || table.query != was.query;
@@ -422,11 +456,11 @@ pub fn set_options(
     Ok(())
 }
 
-pub fn region(table: &DynamicTable, sources: &Sources) -> Result<Option<Region>> {
+pub fn region(object: &Object, table: &DynamicTable, sources: &Sources) -> Result<Option<Region>> {
     table
         .frozen_where
         .as_ref()
-        .map(|text| Region::new(text, table, &table.layout, sources))
+        .map(|text| Region::new(text, (&object.owner, table), &table.layout, sources))
         .transpose()
 }
 

@@ -2,28 +2,34 @@
 
 use std::time::Duration;
 
-use snowmelt_catalog::Object;
+use snowmelt_catalog::{Id, Object};
+use snowmelt_database::State;
 use snowmelt_database::output::{Listing, Output};
 use snowmelt_dataflow::OperatorProfile;
 use snowmelt_refresh::binding::{Binding, definition};
 use snowmelt_refresh::planning::IncrementalPlan;
-use snowmelt_refresh::sources::Sources;
+use snowmelt_refresh::sources::{Lookup, Sources};
 use snowmelt_sql::statement::{Explain, ObjectKind, Privilege};
 use snowmelt_types::{Error, ErrorKind, QualifiedName, Result};
 
 use super::ddl::define;
 use crate::session::context::StatementContext;
+use crate::session::resolver::is_veiled;
 
 pub fn explain(cx: &StatementContext, explain: &Explain) -> Result<Output> {
     let state = cx.state()?;
+    let is_veiled;
     let (maintenance, full_reason) = match explain {
         Explain::Query(query) => {
-            let bound =
-                cx.describe_with(&state, &cx.session.namespace, |binder| binder.query(query))?;
+            let resolver = cx.describer(&state);
+            let bound = resolver.binder(&cx.session.namespace).query(query)?;
+            is_veiled = resolver.uses.borrow().is_veiled;
             (Some(IncrementalPlan::new(&bound.plan)), None)
         }
         Explain::CreateDynamicTable(create) => {
-            (define(cx, &state, create, None)?.1.maintenance, None)
+            let (_, binding) = define(cx, &state, create, None)?;
+            is_veiled = any_veiled(cx, &state, &binding.lookups);
+            (binding.maintenance, None)
         }
         Explain::DynamicTable(name) | Explain::Analyze(name) => {
             let name = cx.session.namespace.qualify(name)?;
@@ -32,7 +38,8 @@ pub fn explain(cx: &StatementContext, explain: &Explain) -> Result<Output> {
             if definition(object)?.is_custom() {
                 return Output::line("plan", "Refresh mode: CUSTOM_INCREMENTAL");
             }
-            if let Explain::Analyze(_) = explain {
+            is_veiled = has_veiled_inputs(cx, &state, object.id);
+            if matches!(explain, Explain::Analyze(_)) && !is_veiled {
                 return analyze(cx, object, &name);
             }
             let (binding, _) = Binding::new(object, &Sources::new(state.clone()))?;
@@ -40,12 +47,27 @@ pub fn explain(cx: &StatementContext, explain: &Explain) -> Result<Output> {
         }
     };
     let text = match maintenance {
+        Some(Ok(_)) if is_veiled => {
+            "Refresh mode: INCREMENTAL\nThe plan reads what this role may not see.".into()
+        }
         Some(Ok(IncrementalPlan { plan, .. })) => format!("Refresh mode: INCREMENTAL\n{plan}"),
         Some(Err(why)) if why.kind() != ErrorKind::Unsupported => return Err(why),
         Some(Err(why)) => format!("Refresh mode: FULL\n{}", why.message()),
         None => format!("Refresh mode: FULL\n{}", full_reason.unwrap_or_default()),
     };
     Listing::of(&Vec::from_iter(text.lines())).text("plan", |line| line.to_string()).finish()
+}
+
+fn any_veiled(cx: &StatementContext, state: &State, inputs: &[Lookup]) -> bool {
+    let rights = cx.rights(&state.catalog);
+    inputs
+        .iter()
+        .filter_map(|input| state.catalog.get(input.object.id))
+        .any(|input| is_veiled(&rights, input))
+}
+
+pub fn has_veiled_inputs(cx: &StatementContext, state: &State, table: Id) -> bool {
+    any_veiled(cx, state, cx.services.refresher.lineage(state).inputs(table))
 }
 
 /// The plan that is running, with the figures of its last refresh and of all since it started.

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use snowmelt_catalog::{Id, wrong_kind};
+use snowmelt_catalog::{AccessControl, Id, wrong_kind};
 use snowmelt_database::output::{Listing, Output};
 use snowmelt_refresh::history::Trigger;
 use snowmelt_refresh::job::{Action, RefreshStats};
@@ -23,11 +23,12 @@ pub async fn refresh_tables(
             .with_code("002743", "55000")
             .with_hint("COMMIT first."));
     }
-    let catalog = cx.database.state().catalog;
+    let state = cx.database.state();
+    let catalog = &state.catalog;
     let mut tables = Vec::new();
     for name in names {
         let Some(object) =
-            cx.resolve_if_exists(&catalog, ObjectKind::Table, name, if_exists, Privilege::Operate)?
+            cx.resolve_if_exists(catalog, ObjectKind::Table, name, if_exists, Privilege::Operate)?
         else {
             continue;
         };
@@ -39,6 +40,16 @@ pub async fn refresh_tables(
             return Err(Error::invalid(problem).with_code("002008", "42710"));
         }
         tables.push(object.id);
+    }
+    if catalog.account.access_control != AccessControl::Off {
+        let reached = cx.services.refresher.lineage(&state).graph.refresh_order(&tables);
+        for upstream in
+            reached.iter().filter(|id| !tables.contains(id)).filter_map(|id| catalog.get(*id))
+        {
+            cx.authorize(catalog, upstream, Privilege::Operate).map_err(|error| {
+                error.context("A dynamic table upstream").with_code("002756", "42501")
+            })?;
+        }
     }
     let report = run::start(&cx.services.refresher, &tables, Trigger::Manual, None).await?.await?;
     cx.database.save().await?;

@@ -15,6 +15,7 @@ use snowmelt_storage::{Projection, StagedWrite};
 use snowmelt_types::{Error, ObjectName, Result, Timestamp};
 
 use super::ddl::{check_place, region, set_options};
+use crate::objects::policy;
 use crate::session::context::{StatementContext, already_there, created};
 use crate::session::time_travel::{evaluate_point, readable_point, time_of};
 
@@ -42,6 +43,12 @@ pub async fn clone_dynamic_table(
     let state = edit.before.clone();
     let source =
         cx.resolve(&state.catalog, ObjectKind::DynamicTable, &clone.source, Privilege::Select)?;
+    // The clone shows its owner the text.
+    cx.authorize(&state.catalog, source, Privilege::Monitor)?;
+    policy::authorize_clone(cx, &state.catalog, source)?;
+    if clone.options.frozen_where.is_some() {
+        policy::authorize_raw_rows(cx, &state.catalog, source)?;
+    }
     let at = time_in(cx, &state, source, clone.point.as_ref())?;
     let mut table = definition(source)?.clone();
     set_options(&mut table, &clone.options, &state.catalog.account)?;
@@ -64,7 +71,7 @@ pub async fn clone_dynamic_table(
     properties.set(&clone.options.properties)?;
     let object = cx.new_object(
         &state.catalog,
-        &clone.name,
+        (&clone.name, clone.mode),
         properties,
         Kind::DynamicTable(Box::new(table)),
     )?;
@@ -143,13 +150,16 @@ async fn backfill(
     let source = cx.resolve_any(&state.catalog, ObjectKind::Table, source, Privilege::Select)?;
     let theirs = source.layout().ok_or_else(|| wrong_kind(source, ObjectKind::Table))?;
     state.catalog.check_initialized(source)?;
+    if !source.properties.policies.is_empty() {
+        return Err(Error::unsupported("BACKFILL FROM a table that has a policy"));
+    }
     let (found, wanted) = (theirs.columns.len(), table.layout.columns.len());
     if found != wanted {
         return Err(Error::invalid(format!(
             "BACKFILL FROM has {found} columns, but the dynamic table has {wanted}."
         )));
     }
-    let region = region(table, &Sources::new(state.clone()))?;
+    let region = region(object, table, &Sources::new(state.clone()))?;
     let at = time_in(cx, state, source, point)?;
     let mut batches = read::scan(
         &state.snapshot.table(source.table_id())?,

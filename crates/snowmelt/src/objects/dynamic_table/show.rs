@@ -17,7 +17,10 @@ pub fn show_dynamic_tables(cx: &StatementContext, state: &State, items: &[Item])
     let catalog = &state.catalog;
     let lineage = cx.services.refresher.lineage(state);
     let of = |value: fn(&DynamicTable) -> Option<String>| move |(_, o): &Item| value(o.dynamic()?);
-    let scheduling = |(_, o): &Item| definition(o).ok().map(|t| Scheduling::of(&lineage, o, t));
+    let rights = cx.rights(catalog);
+    let scheduling = |(_, o): &Item| {
+        definition(o).ok().filter(|_| rights.reads_text(o)).map(|t| Scheduling::of(&lineage, o, t))
+    };
     let mode = |table: &DynamicTable| match table.configured_mode {
         ConfiguredMode::Auto if table.is_incremental => Some("INCREMENTAL".into()),
         ConfiguredMode::Auto => Some("FULL".into()),
@@ -28,9 +31,9 @@ pub fn show_dynamic_tables(cx: &StatementContext, state: &State, items: &[Item])
         .text("target_lag", of(|table| ddl_text::target_lag(table.lag)))
         .text("refresh_mode", of(mode))
         .text("refresh_mode_reason", of(|table| table.full_reason.clone()))
-        .text("warehouse", of(|table| table.warehouse.clone()))
+        .text("warehouse", |(_, o)| o.dynamic()?.warehouse.clone().filter(|_| rights.reads_text(o)))
         .text("comment", comment)
-        .text("text", |(_, object)| crate::objects::ddl_text::statement(catalog, object))
+        .text("text", |(_, object)| crate::objects::ddl_text::readable(&cx.rights(catalog), object))
         .constant("automatic_clustering", "OFF")
         .text("scheduling_state", |item| scheduling(item).map(|it| it.state().to_owned()))
         .time("last_suspended_on", |item| scheduling(item)?.suspended_on)
@@ -68,14 +71,18 @@ pub fn show_dynamic_tables(cx: &StatementContext, state: &State, items: &[Item])
         .finish()
 }
 
-pub fn show_materialized_views(state: &State, items: &[Item]) -> Result<Output> {
+pub fn show_materialized_views(
+    cx: &StatementContext,
+    state: &State,
+    items: &[Item],
+) -> Result<Output> {
     let catalog = &state.catalog;
     sizes(named(items).text("cluster_by", cluster_by), state)
         .time("refreshed_on", |(_, o)| catalog.last_refresh(o.id).map(|last| last.data_timestamp))
         .text("owner", |(_, object)| object.owner.clone())
         .constant("invalid", "false")
         .text("comment", comment)
-        .text("text", |(_, object)| crate::objects::ddl_text::statement(catalog, object))
+        .text("text", |(_, object)| crate::objects::ddl_text::readable(&cx.rights(catalog), object))
         .constant("is_secure", "false")
         .finish()
 }

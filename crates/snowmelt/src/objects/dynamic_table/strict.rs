@@ -121,7 +121,8 @@ fn worst(state: &State, object: &Object, lookups: &[Lookup], depth: usize) -> Op
             | Kind::FileFormat(_)
             | Kind::Pipe(_)
             | Kind::Task(_)
-            | Kind::Tag(_) => {}
+            | Kind::Tag(_)
+            | Kind::Policy(_) => {}
         }
     }
     found.into_iter().chain(inner).rev().max_by_key(|it| it.severity)

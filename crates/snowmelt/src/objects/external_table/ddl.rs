@@ -50,6 +50,6 @@ pub async fn create_external_table(
     let state = cx.state()?;
     external_recipe(cx, &state, &table, &external_source(cx, &state, &table)?)?;
     let kind = Kind::ExternalTable(Box::new(table));
-    let object = cx.new_object(&state.catalog, name, stage::commented(settings), kind)?;
+    let object = cx.new_object(&state.catalog, (name, *mode), stage::commented(settings), kind)?;
     stage::create_register(cx, object, *mode, settings.refreshes_on_create != Some(false)).await
 }

@@ -48,8 +48,12 @@ pub async fn create_file_format(
     let catalog = cx.state()?.catalog;
     let mut kind = Kind::FileFormat(Options::new());
     stage::apply_settings(cx, &catalog, &mut kind, settings)?;
-    let object =
-        cx.new_object(&catalog, name, cx.modified(stage::commented(settings), *modifiers), kind)?;
+    let object = cx.new_object(
+        &catalog,
+        (name, *mode),
+        cx.modified(stage::commented(settings), *modifiers),
+        kind,
+    )?;
     cx.create(object, *mode, |_| Ok(())).await
 }
 

@@ -8,7 +8,7 @@ mod tables;
 
 use std::sync::Arc;
 
-use snowmelt_catalog::{Catalog, INFORMATION_SCHEMA, Object};
+use snowmelt_catalog::{Catalog, INFORMATION_SCHEMA, Object, Rights};
 use snowmelt_sql::bind::Relation;
 use snowmelt_sql::statement::Privilege;
 use snowmelt_types::{Error, QualifiedName, Result};
@@ -52,14 +52,22 @@ pub struct Inventory<'a> {
 
 pub fn information_view(resolver: &Resolver, name: &QualifiedName) -> Result<Relation> {
     let catalog = &resolver.state.catalog;
-    let database = resolver.cx.resolve_database(catalog, Some(&name.database), Privilege::Usage)?;
+    let database = resolver.cx.resolve_database(catalog, Some(&name.database), Privilege::Any)?;
     match VIEWS.iter().find(|(known, _)| *known == name.name) {
-        Some((_, view)) => view(&Inventory { resolver, catalog, database }),
+        Some((_, view)) => view(&Inventory {
+            resolver,
+            catalog: &resolver.cx.rights(catalog).narrowed(Rights::reaches),
+            database,
+        }),
         None => Err(Error::unsupported(format_args!("{INFORMATION_SCHEMA}.{}", name.name))),
     }
 }
 
 impl<'a> Inventory<'a> {
+    pub fn rights(&self) -> Rights<'a> {
+        self.resolver.cx.rights(&self.resolver.state.catalog)
+    }
+
     /// Some of the objects in the database's schemas.
     pub fn items(&self, is_wanted: impl Fn(&Object) -> bool) -> Vec<Item<'a>> {
         let objects = self.catalog.contents(self.database.id).into_iter();

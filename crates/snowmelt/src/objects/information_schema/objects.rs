@@ -3,7 +3,7 @@
 use snowmelt_catalog::{ACCOUNT, Kind};
 use snowmelt_database::output::Listing;
 use snowmelt_sql::bind::Relation;
-use snowmelt_sql::statement::{ObjectKind, Routine};
+use snowmelt_sql::statement::{ObjectKind, Privilege, Routine};
 use snowmelt_types::Result;
 
 use super::Inventory;
@@ -59,7 +59,7 @@ pub fn sequences(of: &Inventory) -> Result<Relation> {
 }
 
 pub fn functions(of: &Inventory) -> Result<Relation> {
-    routine_columns(&routines(of, ObjectKind::Function)?, "FUNCTION")
+    routine_columns(of, &routines(of, ObjectKind::Function)?, "FUNCTION")
         .text("VOLATILITY", |(_, it)| {
             String::from(if it.immutable { "IMMUTABLE" } else { "VOLATILE" })
         })
@@ -71,7 +71,7 @@ pub fn functions(of: &Inventory) -> Result<Relation> {
 }
 
 pub fn procedures(of: &Inventory) -> Result<Relation> {
-    routine_columns(&routines(of, ObjectKind::Procedure)?, "PROCEDURE")
+    routine_columns(of, &routines(of, ObjectKind::Procedure)?, "PROCEDURE")
         .history(|((_, object), _)| object)
         .into_relation()
 }
@@ -84,6 +84,7 @@ fn routines<'a>(of: &Inventory<'a>, kind: ObjectKind) -> Result<Vec<(Item<'a>, R
 }
 
 fn routine_columns<'a, 'i>(
+    of: &Inventory,
     rows: &'a [(Item<'i>, Routine)],
     kind: &str,
 ) -> Listing<'a, (Item<'i>, Routine)> {
@@ -93,5 +94,7 @@ fn routine_columns<'a, 'i>(
         .text("ARGUMENT_SIGNATURE", |(_, routine)| routine::signature(routine))
         .text("DATA_TYPE", |(_, routine)| routine::returns(routine))
         .constant(&format!("{kind}_LANGUAGE"), "SQL")
-        .text(&format!("{kind}_DEFINITION"), |(_, routine)| routine.body.clone())
+        .text(&format!("{kind}_DEFINITION"), |((_, object), routine)| {
+            of.rights().may(object, &Privilege::Ownership).then(|| routine.body.clone())
+        })
 }

@@ -14,7 +14,8 @@ type Row = (QualifiedName, GrantRow);
 
 /// The grants on some of the database's objects.
 fn rows(of: &Inventory, is_wanted: impl Fn(&Object, &Grant) -> bool) -> Vec<Row> {
-    let rows = access::all_grants(of.catalog).into_iter().filter(|row| row.grant.on == On::Holder);
+    let rows =
+        access::all_grants(&of.rights()).into_iter().filter(|row| row.grant.on == On::Holder);
     let rows = rows.filter_map(|row| {
         let object = of.catalog.get(row.holder).filter(|object| is_wanted(object, &row.grant))?;
         let name = QualifiedName { name: object.name.clone(), ..of.catalog.name_of(object) };
@@ -55,7 +56,20 @@ pub fn of_usage(of: &Inventory) -> Result<Relation> {
 /// Each grant of a role, with that role.
 fn memberships<'a>(of: &Inventory<'a>) -> Vec<(&'a AccountKey, &'a Grant)> {
     let grants = of.catalog.grants_on(ACCOUNT).iter().filter_map(|grant| match &grant.on {
-        On::AccountObject(role) if role.is(AccountKind::Role) => Some((role, grant)),
+        On::AccountObject(role)
+            if role.is(AccountKind::Role)
+                && (!of.catalog.is_enforcing()
+                    || of
+                        .resolver
+                        .cx
+                        .own_rights(&of.resolver.state.catalog)
+                        .active()
+                        .contains(&grant.grantee)
+                    || grant.grantee.is(AccountKind::User)
+                        && grant.grantee.name == of.rights().user) =>
+        {
+            Some((role, grant))
+        }
         _ => None,
     });
     grants.collect()
@@ -82,6 +96,10 @@ pub fn enabled_roles(of: &Inventory) -> Result<Relation> {
         .find(|(role, grant)| roles.contains(&grant.grantee) && !roles.contains(role))
     {
         roles.push(AccountKey::clone(role));
+    }
+    if of.catalog.is_enforcing() {
+        roles =
+            of.rights().active().iter().filter(|it| it.is(AccountKind::Role)).cloned().collect();
     }
     Listing::of(&roles)
         .text("ROLE_NAME", |role| role.name.clone())

@@ -3,7 +3,7 @@
 use snowmelt_catalog::{ColumnDefault, Constraint, Kind, Numbering, Object, Rule};
 use snowmelt_database::output::Listing;
 use snowmelt_sql::bind::Relation;
-use snowmelt_sql::statement::type_family;
+use snowmelt_sql::statement::{Privilege, type_family};
 use snowmelt_types::{ColumnType, QualifiedName, Result, Timestamp};
 
 use super::Inventory;
@@ -57,7 +57,9 @@ pub fn views(of: &Inventory) -> Result<Relation> {
     Listing::of(&of.items(|object| matches!(object.kind, Kind::View(_))))
         .name("TABLE", |(name, _)| name)
         .text("TABLE_OWNER", |(_, it)| it.owner.clone())
-        .text("VIEW_DEFINITION", |(_, it)| ddl_text::statement(of.catalog, it))
+        .text("VIEW_DEFINITION", |(_, it)| {
+            of.rights().may(it, &Privilege::Ownership).then(|| ddl_text::statement(of.catalog, it))
+        })
         .constant("CHECK_OPTION", "NONE")
         .flag("IS_UPDATABLE", |_| false)
         .flag("INSERTABLE_INTO", |_| false)

@@ -28,7 +28,7 @@ pub async fn create_pipe(cx: &mut StatementContext, create: &CreatePipe) -> Resu
     };
     let properties = Properties { comment: settings.comment.clone(), ..Properties::default() };
     let catalog = cx.state()?.catalog;
-    let object = cx.new_object(&catalog, name, properties, Kind::Pipe(pipe))?;
+    let object = cx.new_object(&catalog, (name, *mode), properties, Kind::Pipe(pipe))?;
     if !catalog.may_create(&object, *mode)? {
         return already_there(&object);
     }
@@ -61,7 +61,9 @@ async fn earlier_files(
     if let Some((_, option)) = refused.iter().find(|(is_written, _)| *is_written) {
         return Err(Error::invalid(format!("The COPY of a pipe cannot have {option}.")));
     }
-    let table = cx.resolve_any(catalog, ObjectKind::Table, &load.table, Privilege::Insert)?.id;
+    let table = cx.resolve_any(catalog, ObjectKind::Table, &load.table, Privilege::Insert)?;
+    cx.authorize(catalog, table, Privilege::Select)?;
+    let table = table.id;
     let mut own = for_pipe(cx, &cx.session.role, cx.session.namespace.clone());
     let found = async {
         let loader = stage::prepare_load(&mut own, load, LockMode::Insert, ON_ERROR).await?;

@@ -3,7 +3,7 @@
 use serde_json::json;
 use snowmelt_catalog::{Catalog, Kind, Object, Pipe};
 use snowmelt_database::output::Output;
-use snowmelt_types::Result;
+use snowmelt_types::{ErrorKind, Result};
 
 use super::run::copy_of;
 use crate::objects::listing::{Item, named, watch_fault, with_owner};
@@ -29,6 +29,10 @@ pub fn pipe_status(cx: &StatementContext, catalog: &Catalog, object: &Object) ->
     let fault = cx.services.watcher.fault(object.id);
     let state = if as_pipe(object).is_some_and(|pipe| pipe.is_paused) {
         "PAUSED"
+    } else if fault.as_ref().is_some_and(|it| {
+        catalog.is_enforcing() && matches!(it.kind(), ErrorKind::Denied | ErrorKind::NotFound)
+    }) {
+        "STALLED_COMPILATION_ERROR"
     } else if fault.is_some() {
         "STALLED_EXECUTION_ERROR"
     } else {

@@ -40,5 +40,10 @@ fn new_routine(
     let comment = routine.comment.clone();
     let copies_grants = routine.copies_grants;
     let properties = Properties { comment, copies_grants, ..Properties::default() };
-    cx.new_object(&cx.state()?.catalog, &overload, cx.modified(properties, *modifiers), kind)
+    cx.new_object(
+        &cx.state()?.catalog,
+        (&overload, create.mode),
+        cx.modified(properties, *modifiers),
+        kind,
+    )
 }

@@ -63,7 +63,11 @@ pub fn show_routines(items: &[Item]) -> Result<Output> {
         .finish()
 }
 
-pub fn describe_routine(object: &Object, stored: &StoredRoutine) -> Result<Output> {
+pub fn describe_routine(
+    object: &Object,
+    stored: &StoredRoutine,
+    shows_body: bool,
+) -> Result<Output> {
     let routine = stored.parse()?;
     let on_null =
         if routine.strict { "RETURNS NULL ON NULL INPUT" } else { "CALLED ON NULL INPUT" };
@@ -79,7 +83,7 @@ pub fn describe_routine(object: &Object, stored: &StoredRoutine) -> Result<Outpu
             ("execute as", if routine.as_caller { "CALLER" } else { "OWNER" }.into()),
         ]);
     }
-    rows.push(("body", routine.body));
+    rows.push(("body", if shows_body { routine.body } else { String::new() }));
     Listing::of(&rows)
         .text("property", |(property, _)| property.to_string())
         .text("value", |(_, value)| value.to_string())

@@ -12,7 +12,8 @@ use crate::session::context::StatementContext;
 pub async fn create_sequence(cx: &mut StatementContext, create: &CreateSequence) -> Result<Output> {
     let properties = Properties { comment: create.comment.clone(), ..Properties::default() };
     let kind = Kind::Sequence(Numbering::new(create.numbering));
-    let object = cx.new_object(&cx.state()?.catalog, &create.name, properties, kind)?;
+    let object =
+        cx.new_object(&cx.state()?.catalog, (&create.name, create.mode), properties, kind)?;
     cx.create(object, create.mode, |_| Ok(())).await
 }
 
@@ -31,9 +32,7 @@ pub async fn alter_sequence(cx: &mut StatementContext, alter: &AlterSequence) ->
     };
     let id = object.id;
     match &alter.action {
-        SequenceAction::Rename(to) => {
-            edit.catalog.rename(id, &cx.session.namespace.qualify(to)?)?
-        }
+        SequenceAction::Rename(to) => cx.rename(&mut edit.catalog, id, to)?,
         SequenceAction::UnsetComment => edit.catalog.update(id, |it| it.properties.comment = None),
         SequenceAction::Set(written, comment) => edit.catalog.update(id, |object| {
             if let Kind::Sequence(numbering) = &mut object.kind {

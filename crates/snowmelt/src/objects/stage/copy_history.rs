@@ -39,12 +39,20 @@ pub fn copy_history(services: Arc<Services>, arguments: &mut Arguments) -> Resul
         return Err(Error::invalid("COPY_HISTORY needs a TABLE_NAME."));
     }
     let table = table
-        .map(|name| arguments.cx.resolve_any(&catalog, ObjectKind::Table, &name, Privilege::Select))
+        .map(|name| arguments.cx.resolve_any(&catalog, ObjectKind::Table, &name, Privilege::Any))
         .transpose()?;
     let pipe = arguments.name("PIPE_NAME")?;
     let start = arguments.start("START_TIME")?.unwrap_or(Timestamp::MIN);
     let times = start..=arguments.time("END_TIME")?.unwrap_or(Timestamp::MAX);
     let mut entries = copy_records(&catalog);
+    let rights = arguments.cx.rights(&catalog);
+    for entry in entries.iter_mut().filter(|_| !arguments.is_for_view) {
+        entry.pipe.take_if(|name| {
+            catalog
+                .find_in(ObjectKind::Pipe, name)
+                .is_some_and(|pipe| !rights.may(pipe, &Privilege::Monitor))
+        });
+    }
     entries.retain(|CopyRecord { record, pipe: own, .. }| {
         table.is_none_or(|table| record.table == table.id)
             && times.contains(&record.at)

@@ -34,7 +34,7 @@ pub async fn create_stage(cx: &mut StatementContext, create: &CreateStage) -> Re
     }));
     apply_settings(cx, &catalog, &mut kind, settings)?;
     let object =
-        cx.new_object(&catalog, name, cx.modified(commented(settings), *modifiers), kind)?;
+        cx.new_object(&catalog, (name, *mode), cx.modified(commented(settings), *modifiers), kind)?;
     let refreshes =
         settings.has_directory == Some(true) && settings.refreshes_on_create != Some(false);
     create_register(cx, object, *mode, refreshes).await
@@ -113,6 +113,7 @@ pub fn apply_settings(
         | Kind::Function(_)
         | Kind::Sequence(_)
         | Kind::Tag(_)
+        | Kind::Policy(_)
         | Kind::Task(_) => Err(Error::internal("an object has no such settings")),
     }
 }
@@ -124,19 +125,25 @@ pub async fn alter_file_object(
     let AlterFileObject { kind, name, if_exists, action } = alter;
     let mut edit = cx.edit().await;
     let name = cx.session.namespace.qualify(name)?;
-    if *if_exists && edit.catalog.find_in(*kind, &name).is_none() {
-        return Output::done();
-    }
-    let privilege = if matches!(action, FileAction::Refresh(_)) {
+    let only_pauses = matches!(action, FileAction::Set(settings) if *settings == Settings { is_paused: settings.is_paused, ..Settings::default() });
+    let is_refresh = matches!(action, FileAction::Refresh(_));
+    let privilege = if *kind == ObjectKind::Pipe && (is_refresh || only_pauses) {
         Privilege::Operate
+    } else if *kind == ObjectKind::Stage && is_refresh {
+        Privilege::Write
     } else {
         Privilege::Ownership
     };
-    let mut object = Object::clone(cx.resolve(&edit.catalog, *kind, &name, privilege)?);
+    let Some(object) = cx.resolve_if_exists(&edit.catalog, *kind, &name, *if_exists, privilege)?
+    else {
+        return Output::done();
+    };
+    if object.object_kind() != *kind {
+        return Err(snowmelt_catalog::wrong_kind(&object, kind));
+    }
+    let mut object = Object::clone(&object);
     match action {
-        FileAction::Rename(to) => {
-            edit.catalog.rename(object.id, &cx.session.namespace.qualify(to)?)?
-        }
+        FileAction::Rename(to) => cx.rename(&mut edit.catalog, object.id, to)?,
         FileAction::Set(settings) => {
             apply_settings(cx, &edit.catalog, &mut object.kind, settings)?;
             object.properties.comment = settings.comment.clone().or(object.properties.comment);

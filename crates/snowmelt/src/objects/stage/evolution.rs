@@ -3,7 +3,9 @@
 
 use snowmelt_database::blocking;
 use snowmelt_formats::{ColumnMatch, FileColumn, file_columns};
-use snowmelt_sql::statement::{AlterTable, ColumnAction, ColumnDefinition, Load, TableAction};
+use snowmelt_sql::statement::{
+    AlterTable, ColumnAction, ColumnDefinition, Load, ObjectKind, Privilege, TableAction,
+};
 use snowmelt_stages::location::StagedFile;
 use snowmelt_types::{ColumnType, Error, Result};
 
@@ -99,6 +101,12 @@ pub async fn evolution(
 
 /// The load has to have given up its lock, and starts over afterwards.
 pub async fn evolve(cx: &mut StatementContext, changes: [AlterTable; 2]) -> Result<()> {
+    let catalog = cx.state()?.catalog;
+    let table =
+        cx.resolve_any(&catalog, ObjectKind::Table, &changes[0].name, "EVOLVE SCHEMA".into())?;
+    let mut owners = StatementContext::new(cx.services.clone()).acting_as(&table.owner);
+    owners.session.namespace = cx.session.namespace.clone();
+    let cx = if cx.rights(&catalog).may(table, &Privilege::Ownership) { cx } else { &mut owners };
     for change in &changes {
         Box::pin(table::alter_table(cx, change)).await?;
     }

@@ -197,6 +197,9 @@ pub async fn prepare_load(
     for (name, value) in file_format::overlaid(&copy_options, &load.options) {
         options.set(&name, &value)?;
     }
+    if options.purges {
+        locate(cx, &state.catalog, &load.files.location, Privilege::Write)?;
+    }
     let on_error = options.on_error.unwrap_or(on_error);
     let ((shape, finish), _) =
         cx.bind(&state, |binder| columns(binder, load, &target, &format, &options))?;

@@ -14,8 +14,12 @@ use crate::objects::file_format;
 use crate::session::context::StatementContext;
 use crate::session::stage_source::{StageSource, stage_source};
 
+/// A path gets round every grant on a stage, and so takes a privilege of its own.
+const LOCAL_FILES: &str = "USE LOCAL FILES";
+
 /// The one way from a path in a statement to a place on this machine.
 pub fn local_path(cx: &StatementContext, written: &str) -> Result<PathBuf> {
+    cx.rights(&cx.database.state().catalog).authorize_account(LOCAL_FILES)?;
     let path = split_url(written).1;
     let in_home = path.strip_prefix("~/").zip(std::env::home_dir());
     let path =
@@ -27,7 +31,11 @@ pub fn local_path(cx: &StatementContext, written: &str) -> Result<PathBuf> {
 /// The same URL, or for a local one the same from any directory.
 pub fn absolute_url(cx: &StatementContext, written: &str) -> Result<String> {
     if split_url(written).0 != "file" {
-        return Ok(written.into());
+        // It stands for a directory of this machine too.
+        return cx
+            .rights(&cx.database.state().catalog)
+            .authorize_account(LOCAL_FILES)
+            .map(|()| written.into());
     }
     Ok(format!("{FILE_SCHEME}{}", local_path(cx, written)?.display()))
 }
@@ -48,7 +56,13 @@ pub fn locate(
             let table = cx.resolve(catalog, ObjectKind::Table, name, Privilege::Ownership)?;
             roots.internal(Some(table.id), String::new())
         }
-        Root::User => roots.internal(None, String::new()),
+        Root::User => {
+            cx.session.refuse_as_owner(catalog, "@~")?;
+            roots.internal(
+                Some(cx.session.login.id).filter(|id| *id != snowmelt_catalog::ACCOUNT),
+                String::new(),
+            )
+        }
         Root::Url(url) => roots.location(&absolute_url(cx, url)?)?,
     };
     let place = StageLocation { prefix: place.prefix.clone() + prefix, ..place };

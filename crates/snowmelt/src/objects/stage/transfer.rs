@@ -174,7 +174,7 @@ pub async fn get_files(cx: &StatementContext, files: &Files, directory: &str) ->
 
 pub async fn list_files(cx: &StatementContext, files: &Files) -> Result<Output> {
     let mut listed = Vec::new();
-    for file in staged_files(cx, files, Privilege::Read).await? {
+    for file in staged_files(cx, files, Privilege::Any).await? {
         listed.push((file.md5().await?, file));
     }
     Listing::of(&listed)

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use snowmelt_catalog::{Offset, Stream};
+use snowmelt_catalog::{Object, Offset, Stream};
 use snowmelt_database::changes::{ChangeMode, Interval};
 use snowmelt_database::compaction::Pin;
 use snowmelt_database::output::Output;
@@ -14,7 +14,7 @@ use snowmelt_types::{Error, ErrorKind, ObjectName, QualifiedName, Result};
 use tokio::sync::watch;
 
 use crate::session::context::StatementContext;
-use crate::session::streams::{change_source, may_have_data, stream_source};
+use crate::session::streams::{authorize_source, change_source, may_have_data, stream_source};
 use crate::session::transaction::{Prepared, WriteSet};
 
 /// Locks a stream and starts to read it. Finishing with the effects consumes it.
@@ -36,8 +36,14 @@ pub fn subscribe(cx: &StatementContext, name: &ObjectName) -> Result<Subscriber>
     let state = cx.database.state().seen_by(cx.viewer());
     let object = cx.resolve_any(&state.catalog, ObjectKind::Table, &name, Privilege::Select)?;
     let (_, reads) = change_source(&cx.resolver(&state), object)?;
+    check_unprotected(object)?;
+    let mut own = StatementContext::new(cx.services.clone());
+    own.session.login = cx.session.login.clone();
+    own.session.role = cx.session.role.clone();
+    own.session.secondary_roles = cx.session.secondary_roles.clone();
+    own.session.has_owners_rights = cx.session.has_owners_rights;
     Ok(Subscriber {
-        cx: StatementContext::new(cx.services.clone()).acting_as(&cx.session.role),
+        cx: own,
         commits: cx.database.commits.subscribe(),
         position: cx.database.pins.add(reads.clone(), state.at),
         stream: Stream {
@@ -49,6 +55,14 @@ pub fn subscribe(cx: &StatementContext, name: &ObjectName) -> Result<Subscriber>
         has_begun: false,
         name,
     })
+}
+
+fn check_unprotected(object: &Object) -> Result<()> {
+    match object.properties.policies.is_empty() {
+        true => Ok(()),
+        false => Err(Error::unsupported("subscribing to what has a policy")
+            .with_hint("Subscribe to a view of it.")),
+    }
 }
 
 /// A stream whose offset is in memory.
@@ -80,6 +94,9 @@ impl Subscriber {
         let offset = Offset { at: from, shows_initial_rows: false };
         let lost =
             || Error::new(ErrorKind::NotFound, format!("'{}' was dropped or replaced.", self.name));
+        self.cx.session.check_login(&state.catalog)?;
+        authorize_source(&self.cx, &state.catalog, &self.stream)?;
+        state.catalog.get(self.stream.source).map_or(Ok(()), |source| check_unprotected(source))?;
         let source = stream_source(&self.cx.resolver(&state), &self.stream)?.ok_or_else(lost)?;
         let interval = match self.has_begun {
             false => Interval { from: state.at, to: state.at, shown: ChangeMode::InitialRows },

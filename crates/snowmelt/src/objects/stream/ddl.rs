@@ -24,7 +24,7 @@ pub async fn create_stream(cx: &mut StatementContext, create: &CreateStream) -> 
         ObjectKind::Table,
         &create.name,
         true,
-        Privilege::Ownership,
+        Privilege::Any,
     )?;
     let old = old.filter(|old| stream_of(old).is_some());
     if let (Some(old), CreateMode::IfNotExists) = (&old, create.mode) {
@@ -32,6 +32,7 @@ pub async fn create_stream(cx: &mut StatementContext, create: &CreateStream) -> 
     }
     let (stream, offset) = new_stream(cx, &state, create)?;
     if let (Some(old), CreateMode::OrAlter) = (&old, create.mode) {
+        cx.authorize(&state.catalog, old, Privilege::Ownership)?;
         let is_same =
             |old: &Stream| (&old.reads, old.append_only) == (&stream.reads, stream.append_only);
         if !stream_of(old).is_some_and(is_same) || create.point.is_some() {
@@ -45,7 +46,12 @@ pub async fn create_stream(cx: &mut StatementContext, create: &CreateStream) -> 
         copies_grants: create.copies_grants,
         ..Properties::default()
     };
-    let object = cx.new_object(&state.catalog, &create.name, properties, Kind::Stream(stream))?;
+    let object = cx.new_object(
+        &state.catalog,
+        (&create.name, create.mode),
+        properties,
+        Kind::Stream(stream),
+    )?;
     edit.catalog.create(object.clone(), create.mode)?;
     edit.catalog.offsets.insert(object.id, offset);
     cx.commit(edit).await?;
@@ -57,8 +63,12 @@ pub async fn clone_stream(cx: &mut StatementContext, clone: &CloneStream) -> Res
     let mut edit = edit_after_consumers(cx, &clone.name).await?;
     let catalog = &edit.before.catalog;
     let source = cx.resolve(catalog, ObjectKind::Stream, &clone.source, Privilege::Ownership)?;
-    let object =
-        cx.new_object(catalog, &clone.name, source.properties.clone(), source.kind.clone())?;
+    let object = cx.new_object(
+        catalog,
+        (&clone.name, clone.mode),
+        source.properties.clone(),
+        source.kind.clone(),
+    )?;
     if clone.copies_grants {
         edit.catalog.copy_grants(source.id, object.id);
     }
@@ -76,13 +86,8 @@ pub async fn edit_after_consumers(cx: &StatementContext, name: &ObjectName) -> R
     let locks = cx.locks();
     loop {
         let mut edit = cx.edit().await;
-        let stream = cx.resolve_if_exists(
-            &edit.catalog,
-            ObjectKind::Table,
-            name,
-            true,
-            Privilege::Ownership,
-        )?;
+        let stream =
+            cx.resolve_if_exists(&edit.catalog, ObjectKind::Table, name, true, Privilege::Any)?;
         let stream = stream.filter(|it| stream_of(it).is_some()).map(|it| it.id);
         if stream.is_none_or(|id| locks.holds(id, LockMode::Exclusive)) {
             edit.hold(locks);
@@ -100,7 +105,9 @@ fn new_stream(
     create: &CreateStream,
 ) -> Result<(Stream, Offset)> {
     let name = cx.session.namespace.qualify(&create.source)?;
-    let source = cx.resolve(&state.catalog, create.source_kind, &name, Privilege::Select)?;
+    let privilege =
+        if create.source_kind == ObjectKind::Stage { Privilege::Read } else { Privilege::Select };
+    let source = cx.resolve(&state.catalog, create.source_kind, &name, privilege)?;
     if create.source_kind == ObjectKind::Stage {
         state.catalog.check_initialized(source)?;
     }

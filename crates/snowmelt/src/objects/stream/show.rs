@@ -16,7 +16,7 @@ pub fn show_streams(
     items: &[Item],
     terse: bool,
 ) -> Result<Output> {
-    let catalog = &state.catalog;
+    let catalog = &cx.rights(&state.catalog).seen();
     let resolver = cx.resolver(state);
     let source = |(_, object): &Item| catalog.live(stream_of(object)?.source);
     let source_name = |item: &Item| {

@@ -22,7 +22,7 @@ use super::columns::{
 };
 use super::ddl::{add_constraints, texts};
 use crate::dml;
-use crate::objects::dynamic_table;
+use crate::objects::{dynamic_table, policy};
 use crate::session::context::StatementContext;
 use crate::session::resolver::Resolver;
 use crate::session::rules::bind_rules;
@@ -92,12 +92,19 @@ pub async fn alter_table(cx: &mut StatementContext, alter: &AlterTable) -> Resul
             }
             _ => error,
         })?;
+        if new.constraints.iter().any(|it| {
+            matches!(it.rule, Rule::Check(_))
+                && old.constraints.iter().all(|known| known.rule != it.rule)
+        }) {
+            policy::authorize_raw_rows(cx, &state.catalog, &object)?;
+        }
         let write = follow_rows(cx, &state, &object, old, &new, &alter.action).await?;
         let mut edit = cx.edit().await;
         if edit.catalog.live(object.id) != Some(&object) {
             continue;
         }
         let declared = new.declared();
+        policy::follow_columns(&mut altered.properties.policies, &old.declared(), &declared)?;
         edit.catalog.put(Object { kind: Kind::Table(new), ..altered });
         edit.catalog
             .change_tags(object.id, |tags| follow_columns(tags, &old.declared(), &declared));
@@ -122,7 +129,7 @@ async fn move_table(cx: &mut StatementContext, alter: &AlterTable) -> Result<Out
     match &alter.action {
         // As in Snowflake, which dbt relies on, this renames a view or a dynamic table too.
         TableAction::Rename(name) if object.is_relation() => {
-            edit.catalog.rename(object.id, &cx.session.namespace.qualify(name)?)?;
+            cx.rename(&mut edit.catalog, object.id, name)?;
         }
         TableAction::Swap(name) if object.object_kind() == ObjectKind::Table => {
             let name = cx.session.namespace.qualify(name)?;

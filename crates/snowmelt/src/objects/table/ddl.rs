@@ -17,6 +17,7 @@ use super::columns::{add_column, add_constraint, settle};
 use super::show::relation_columns;
 use super::template::template_columns;
 use crate::dml::Inserter;
+use crate::objects::policy;
 use crate::session::context::{StatementContext, already_there, created};
 use crate::session::resolver::Resolver;
 use crate::session::rules::bind_rules;
@@ -39,7 +40,7 @@ pub async fn create_table(cx: &mut StatementContext, create: &CreateTable) -> Re
     let properties = Properties::new(&create.properties, create.modifiers.transient)?;
     let properties = cx.modified(properties, create.modifiers);
     let kind = Kind::Table(Layout::default());
-    let object = cx.new_object(&state.catalog, &create.name, properties, kind)?;
+    let object = cx.new_object(&state.catalog, (&create.name, create.mode), properties, kind)?;
     if !state.catalog.may_create(&object, create.mode)? {
         return already_there(&object);
     }
@@ -59,7 +60,7 @@ pub async fn create_table(cx: &mut StatementContext, create: &CreateTable) -> Re
         TableSource::Columns(columns) => (layout_of(cx, &state, &object, columns, create)?, None),
         TableSource::Like(source) => {
             let source =
-                cx.resolve_any(&state.catalog, ObjectKind::Table, source, Privilege::References)?;
+                cx.resolve_any(&state.catalog, ObjectKind::Table, source, Privilege::Any)?;
             let mut layout = relation_columns(&cx.resolver(&state), source)?.separated();
             layout.redirect(|table| if table == source.id { object.id } else { table });
             (layout, Some(source.id))
@@ -123,7 +124,9 @@ fn laid_out(
         layout.cluster_by = texts(&create.cluster_by);
     }
     cx.bind(&cx.state()?, |binder| check_cluster_keys(binder, &layout))?;
-    Ok(Object { kind: Kind::Table(layout), ..object })
+    let mut object = Object { kind: Kind::Table(layout), ..object };
+    policy::change_policies(cx, &cx.state()?, &mut object, &create.properties.policies)?;
+    Ok(object)
 }
 
 async fn create_as(
@@ -206,14 +209,19 @@ async fn create_clone(
         .filter(|_| !source.is_materialized_view())
         .ok_or_else(|| wrong_kind(&source, ObjectKind::Table))?;
     state.catalog.check_initialized(&source)?;
+    policy::authorize_clone(cx, &state.catalog, &source)?;
     let at = point.map_or(Ok(Timestamp::MAX), |clause| {
         let resolver = cx.resolver(state);
         readable_point(&resolver, &source, &evaluate_point(&resolver, clause)?, clause.before)
     })?;
     let mut layout = layout.clone();
     layout.redirect(|table| if table == source.id { object.id } else { table });
-    let mut object = laid_out(cx, object, layout, create)?;
-    object.properties = cx.modified(source.properties.clone(), create.modifiers);
+    let mut object = laid_out(
+        cx,
+        Object { properties: cx.modified(source.properties.clone(), create.modifiers), ..object },
+        layout,
+        create,
+    )?;
     object.properties.set(&create.properties)?;
     let id = object.table_id();
     let mode = create.mode;

@@ -55,7 +55,9 @@ pub fn relation_columns(resolver: &Resolver, object: &Object) -> Result<Layout> 
             .ok_or_else(|| wrong_kind(object, ObjectKind::Table));
     };
     let bound = parse_query(&query.text).and_then(|ast| {
-        resolver.cx.describe_with(resolver.state, &query.namespace, |binder| binder.query(&ast))
+        resolver.cx.within_view(&resolver.state.catalog, object, || {
+            resolver.cx.describe_with(resolver.state, &query.namespace, |binder| binder.query(&ast))
+        })
     });
     let columns = declare(bound.map_err(|error| error.at(None))?.columns, &query.columns)?;
     let mut layout = Layout::default();

@@ -98,7 +98,9 @@ pub fn show_parts(cx: &StatementContext, state: &State, show: &Show) -> Result<O
         ShowKind::ImportedKeys => "FOREIGN KEY",
         _ => return show_columns(cx, state, &tables, show),
     };
-    let rows = filtered_by(key_rows(state, &tables, kind), &show.filter, |row| &row.table.0.name)?;
+    let seen = cx.rights(&state.catalog).seen();
+    let rows =
+        filtered_by(key_rows(state, &seen, &tables, kind), &show.filter, |row| &row.table.0.name)?;
     if show.kind == ShowKind::ImportedKeys {
         foreign_keys(&state.catalog, &rows)
     } else {
@@ -156,10 +158,15 @@ struct KeyRow<'a> {
     column: String,
 }
 
-fn key_rows<'a>(state: &State, tables: &'a [Item<'a>], kind: &str) -> Vec<KeyRow<'a>> {
+fn key_rows<'a>(
+    state: &State,
+    seen: &Catalog,
+    tables: &'a [Item<'a>],
+    kind: &str,
+) -> Vec<KeyRow<'a>> {
     let mut rows = Vec::new();
     for table @ (_, object) in tables {
-        let declared = state.catalog.constraints(object).into_iter().map(Cow::Borrowed);
+        let declared = seen.constraints(object).into_iter().map(Cow::Borrowed);
         let derived = (kind == "UNIQUE").then(|| derived_key(state, object)).flatten();
         for key in declared.chain(derived.map(Cow::Owned)).filter(|it| it.rule.kind_name() == kind)
         {

@@ -11,7 +11,7 @@ pub async fn create_tag(cx: &mut StatementContext, create: &CreateTag) -> Result
     let mut edit = cx.edit().await;
     let properties = Properties { comment: create.comment.clone(), ..Properties::default() };
     let kind = Kind::Tag(Tag { allowed_values: create.allowed_values.clone() });
-    let new = cx.new_object(&edit.catalog, &create.name, properties, kind)?;
+    let new = cx.new_object(&edit.catalog, (&create.name, create.mode), properties, kind)?;
     match edit.catalog.holder(&new).filter(|_| create.mode == CreateMode::OrAlter).cloned() {
         Some(old) => edit.catalog.put(Object {
             properties: new.properties.clone(),
@@ -38,7 +38,7 @@ pub async fn alter_tag(cx: &mut StatementContext, alter: &AlterTag) -> Result<Ou
         return Output::done();
     };
     if let TagAction::Rename(name) = &alter.action {
-        edit.catalog.rename(object.id, &cx.session.namespace.qualify(name)?)?;
+        cx.rename(&mut edit.catalog, object.id, name)?;
     }
     edit.catalog.update(object.id, |object| {
         let Kind::Tag(Tag { allowed_values }) = &mut object.kind else { return };

@@ -22,7 +22,10 @@ const MAX_VALUE_CHARACTERS: usize = 256;
 /// The id of each tag, if it allows its value.
 pub fn check_tags(cx: &StatementContext, catalog: &Catalog, tags: &SetTags) -> Result<Vec<Id>> {
     let checked = tags.changes.iter().map(|change| {
-        let object = cx.resolve(catalog, ObjectKind::Tag, &change.tag, Privilege::Usage)?;
+        let object = cx.resolve(catalog, ObjectKind::Tag, &change.tag, Privilege::Any)?;
+        if !cx.rights(catalog).holds_on_account("APPLY TAG") {
+            cx.authorize(catalog, object, "APPLY".into())?;
+        }
         let (Kind::Tag(tag), Some(value)) = (&object.kind, &change.value) else {
             return Ok(object.id);
         };
@@ -181,9 +184,9 @@ fn references(
     let (holder, of) =
         // The domain TABLE takes in views.
         if let Subject::Named { kind: ObjectKind::Table, name } = &subject {
-            (cx.resolve_any(catalog, ObjectKind::Table, name, Privilege::References)?.id, None)
+            (cx.resolve_any(catalog, ObjectKind::Table, name, Privilege::Any)?.id, None)
         }
-        else { holder_of(cx, catalog, &subject, Privilege::Usage)? };
+        else { holder_of(cx, catalog, &subject, Privilege::Any)? };
     let above = catalog
         .get(holder)
         .into_iter()
@@ -202,7 +205,11 @@ fn references(
     });
     let (object, domain) = described(catalog, holder, (&of, &column));
     let mut found = Vec::<Reference>::new();
-    for set in own.chain(inherited).filter_map(|(holder, value)| reference(catalog, holder, value))
+    let rights = cx.rights(catalog);
+    for set in own
+        .chain(inherited)
+        .filter(|(_, value)| catalog.get(value.tag).is_some_and(|tag| rights.sees(tag)))
+        .filter_map(|(holder, value)| reference(catalog, holder, value))
     {
         if found.iter().all(|nearer| nearer.tag != set.tag) {
             found.push(Reference {
@@ -224,7 +231,7 @@ pub fn get_tag(
     domain: &str,
 ) -> Result<Option<String>> {
     let catalog = &resolver.state.catalog;
-    resolver.cx.resolve(catalog, ObjectKind::Tag, tag, Privilege::Usage)?;
+    resolver.cx.resolve(catalog, ObjectKind::Tag, tag, Privilege::Any)?;
     Ok(references(resolver.cx, catalog, name, domain)?
         .into_iter()
         .find(|it| it.tag == *tag)

@@ -74,7 +74,12 @@ fn create_task(
 ) -> Result<Output> {
     let name = cx.session.namespace.qualify(written_name)?;
     let catalog = &mut edit.catalog;
-    let schema = catalog.parent_of(&name)?;
+    let blank = cx.new_object(
+        catalog,
+        (written_name, mode),
+        Properties::default(),
+        Kind::Task(Arc::default()),
+    )?;
     let old = catalog.find_task(&name).cloned();
     match (&old, mode) {
         (Some(_), CreateMode::IfNotExists) => return status::already_there(&name.name),
@@ -103,12 +108,11 @@ fn create_task(
     }
     definition.check()?;
     let kind = Kind::Task(Arc::new(TaskState { definition, ..TaskState::default() }));
-    let object = Object {
-        created_on: edit.now,
-        ..cx.new_object(catalog, written_name, Properties::default(), kind)?
-    };
+    let object = Object { created_on: edit.now, kind, ..blank };
+    let schema = object.parent;
     let id = object.id;
     catalog.put(object);
+    cx.rights(catalog).authorize_compute(&catalog.tasks()[&id])?;
     // It stays with the role that made it, as the tasks of its graph share an owner.
     catalog.inherit_grants(id, ObjectKind::Task, schema, edit.now);
     edit_graph(catalog, id)?.check_links(id)?;

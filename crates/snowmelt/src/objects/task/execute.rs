@@ -77,6 +77,7 @@ async fn plan_run(
         let problem = format!("EXECUTE TASK needs the root of a graph, and '{name}' is none.");
         return Err(Error::invalid(problem));
     }
+    snowmelt_catalog::Rights::check_runnable(&edit.catalog, &task)?;
     commit_graph(&mut edit.catalog, task.id, now)?;
     let catalog = edit.publish().catalog;
     let run =

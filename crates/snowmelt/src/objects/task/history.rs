@@ -91,8 +91,10 @@ pub fn listed_runs(
     let end = arguments.time("SCHEDULED_TIME_RANGE_END")?;
     let range = start..end.map_or(Timestamp::MAX, |end| end.plus(Duration::from_micros(1)));
     let limit = arguments.limit()?.unwrap_or(100);
-    let is_wanted =
-        move |run: &RunRecord| is_wanted(run) && (!is_for_view || run.completed.is_some());
+    let monitored = arguments.monitored("MONITOR EXECUTION");
+    let is_wanted = move |run: &RunRecord| {
+        is_wanted(run) && monitored.has(run.task) && (!is_for_view || run.completed.is_some())
+    };
     Ok(fetched(columns, move || {
         task_runs(services.clone(), range.clone(), limit, is_wanted.clone())
     }))
@@ -194,9 +196,12 @@ pub fn current_graphs(services: Arc<Services>, arguments: &mut Arguments) -> Res
     let limit = arguments.limit()?.unwrap_or(1000);
     let root = arguments.text("ROOT_TASK_NAME")?;
     refuse_graph_object(arguments, "GRAPH_NAME")?;
+    let monitored = arguments.monitored("MONITOR EXECUTION");
     Ok(fetched(graph_columns::<false>, move || {
         let mut entries = current(&services, RunLog::Graphs);
-        entries.retain(|entry| !entry.is_alert && is_named(&root, &entry.name.name));
+        entries.retain(|entry| {
+            !entry.is_alert && monitored.has(entry.task) && is_named(&root, &entry.name.name)
+        });
         entries.sort_by_key(|entry| Reverse(entry.scheduled));
         entries.truncate(limit);
         async { Ok(entries) }
@@ -209,15 +214,18 @@ pub fn complete_graphs(services: Arc<Services>, arguments: &mut Arguments) -> Re
     refuse_graph_object(arguments, "GRAPH_NAME")?;
     let errors_only = arguments.flag("ERROR_ONLY")?;
     let since = arguments.now.minus(if arguments.is_for_view { history::KEPT } else { RECENT });
+    let monitored = arguments.monitored("MONITOR EXECUTION");
     Ok(fetched(graph_columns::<true>, move || {
         let services = services.clone();
         let root = root.clone();
+        let monitored = monitored.clone();
         async move {
             let range = since.minus(SHOWN_FUTURE)..Timestamp::MAX;
             let entries = history::read(&services.database, RunLog::Graphs, None, range).await?;
             let mut entries = entries.collect::<Result<Vec<_>>>()?;
             entries.retain(|entry| {
                 entry.completed >= Some(since)
+                    && monitored.has(entry.task)
                     && !entry.is_alert
                     && is_named(&root, &entry.name.name)
                     && (!errors_only || entry.status.is_error())
@@ -262,7 +270,13 @@ pub fn dependents(services: Arc<Services>, arguments: &mut Arguments) -> Result<
     let id = arguments.cx.resolve_task(&catalog, &name, Privilege::Monitor)?.id;
     let mut tasks = TaskGraph::around(&catalog, id).descendants(id);
     tasks.retain(|task| is_recursive || task.id == id || task.parents().any(|parent| parent == id));
-    let listed = Vec::from_iter(tasks.iter().map(|task| Listed::new(&catalog, task)));
+    let seen = arguments.cx.rights(&catalog).seen();
+    let listed = Vec::from_iter(
+        tasks
+            .iter()
+            .filter(|task| seen.get(task.id).is_some())
+            .map(|task| Listed::new(&seen, task)),
+    );
     Ok(fetched(dependent_columns, move || std::future::ready(Ok(listed.clone()))))
 }
 

@@ -21,6 +21,7 @@ pub fn show_tasks(
 ) -> Result<Output> {
     let catalog = cx.database.state().catalog;
     let within = scope_id(cx, &catalog, filter.scope.as_ref())?;
+    let catalog = cx.rights(&catalog).seen();
     let is_wanted = |task: &&Task| {
         let database = catalog.get(task.object.parent).map_or(ACCOUNT, |schema| schema.parent);
         [ACCOUNT, database, task.object.parent].contains(&within)
@@ -47,10 +48,9 @@ pub fn show_tasks(
 
 pub fn describe_task(cx: &StatementContext, name: &ObjectName) -> Result<Output> {
     let catalog = cx.database.state().catalog;
-    listing(
-        &catalog,
-        &[Listed::new(&catalog, cx.resolve_task(&catalog, name, Privilege::Monitor)?)],
-    )
+    let (task, seen) =
+        (cx.resolve_task(&catalog, name, Privilege::Monitor)?, cx.rights(&catalog).seen());
+    listing(&seen, &[Listed::new(&seen, task)])
 }
 
 fn listing(catalog: &Catalog, tasks: &[Listed]) -> Result<Output> {

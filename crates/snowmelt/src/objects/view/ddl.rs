@@ -9,7 +9,7 @@ use snowmelt_sql::statement::{
 };
 use snowmelt_types::{Error, Result};
 
-use crate::objects::table;
+use crate::objects::{policy, table};
 use crate::session::context::{StatementContext, already_there};
 
 pub async fn create_view(cx: &mut StatementContext, create: &CreateView) -> Result<Output> {
@@ -21,7 +21,8 @@ pub async fn create_view(cx: &mut StatementContext, create: &CreateView) -> Resu
     };
     let kind = Kind::View(View { query: query.clone() });
     let properties = cx.modified(Properties::new(&create.properties, false)?, create.modifiers);
-    let object = cx.new_object(&state.catalog, &create.name, properties, kind)?;
+    let mut object =
+        cx.new_object(&state.catalog, (&create.name, create.mode), properties, kind)?;
     // With the new view in place, so that one which would read itself is refused.
     if !state.catalog.create(object.clone(), create.mode)? {
         return already_there(&object);
@@ -29,6 +30,7 @@ pub async fn create_view(cx: &mut StatementContext, create: &CreateView) -> Resu
     let bound =
         cx.describe_with(&state, &query.namespace, |binder| binder.query(&create.query.ast))?;
     declare(bound.columns, &query.columns)?;
+    policy::change_policies(cx, &state, &mut object, &create.properties.policies)?;
     let mut edit = cx.edit().await;
     // With another query it has to be another object, so that whatever reads it starts afresh.
     let is_same = |old: &&Arc<Object>| matches!(&old.kind, Kind::View(view) if view.query.means_the_same_as(&query));
@@ -64,9 +66,7 @@ pub async fn alter_view(cx: &mut StatementContext, alter: &AlterView) -> Result<
     }
     let mut properties = object.properties.clone();
     match &alter.action {
-        ViewAction::Rename(name) => {
-            edit.catalog.rename(object.id, &cx.session.namespace.qualify(name)?)?
-        }
+        ViewAction::Rename(name) => cx.rename(&mut edit.catalog, object.id, name)?,
         ViewAction::Secure(secure) => properties.secure = *secure,
         ViewAction::AlterColumns(actions) => {
             let layout = table::relation_columns(&cx.resolver(&edit.before), &object)?;

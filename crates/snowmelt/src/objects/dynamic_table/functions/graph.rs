@@ -11,7 +11,7 @@ use snowmelt_sql::bind::Relation;
 use snowmelt_types::{ColumnType, Error, Result, Timestamp};
 
 use super::{lag_type, named, scheduling_state, seconds};
-use crate::objects::table_function::{Arguments, fetched};
+use crate::objects::table_function::{Arguments, Monitored, fetched};
 use crate::session::services::Services;
 
 pub fn history_of_graph(services: Arc<Services>, arguments: &mut Arguments) -> Result<Relation> {
@@ -29,23 +29,33 @@ pub fn history_of_graph(services: Arc<Services>, arguments: &mut Arguments) -> R
                 ));
             }
         };
-    Ok(fetched(listing, move || entries(services.clone(), start, end)))
+    let monitored = arguments.monitored("MONITOR");
+    Ok(fetched(listing, move || entries(services.clone(), monitored.clone(), start, end)))
 }
 
 /// The entries that ended at `start` or later, and began at `end` or earlier.
 async fn entries(
     services: Arc<Services>,
+    monitored: Monitored,
     start: Timestamp,
     end: Timestamp,
 ) -> Result<Vec<GraphRecord>> {
     let state = services.database.state();
     let ended = services.database.store.log(LOG, None, start..Timestamp::MAX).await?;
-    let ended = ended.iter().filter(|logged| logged.committed <= state.at);
+    let ended =
+        ended.iter().filter(|logged| logged.committed <= state.at && monitored.has(logged.subject));
     let mut entries =
         ended.map(|logged| decode(LOG, &logged.body)).collect::<Result<Vec<GraphRecord>>>()?;
     let lineage = services.refresher.lineage(&state);
-    entries.extend(graph_history::current(&lineage, &state.catalog).into_values());
+    entries.extend(
+        graph_history::current(&lineage, &state.catalog)
+            .into_iter()
+            .filter_map(|(id, entry)| monitored.has(id).then_some(entry)),
+    );
     entries.retain(|entry| entry.valid_from <= end);
+    entries
+        .iter_mut()
+        .for_each(|entry| entry.place.inputs.retain(|input| monitored.shows(&input.name)));
     Ok(entries)
 }
 

@@ -29,8 +29,11 @@ pub fn operator_stats(services: Arc<Services>, arguments: &mut Arguments) -> Res
         .cx
         .resolve(&state.catalog, ObjectKind::DynamicTable, &name, Privilege::Monitor)?
         .id;
+    let is_veiled = super::super::explain::has_veiled_inputs(arguments.cx, &state, id);
     let operators = move || {
-        let Some(profile) = services.refresher.profile(id) else { return Vec::new() };
+        let Some(profile) = services.refresher.profile(id).filter(|_| !is_veiled) else {
+            return Vec::new();
+        };
         let lines = profile.operators();
         let operator = |line: &OperatorProfile| Operator {
             profile: line.clone(),

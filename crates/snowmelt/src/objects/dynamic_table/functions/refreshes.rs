@@ -14,7 +14,7 @@ use uuid::Uuid;
 
 use super::{named, seconds};
 use crate::objects::dynamic_table::refresh::RefreshAction;
-use crate::objects::table_function::{Arguments, DEFAULT_LIMIT, fetched};
+use crate::objects::table_function::{Arguments, DEFAULT_LIMIT, Monitored, fetched};
 use crate::session::services::Services;
 
 const MICROSECOND: Duration = Duration::from_micros(1);
@@ -27,6 +27,7 @@ struct Request {
     name: Option<QualifiedName>,
     prefix: String,
     only_errors: bool,
+    monitored: Monitored,
 }
 
 pub fn refresh_history(services: Arc<Services>, arguments: &mut Arguments) -> Result<Relation> {
@@ -40,6 +41,7 @@ pub fn refresh_history(services: Arc<Services>, arguments: &mut Arguments) -> Re
         name: arguments.name("NAME")?,
         prefix: arguments.text("NAME_PREFIX")?.unwrap_or_default().to_uppercase(),
         only_errors: arguments.flag("ERROR_ONLY")?,
+        monitored: arguments.monitored("MONITOR"),
     };
     Ok(fetched(listing, move || request.clone().newest(services.clone())))
 }
@@ -57,16 +59,23 @@ impl Request {
         let start = self.start.max(now.minus(history::KEPT));
         // Times have a resolution of a millisecond.
         let mut end = self.end.map_or(Timestamp::MAX, |end| end.plus(1000 * MICROSECOND));
-        let mut found = Vec::new();
+        let mut found = Vec::<Row>::new();
         let mut span = Duration::from_secs(60);
         while end > start && found.len() < self.limit {
             let from = end.min(now).minus(span).max(start);
             let rows = history::read(&services.refresher, None, from..end).await?.into_iter().rev();
-            found.extend(rows.filter(|row| self.matches(&row.entry)));
+            found.extend(
+                rows.filter(|row| self.monitored.has(row.table) && self.matches(&row.entry)),
+            );
             end = from;
             span = (span * 2).min(DAY / 8);
         }
         found.truncate(self.limit);
+        for row in &mut found {
+            if let Ending::Succeeded(work) = &mut row.entry.ending {
+                work.changed_inputs.retain(|input| self.monitored.shows(&input.name));
+            }
+        }
         Ok(found)
     }
 }

@@ -13,7 +13,7 @@ use snowmelt_types::{ColumnType, Error, QualifiedName, Result, Timestamp};
 
 use super::refreshes::query_id;
 use super::{lag_type, named, scheduling_state, seconds};
-use crate::objects::table_function::{Arguments, DEFAULT_LIMIT, fetched};
+use crate::objects::table_function::{Arguments, DEFAULT_LIMIT, Monitored, fetched};
 use crate::session::services::Services;
 
 #[derive(Clone)]
@@ -22,6 +22,7 @@ struct Request {
     start: Timestamp,
     limit: usize,
     with_connected: bool,
+    monitored: Monitored,
 }
 
 struct Table {
@@ -43,7 +44,8 @@ pub fn dynamic_tables(services: Arc<Services>, arguments: &mut Arguments) -> Res
     }
     let limit = if with_connected { usize::MAX } else { limit.unwrap_or(DEFAULT_LIMIT) };
     let start = arguments.start("REFRESH_DATA_TIMESTAMP_START")?.unwrap_or(Timestamp::MIN);
-    let request = Request { name, start, limit, with_connected };
+    let request =
+        Request { name, start, limit, with_connected, monitored: arguments.monitored("MONITOR") };
     Ok(fetched(listing, move || request.clone().tables(services.clone())))
 }
 
@@ -52,8 +54,13 @@ impl Request {
         let state = services.database.state();
         let lineage = services.refresher.lineage(&state);
         let mut entries = graph_history::current(&lineage, &state.catalog);
+        entries.retain(|id, _| self.monitored.has(*id));
         if let Some(name) = &self.name {
-            let named = state.catalog.find(name).map(|object| object.id);
+            let named = state
+                .catalog
+                .find(name)
+                .map(|object| object.id)
+                .filter(|id| self.monitored.has(*id));
             let connected =
                 named.filter(|_| self.with_connected).map(|id| lineage.graph.connected(id));
             entries.retain(|id, _| {
