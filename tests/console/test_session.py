@@ -38,3 +38,23 @@ def test_a_server_that_goes_and_comes_back(page, server, enter):
     expect(page.locator("#login-problem")).to_have_text("Your session has ended. Sign in again.")
     enter()
     expect(page.locator("#banner")).to_be_hidden()
+
+
+def test_a_user_is_shown_only_what_its_roles_may_see(page, server):
+    server.sql(
+        """CREATE TABLE hidden (k INT); CREATE DYNAMIC TABLE shown TARGET_LAG = '1 hour' AS SELECT k FROM hidden;
+        ALTER ACCOUNT SET ACCESS_CONTROL = ENFORCE; CREATE USER ada PASSWORD = 'her own'"""
+    )
+    page.get_by_label("User", exact=True).fill("ada")
+    sign_in(page, "her own")
+    expect(page.get_by_text("Nothing here yet")).to_be_visible()
+
+    server.sql(
+        """GRANT USAGE ON DATABASE snowmelt TO USER ada; GRANT USAGE ON SCHEMA public TO USER ada;
+        GRANT SELECT ON DYNAMIC TABLE shown TO USER ada"""
+    )
+    page.reload()
+    node(page, "SHOWN").click()
+    expect(page.locator("#connection")).to_have_text("Live")
+    expect(page.locator(".node")).to_have_count(1)
+    expect(page.locator("#app")).not_to_contain_text("HIDDEN")
