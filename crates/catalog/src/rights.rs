@@ -214,12 +214,16 @@ impl<'c> Rights<'c> {
         }
     }
 
+    /// Whether it is secure, and its text is not for these rights.
+    pub fn is_secret(&self, object: &Object) -> bool {
+        object.properties.secure && !self.reads_text(object)
+    }
+
     pub fn definer(&self, object: &Object) -> Definer {
-        let is_secure = object.properties.secure;
         Definer {
             owner: object.owner.clone(),
-            is_secure,
-            is_secret: is_secure && !self.reads_text(object),
+            is_secure: object.properties.secure,
+            is_secret: self.is_secret(object),
         }
     }
 

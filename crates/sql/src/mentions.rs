@@ -34,6 +34,13 @@ pub enum Mention {
     Use(Use),
 }
 
+impl Mention {
+    /// Whether it reads or writes rows, which takes a warehouse.
+    pub fn touches_rows(&self) -> bool {
+        matches!(self, Self::Read(_) | Self::Write(_) | Self::ReadStage(_))
+    }
+}
+
 /// Those of a query, a block or any other statement, in their order.
 pub fn in_statement(text: &str) -> Vec<Mention> {
     collect(|found| found.text(text))

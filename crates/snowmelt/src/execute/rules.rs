@@ -104,11 +104,7 @@ pub fn check(cx: &StatementContext, statement: &Statement, rule: Rule) -> Result
     if rule == Rule::AccountAdmin {
         return cx.rights(catalog).require_role(DEFAULT_ROLE);
     }
-    let touches_rows = || {
-        mentions::in_parsed(statement)
-            .iter()
-            .any(|it| matches!(it, Mention::Read(_) | Mention::Write(_) | Mention::ReadStage(_)))
-    };
+    let touches_rows = || mentions::in_parsed(statement).iter().any(Mention::touches_rows);
     let computes = rule == Rule::Computes || matches!(statement, Statement::CreateTable(_));
     // An owner's procedure has its caller's warehouse, and a task's was checked as it started.
     match computes && session.warehouse.is_some() && !session.has_owners_rights && touches_rows() {

@@ -49,8 +49,7 @@ fn check_mentions(cx: &StatementContext, statement: &Statement) -> Result<()> {
             Mention::Function(name) if OWN_FUNCTIONS.contains(&&*name.name) => {
                 return Err(extension(&name.name).with_code("002140", "42601"));
             }
-            Mention::Read(_) | Mention::Write(_) | Mention::ReadStage(_) => touches_rows = true,
-            _ => {}
+            other => touches_rows |= other.touches_rows(),
         }
     }
     let computes = match statement {

@@ -71,7 +71,7 @@ impl StatementContext {
         bind: impl FnOnce() -> Result<T>,
     ) -> Result<T> {
         self.as_owner_of(view, bind).map_err(|error| {
-            match view.properties.secure && !self.own_rights(catalog).reads_text(view) {
+            match self.own_rights(catalog).is_secret(view) {
                 true => discreet(error, catalog.name_of(view)),
                 false => error,
             }
@@ -282,7 +282,8 @@ impl StatementContext {
         name: &QualifiedName,
     ) -> Vec<&'c Arc<Object>> {
         let mut overloads = catalog.overloads(kind, name);
-        overloads.retain(|object| self.rights(catalog).sees(object));
+        let rights = self.rights(catalog);
+        overloads.retain(|object| rights.sees(object));
         overloads
     }
 

@@ -210,7 +210,7 @@ pub fn is_veiled(rights: &Rights, object: &Object) -> bool {
         rights.catalog.get(it.policy).is_some_and(|policy| !rights.reads_text(policy))
     };
     !rights.sees(object)
-        || object.properties.secure && !rights.reads_text(object)
+        || rights.is_secret(object)
         || object.properties.policies.iter().any(hides_policy)
 }
 

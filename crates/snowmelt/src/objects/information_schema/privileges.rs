@@ -55,19 +55,14 @@ pub fn of_usage(of: &Inventory) -> Result<Relation> {
 
 /// Each grant of a role, with that role.
 fn memberships<'a>(of: &Inventory<'a>) -> Vec<(&'a AccountKey, &'a Grant)> {
+    let rights = of.resolver.cx.own_rights(&of.resolver.state.catalog);
+    let is_shown = |grantee: &AccountKey| {
+        !of.catalog.is_enforcing()
+            || rights.active().contains(grantee)
+            || grantee.is(AccountKind::User) && grantee.name == rights.user
+    };
     let grants = of.catalog.grants_on(ACCOUNT).iter().filter_map(|grant| match &grant.on {
-        On::AccountObject(role)
-            if role.is(AccountKind::Role)
-                && (!of.catalog.is_enforcing()
-                    || of
-                        .resolver
-                        .cx
-                        .own_rights(&of.resolver.state.catalog)
-                        .active()
-                        .contains(&grant.grantee)
-                    || grant.grantee.is(AccountKind::User)
-                        && grant.grantee.name == of.rights().user) =>
-        {
+        On::AccountObject(role) if role.is(AccountKind::Role) && is_shown(&grant.grantee) => {
             Some((role, grant))
         }
         _ => None,
