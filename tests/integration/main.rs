@@ -13,6 +13,7 @@ mod durability;
 mod faults;
 mod files;
 mod fuzz;
+mod iceberg;
 mod join_order;
 mod layers;
 mod library;

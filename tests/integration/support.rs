@@ -16,13 +16,15 @@ const START: Duration = Duration::from_secs(1_893_974_400);
 
 pub fn simulated() -> EngineBuilder {
     let samples = concat!(env!("CARGO_MANIFEST_DIR"), "/sql/files/samples");
-    let builder = Engine::builder().map_url("s3://bucket/samples", samples);
+    let builder = Engine::builder().map_url("s3://bucket/samples", samples).confine_hosts([""; 0]);
     builder.simulated_clock(SystemTime::UNIX_EPOCH + START).workers(2)
 }
 
 pub struct Database {
     pub engine: Engine,
     pub directory: TempDir,
+    /// It stands for `s3://lake`.
+    pub lake: TempDir,
     /// The processes that maintain its dynamic tables, if any do.
     pub cluster: Option<Workers>,
 }
@@ -43,9 +45,13 @@ impl Database {
 
     async fn open(workers: usize, cluster: Option<Workers>) -> Self {
         let directory = TempDir::new().unwrap();
-        let builder = simulated().directory(directory.path()).workers(workers);
+        let lake = TempDir::new().unwrap();
+        let builder = simulated()
+            .directory(directory.path())
+            .workers(workers)
+            .map_url("s3://lake", lake.path());
         let builder = cluster.iter().fold(builder, |builder, cluster| cluster.serve(builder));
-        Self { engine: builder.open().await.unwrap(), directory, cluster }
+        Self { engine: builder.open().await.unwrap(), directory, lake, cluster }
     }
 
     /// Rewrites the JSON of each record of the catalog. The database must be closed.
@@ -92,7 +98,12 @@ impl Database {
     async fn reopen(&mut self, builder: EngineBuilder) {
         self.engine.close().await.unwrap();
         let builder = self.cluster.iter().fold(builder, |builder, cluster| cluster.serve(builder));
-        self.engine = builder.directory(self.directory.path()).open().await.unwrap();
+        self.engine = builder
+            .directory(self.directory.path())
+            .map_url("s3://lake", self.lake.path())
+            .open()
+            .await
+            .unwrap();
     }
 }
 

@@ -7,7 +7,7 @@ use std::hash::Hash;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use snowmelt_sql::statement::{AccountKind, ObjectKind, Privilege};
+use snowmelt_sql::statement::{AccessOptions, AccountKind, Privilege};
 use snowmelt_types::{Timestamp, quote_identifier};
 
 use crate::Catalog;
@@ -26,6 +26,16 @@ pub struct AccountObject {
     /// Apart from the options, whose masked text must never let anyone in.
     #[serde(default)]
     pub credentials: crate::Credentials,
+    /// What an integration or a volume shows to another system.
+    #[serde(default, skip_serializing_if = "AccessOptions::is_empty")]
+    pub secrets: AccessOptions,
+}
+
+impl AccountObject {
+    /// Its options, with the real values of those that are secret.
+    pub fn access(&self) -> AccessOptions {
+        AccessOptions(self.options.clone().into_iter().chain(self.secrets.0.clone()).collect())
+    }
 }
 
 /// What names an account object, which need not exist.
@@ -210,11 +220,11 @@ impl Catalog {
     pub fn inherit_grants(
         &mut self,
         new: Id,
-        kind: ObjectKind,
+        kind: String,
         parent: Id,
         now: Timestamp,
     ) -> Option<String> {
-        let future = On::Future(kind.name());
+        let future = On::Future(kind);
         let above = [parent, self.get(parent).map_or(ACCOUNT, |schema| schema.parent)];
         let grants = above.into_iter().map(|holder| {
             Vec::from_iter(self.grants_on(holder).iter().filter(|it| it.on == future).cloned())

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use snowmelt_functions::TimeSettings;
-use snowmelt_sql::statement::Options;
+use snowmelt_sql::statement::{AccessOptions, Options};
 use snowmelt_types::{Error, Namespace, QualifiedName, Timestamp, quote_identifier};
 
 use crate::object::{Id, Layout, Object};
@@ -21,8 +21,9 @@ pub struct Format {
 pub struct Stage {
     /// `None` if its files are in the database's directory. A local path is absolute.
     pub url: Option<String>,
-    /// Only shown back.
     pub integration: Option<String>,
+    #[serde(default, skip_serializing_if = "AccessOptions::is_empty")]
+    pub access: AccessOptions,
     pub format: Format,
     pub copy_options: Options,
     pub has_directory: bool,

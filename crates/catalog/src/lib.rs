@@ -13,9 +13,11 @@ mod constraint;
 mod credentials;
 mod dynamic;
 mod files;
+mod iceberg;
 mod names;
 mod object;
 mod policy;
+mod positions;
 mod records;
 mod retention;
 mod rights;
@@ -53,12 +55,14 @@ pub use self::files::{
     ExternalTable, FILENAME, FileError, Format, LoadRecord, LoadRecordChange, LoadStatus, Pipe,
     ROW_NUMBER, Stage, no_directory,
 };
+pub use self::iceberg::{ExternalIceberg, ExternalName, Iceberg, ManagedIceberg};
 pub use self::names::SessionId;
 pub use self::object::{
     ACCOUNT, DeclaredColumn, Definition, Id, Kind, Layout, Object, Properties, TableColumn, View,
     checked_collation, declare, duplicate_column,
 };
 pub use self::policy::{Attachment, Policy, check_unused, protection};
+pub use self::positions::{HELD_VERSION, PositionChange, SIDE_TABLE};
 pub use self::records::{decode, encode, load_catalog, save_catalog};
 pub use self::retention::DAY;
 pub use self::rights::{AccessControl, Denial, Denials, Rights, SYSTEM_USER, or_not_authorized};
@@ -108,6 +112,7 @@ pub struct Catalog {
     pub sequence_values: Arc<SequenceValues>,
     /// The files that each table, pipe or directory has taken in, by their keys.
     pub load_records: OrdMap<(Id, String), Arc<LoadRecord>>,
+    positions: OrdMap<(Id, String), Arc<str>>,
     pub account: Account,
 }
 
@@ -202,7 +207,7 @@ impl Catalog {
             }
             None => {
                 let owner =
-                    self.inherit_grants(new.id, new.object_kind(), new.parent, new.created_on);
+                    self.inherit_grants(new.id, new.granted_kind(), new.parent, new.created_on);
                 new.owner = owner.unwrap_or(new.owner);
             }
         }
@@ -293,6 +298,10 @@ impl Catalog {
             }
         }
         self.change_load_records(LoadRecordChange::ForgetAll(id));
+        self.change_positions(
+            id,
+            Vec::from_iter(self.position_keys(id, "").map(PositionChange::remove)),
+        );
         self.tasks.remove(&id);
         self.task_progress.remove(&id);
     }

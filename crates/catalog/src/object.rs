@@ -81,7 +81,9 @@ pub struct Properties {
     pub schema_evolution: bool,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub policies: Vec<crate::Attachment>,
-    /// Options that are only shown back, each with its value as SQL.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub iceberg: Option<crate::Iceberg>,
+    /// Options that are only shown back, and the defaults that a container has for Iceberg tables. Each has its value as SQL.
     pub recorded: BTreeMap<String, String>,
     /// COPY GRANTS, until the object is in the catalog.
     #[serde(skip)]
@@ -174,6 +176,31 @@ impl Object {
     /// Such as `DYNAMIC_TABLE`.
     pub fn kind_name(&self) -> String {
         self.object_kind().name()
+    }
+
+    /// The kind that GRANT ... ON ALL and ON FUTURE know it by.
+    pub fn granted_kind(&self) -> String {
+        let is_plain_iceberg = self.properties.iceberg.is_some() && self.dynamic().is_none();
+        if is_plain_iceberg { "ICEBERG_TABLE".into() } else { self.kind_name() }
+    }
+
+    pub fn external_iceberg(&self) -> Option<&crate::ExternalIceberg> {
+        self.properties.iceberg.as_ref()?.external()
+    }
+
+    pub fn managed_iceberg(&self) -> Option<&crate::ManagedIceberg> {
+        self.properties.iceberg.as_ref()?.managed()
+    }
+
+    /// Fails if its rows and columns follow an outside table, so that no statement may change them.
+    pub fn check_writable(&self) -> Result<()> {
+        match self.external_iceberg() {
+            Some(_) => Err(Error::invalid(format!(
+                "{} is managed by another engine, and is read-only here.",
+                snowmelt_types::quote_identifier(&self.name)
+            ))),
+            None => Ok(()),
+        }
     }
 
     pub fn is_container(&self) -> bool {
@@ -333,6 +360,7 @@ impl Properties {
     pub fn replacing(mut self, old: &Self, written: &statement::Properties) -> Self {
         self.change_tracking = written.change_tracking.unwrap_or(old.change_tracking);
         self.policies.clone_from(&old.policies);
+        self.iceberg.clone_from(&old.iceberg);
         let by_alter =
             old.recorded.iter().filter(|(name, _)| Self::ONLY_BY_ALTER.contains(&name.as_str()));
         self.recorded.extend(by_alter.map(|(name, value)| (name.clone(), value.clone())));

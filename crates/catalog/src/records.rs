@@ -55,6 +55,21 @@ pub fn save_catalog(catalog: &Catalog, saved: &Catalog, commit: &mut Commit) -> 
             DiffItem::Remove((id, file), _) => commit.remove_record(format!("intake/{id}/{file}")),
         }
     }
+    for difference in saved.positions.diff(&catalog.positions) {
+        match difference {
+            DiffItem::Add((id, key), text) | DiffItem::Update { new: ((id, key), text), .. } => {
+                commit.put_record(format!("position/{id}/{key}"), &**text)
+            }
+            DiffItem::Remove((id, key), _) => {
+                commit.remove_record(format!("position/{id}/{key}"));
+                saved
+                    .side_table(*id)
+                    .filter(|_| key == crate::SIDE_TABLE)
+                    .into_iter()
+                    .for_each(|table| commit.drop_table(table));
+            }
+        }
+    }
     save_map("offset", &saved.offsets, &catalog.offsets, commit)
 }
 
@@ -131,6 +146,9 @@ fn unreadable(key: &str, cause: impl std::fmt::Display) -> Error {
 
 pub fn load_catalog(records: Vec<(String, String)>) -> Result<Catalog> {
     let mut catalog = Catalog::default();
+    let keyed = |text: &str| {
+        text.split_once('/').and_then(|(id, key)| Some((id.parse::<Id>().ok()?, key.to_owned())))
+    };
     for (key, value) in &records {
         let (kind, id) = key.split_once('/').unwrap_or((key, ""));
         match (kind, id.parse::<Id>()) {
@@ -148,11 +166,11 @@ pub fn load_catalog(records: Vec<(String, String)>) -> Result<Catalog> {
             ("denial", Ok(id)) => drop(catalog.denials.insert(id, decode(key, value)?)),
             ("tags", Ok(id)) => drop(catalog.tag_values.insert(id, decode(key, value)?)),
             ("counters", Ok(id)) => drop(catalog.counters.insert(id, decode(key, value)?)),
-            ("intake", _)
-                if let Some((Ok(id), file)) =
-                    id.split_once('/').map(|(id, file)| (id.parse(), file)) =>
-            {
-                drop(catalog.load_records.insert((id, file.into()), decode(key, value)?))
+            ("intake", _) if let Some(file) = keyed(id) => {
+                drop(catalog.load_records.insert(file, decode(key, value)?))
+            }
+            ("position", _) if let Some(own) = keyed(id) => {
+                drop(catalog.positions.insert(own, value.as_str().into()))
             }
             _ => return Err(unreadable(key, "it is of no known kind")),
         }

@@ -58,9 +58,12 @@ impl Catalog {
         let horizon = |table: &Arc<Object>| {
             let retained = now.minus(DAY * self.retention_days(table));
             let wanted = held.get(&table.id).map_or(retained, |held| retained.min(*held));
+            let wanted = self.held_version(table.id).map_or(wanted, |held| held.min(wanted));
             (table.id, wanted.max(now.minus(self.longest_hold(table))))
         };
-        self.all().filter(|object| object.layout().is_some()).map(horizon).collect()
+        let tables = || self.all().filter(|object| object.layout().is_some());
+        let side_tables = tables().filter_map(|table| Some((self.side_table(table.id)?.0, now)));
+        tables().map(horizon).chain(side_tables).collect()
     }
 
     /// Whether an object was dropped too long ago for UNDROP.

@@ -13,6 +13,9 @@ pub struct Stream {
     /// The source, and for a view every table and view beneath it.
     pub reads: Vec<Id>,
     pub append_only: bool,
+    /// It shows the rows that the net change inserts. `append_only` is set too.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub insert_only: bool,
     /// What a view is computed under. A row that came under one zone has to go under the same.
     #[serde(default = "TimeSettings::utc", skip_serializing_if = "TimeSettings::is_default")]
     pub settings: TimeSettings,

@@ -79,7 +79,7 @@ pub struct RefreshArguments {
     pub db: Option<PathBuf>,
     /// A server to ask instead, whose password is in SNOWMELT_PASSWORD
     #[arg(long, value_name = "URL", value_parser = url)]
-    #[arg(conflicts_with_all = ["db", "lock_timeout", "clock", "Resources", "cluster", "map_url", "strict"])]
+    #[arg(conflicts_with_all = ["db", "lock_timeout", "clock", "Resources", "cluster", "map_url", "cloud_identity", "strict"])]
     pub url: Option<String>,
     /// The certificate authority to trust for https [default: the system's]
     #[arg(long, value_name = "FILE", conflicts_with = "db")]
@@ -120,6 +120,9 @@ pub struct ServeArguments {
     /// A directory whose files SQL may read and write; may be repeated [default: none]
     #[arg(long, value_name = "DIR")]
     pub allow_dir: Vec<PathBuf>,
+    /// A host that SQL may reach, such as minio:9000 or *.amazonaws.com; may be repeated [default: none]
+    #[arg(long, value_name = "HOST[:PORT]")]
+    pub allow_host: Vec<String>,
     /// The largest request, after decompression
     #[arg(long, value_name = "SIZE", default_value = "64MiB", value_parser = quantity::size)]
     pub max_request: usize,
@@ -211,6 +214,9 @@ pub struct EngineArguments {
     /// A directory that stands for a cloud URL, such as s3://bucket/raw=./raw; may be repeated
     #[arg(long, value_name = "URL=DIR", value_parser = mapping)]
     pub map_url: Vec<(String, PathBuf)>,
+    /// Let integrations use this machine's identity on AWS, from the environment or the metadata address
+    #[arg(long)]
+    pub cloud_identity: bool,
     /// Refuse what Snowflake would refuse, such as a missing warehouse or a lag under a minute
     #[arg(long)]
     pub strict: bool,

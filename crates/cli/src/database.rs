@@ -51,10 +51,10 @@ pub fn builder(
     if !flags.cluster.is_empty() {
         builder = builder.cluster(&flags.cluster, &environment::cluster_secret()?);
     }
-    Ok(flags
-        .map_url
-        .iter()
-        .fold(builder.strict(flags.strict), |builder, (url, path)| builder.map_url(url, path)))
+    Ok(flags.map_url.iter().fold(
+        builder.strict(flags.strict).cloud_identity(flags.cloud_identity),
+        |builder, (url, path)| builder.map_url(url, path),
+    ))
 }
 
 /// Opens a database that exists, with no scheduler, once no other command holds it. A server would

@@ -15,6 +15,7 @@ pub mod locks;
 pub mod memory;
 pub mod output;
 pub mod read;
+pub mod reconcile;
 pub mod reloads;
 pub mod sequences;
 pub mod session_functions;

@@ -11,6 +11,7 @@ use futures::stream::{self, BoxStream, StreamExt};
 use serde_json::Value as Json;
 use snowmelt_catalog::Object;
 use snowmelt_sql::bind::Relation;
+use snowmelt_sql::statement::without_secrets;
 use snowmelt_types::{Column, ColumnType, QualifiedName, Result, Timestamp};
 
 use crate::read::computed;
@@ -69,6 +70,11 @@ impl<'a, T> Listing<'a, T> {
     pub fn text<V: Into<Option<String>>>(self, name: &str, value: impl Fn(&T) -> V) -> Self {
         let array: StringArray = self.items.iter().map(|item| value(item).into()).collect();
         self.with(name, ColumnType::TEXT, Ok(Arc::new(array)))
+    }
+
+    /// The text of a definition, less any secrets in it.
+    pub fn sql<V: Into<Option<String>>>(self, name: &str, value: impl Fn(&T) -> V) -> Self {
+        self.text(name, |item| value(item).into().map(|text| without_secrets(&text).into_owned()))
     }
 
     /// The same text in every row.

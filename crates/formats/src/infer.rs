@@ -2,7 +2,6 @@
 //! are the narrowest that hold every value.
 
 use std::collections::HashMap;
-use std::fs::File;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, StringArray};
@@ -12,7 +11,7 @@ use snowmelt_types::{Error, Result};
 
 use crate::convert::is_semi_structured;
 use crate::parquet::parquet_columns;
-use crate::{FileFormat, FileReader, FileType, Shape, csv, json};
+use crate::{Contents, FileFormat, FileReader, FileType, Shape, csv, json};
 
 const MAX_DIGITS: u8 = 38;
 const INT_DIGITS: u8 = 19;
@@ -49,13 +48,13 @@ impl FileColumn {
 
 /// `name` is what errors call the file. Of CSV and JSON it reads at most `records`.
 pub fn file_columns(
-    file: File,
+    file: Contents,
     name: &str,
     format: &FileFormat,
     records: usize,
 ) -> Result<Vec<FileColumn>> {
     let columns = match format.file_type() {
-        FileType::Parquet => parquet_columns(&file),
+        FileType::Parquet => parquet_columns(&crate::reader::seekable(file, name)?),
         FileType::Csv => csv::columns(file, name, format, records),
         FileType::Json => return json_columns(file, name, format, records),
     };
@@ -67,7 +66,7 @@ pub(crate) fn too_wide() -> Error {
 }
 
 fn json_columns(
-    file: File,
+    file: Contents,
     name: &str,
     format: &FileFormat,
     mut records: usize,

@@ -5,6 +5,7 @@
 //! reported with its place. A guess at what a file's author meant goes only into a hint or a
 //! warning. A writer refuses a value that its format could not read back.
 
+mod contents;
 mod convert;
 mod csv;
 mod format;
@@ -20,11 +21,13 @@ mod writer;
 
 pub use snowmelt_types::{ColumnMatch, OptionValue};
 
+pub use crate::contents::Contents;
 pub use crate::convert::FieldConverter;
 pub use crate::convert::lost_digits::LostDigits;
 pub use crate::format::{FileFormat, FileType, Property};
 pub use crate::infer::{FileColumn, file_columns};
 pub use crate::ledger::{BadRow, Summary};
+pub use crate::parquet::{ParquetColumns, nested_as_variants};
 pub use crate::reader::{Batch, FileReader, Shape, Target};
 pub use crate::writer::{FileWriter, Written};
 

@@ -1,6 +1,5 @@
 //! Reading a file of any type.
 
-use std::fs::File;
 use std::io;
 
 use arrow::array::ArrayRef;
@@ -11,7 +10,7 @@ use crate::csv::CsvReader;
 use crate::json::JsonReader;
 use crate::ledger::Ledger;
 use crate::parquet::ParquetReader;
-use crate::{BadRow, FileFormat, FileType, Summary};
+use crate::{BadRow, Contents, FileFormat, FileType, Summary};
 
 /// A column to fill.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -96,7 +95,7 @@ impl FileReader {
     /// Opening fails if the format and the shape make no sense together. What is wrong with this
     /// one file is always the iterator's to report.
     pub fn open(
-        file: File,
+        file: impl Into<Contents>,
         name: &str,
         format: &FileFormat,
         shape: Shape,
@@ -105,12 +104,15 @@ impl FileReader {
         fn boxed(reader: impl FormatReader + 'static) -> Box<dyn FormatReader> {
             Box::new(reader)
         }
-        let size = file.metadata().map_err(|error| in_file(unreadable(error), name))?.len();
+        let file = file.into();
+        let size = file.size().map_err(|error| in_file(unreadable(error), name))?;
         let mut ledger = Ledger::new(skip_bad_rows);
         let reader = match format.file_type() {
             FileType::Csv => CsvReader::new(file, name, format, &shape, &mut ledger).map(boxed),
             FileType::Json => JsonReader::new(file, name, format, &shape, &mut ledger).map(boxed),
-            FileType::Parquet => ParquetReader::new(file, format, &shape, &mut ledger).map(boxed),
+            FileType::Parquet => {
+                ParquetReader::new(seekable(file, name)?, format, &shape, &mut ledger).map(boxed)
+            }
         };
         let reader = match reader {
             Ok(reader) => Some(reader),
@@ -159,4 +161,11 @@ pub fn unreadable(error: io::Error) -> Error {
 
 fn in_file(error: Error, name: &str) -> Error {
     error.context(format_args!("Cannot load '{name}'"))
+}
+
+/// A copy that fails is no fault of the file, and must not get it skipped.
+pub fn seekable(contents: Contents, name: &str) -> Result<std::fs::File> {
+    contents.into_file().map_err(|cause| {
+        Error::new(ErrorKind::Storage, format!("Could not keep a copy of '{name}': {cause}."))
+    })
 }

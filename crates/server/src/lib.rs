@@ -19,6 +19,7 @@ mod metrics;
 mod net;
 mod private_file;
 mod refresh;
+mod rest_catalog;
 mod server;
 mod settings;
 mod sql_api;

@@ -21,7 +21,7 @@ use crate::net::connection::Port;
 use crate::net::{guard, tls};
 use crate::private_file::failed;
 use crate::settings::{Settings, Tls};
-use crate::{console, refresh, sql_api};
+use crate::{console, refresh, rest_catalog, sql_api};
 
 pub const HEALTH: &str = "/healthz";
 const SWEEP_INTERVAL: Duration = Duration::from_secs(60);
@@ -147,6 +147,7 @@ fn routes() -> Router<Arc<Shared>> {
         .merge(driver::routes())
         .merge(sql_api::routes())
         .merge(refresh::routes())
+        .merge(rest_catalog::routes())
         .merge(console::routes())
         .fallback(async || Failure::not_found("There is no such route."))
 }

@@ -1,10 +1,12 @@
 //! Users' files: where they are, and how their rows are read.
 //!
-//! Every stage and URL comes down to a local directory. What an object has taken in is part of the
+//! Every stage and URL comes down to a local directory or a bucket. What an object has taken in is part of the
 //! catalog, and commits with the rows, so a crash can neither lose a file nor load it twice.
 //!
 //! This crate is internal; programs use `snowmelt`.
 
+pub mod draft;
+pub mod file;
 pub mod location;
 pub mod policy;
 pub mod roots;

@@ -1,26 +1,28 @@
-//! A directory of files, read through object_store as a bucket would be.
+//! A directory of files, on this machine or in a bucket. Both are listed through object_store.
 
-use std::fs::File;
-use std::io::{self, BufRead, Read, Seek};
+use std::collections::HashSet;
+
 use std::path::{Path, PathBuf};
 
-use md5::{Digest, Md5};
+use futures::executor::block_on;
 use object_store::local::LocalFileSystem;
 use object_store::path::Path as Key;
 use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt};
 use regex::Regex;
-use snowmelt_database::blocking;
+use snowmelt_remote::Bucket;
 use snowmelt_sql::statement::Files;
 use snowmelt_types::{Error, ErrorKind, Result, Timestamp};
-use tempfile::TempPath;
-use xxhash_rust::xxh3::Xxh3;
 
+use crate::draft::AtomicFile;
+use crate::file::{Home, StagedFile};
 use crate::policy::{PathPolicy, real};
 use crate::{absent, failed, sync_name};
 
 #[derive(Clone, Debug, Default)]
 pub struct StageLocation {
+    /// Of a bucket, it holds only drafts and copies.
     pub directory: PathBuf,
+    pub bucket: Option<Bucket>,
     /// What the paths of its files start with.
     pub prefix: String,
     /// These three go before a file's path: in answers, in load history, and in METADATA$FILENAME.
@@ -34,19 +36,6 @@ pub struct StageLocation {
     pub is_written_out: bool,
     /// That path is a file's, and no other is meant.
     pub names_file: bool,
-}
-
-#[derive(Clone, Debug)]
-pub struct StagedFile {
-    /// Within its place.
-    pub path: String,
-    pub name: String,
-    pub key: String,
-    pub name_in_bucket: String,
-    pub local: PathBuf,
-    pub size: u64,
-    pub modified: Timestamp,
-    pub stamp: String,
 }
 
 /// A path that cannot leave its directory.
@@ -83,14 +72,38 @@ impl StageLocation {
 
     fn file(&self, meta: ObjectMeta) -> StagedFile {
         let path = meta.location.to_string();
+        let (path, home, stamp) = match &self.bucket {
+            Some(bucket) => {
+                let home = Home::Object {
+                    bucket: bucket.clone(),
+                    key: meta.location,
+                    e_tag: meta.e_tag.clone(),
+                    scratch: self.directory.clone(),
+                };
+                let mark = meta.e_tag.map_or_else(
+                    || meta.last_modified.to_rfc3339(),
+                    |tag| tag.trim_matches('"').into(),
+                );
+                (
+                    path.strip_prefix(&self.in_bucket).unwrap_or(&path).into(),
+                    home,
+                    format!("{}-{mark}", meta.size),
+                )
+            }
+            None => (
+                path.clone(),
+                Home::Local(self.directory.join(path)),
+                meta.e_tag.unwrap_or_default(),
+            ),
+        };
         StagedFile {
             name: format!("{}{path}", self.name),
             key: format!("{}{path}", self.key),
             name_in_bucket: format!("{}{path}", self.in_bucket),
-            local: self.directory.join(&path),
+            home,
             size: meta.size,
             modified: Timestamp(meta.last_modified.timestamp_micros()),
-            stamp: meta.e_tag.unwrap_or_default(),
+            stamp,
             path,
         }
     }
@@ -119,7 +132,45 @@ impl StageLocation {
         Ok(files)
     }
 
+    fn key_of(&self, path: &str) -> Result<Key> {
+        relative(path).and_then(|_| relative(&format!("{}{path}", self.in_bucket)))
+    }
+
+    /// Whether there is a file at a path. Blocks.
+    pub fn holds(&self, path: &str) -> Result<bool> {
+        match &self.bucket {
+            Some(_) => Ok(block_on(self.find(path))?.is_some()),
+            None => Ok(self.directory.join(path).exists()),
+        }
+    }
+
+    /// Makes sure that a file which is there is durable, since whoever wrote it may have failed at that last step. Blocks.
+    pub fn secure(&self, path: &str) -> Result<()> {
+        if self.bucket.is_some() { Ok(()) } else { sync_name(&self.directory.join(path)) }
+    }
+
+    /// Those of some paths at which there surely is no file.
+    pub async fn gone<'a>(&self, mut paths: Vec<&'a str>) -> Result<Vec<&'a str>> {
+        match &self.bucket {
+            Some(bucket) if !paths.is_empty() => {
+                let present = HashSet::<String>::from_iter(
+                    bucket
+                        .list(&self.in_bucket)
+                        .await?
+                        .into_iter()
+                        .map(|meta| self.file(meta).path),
+                );
+                paths.retain(|path| !present.contains(*path));
+            }
+            _ => paths.retain(|path| matches!(self.directory.join(path).try_exists(), Ok(false))),
+        }
+        Ok(paths)
+    }
+
     pub async fn find(&self, path: &str) -> Result<Option<StagedFile>> {
+        if let Some(bucket) = &self.bucket {
+            return Ok(bucket.head(self.key_of(path)?).await?.map(|meta| self.file(meta)));
+        }
         let (key, Some(store)) = (relative(path)?, self.store()?) else { return Ok(None) };
         let local = self.checked(path)?;
         if self.is_reserved(&local) {
@@ -159,14 +210,22 @@ impl StageLocation {
             return Ok(Vec::from_iter(self.find(&self.prefix).await?));
         }
         let parent = relative(self.prefix.rsplit_once('/').map_or("", |(parent, _)| parent))?;
-        self.checked(parent.as_ref())?;
-        let Some(store) = self.store()? else { return Ok(Vec::new()) };
-        let is_wanted = |key: &Key| {
-            key.as_ref().strip_prefix(&self.prefix).is_some_and(|rest| {
+        let is_wanted = |path: &str| {
+            path.strip_prefix(&self.prefix).is_some_and(|rest| {
                 let starts_name = self.prefix.is_empty() || self.prefix.ends_with('/');
                 !(rest.contains("/.") || starts_name && rest.starts_with('.'))
             })
         };
+        if let Some(bucket) = &self.bucket {
+            let files = bucket
+                .list(&format!("{}{}", self.in_bucket, self.prefix))
+                .await?
+                .into_iter()
+                .map(|meta| self.file(meta));
+            return Ok(files.filter(|file| is_wanted(&file.path)).collect());
+        }
+        self.checked(parent.as_ref())?;
+        let Some(store) = self.store()? else { return Ok(Vec::new()) };
         let listed = async {
             let mut found = Vec::new();
             let mut unlisted = vec![parent];
@@ -178,16 +237,21 @@ impl StageLocation {
                 let level = store.list_with_delimiter(Some(&directory)).await?;
                 found.extend(level.objects);
                 unlisted.extend(
-                    level.common_prefixes.into_iter().filter(|key| is_wanted(key) && is_open(key)),
+                    level
+                        .common_prefixes
+                        .into_iter()
+                        .filter(|key| is_wanted(key.as_ref()) && is_open(key)),
                 );
             }
             Ok::<_, object_store::Error>(found)
         };
         let found =
             listed.await.map_err(|cause| failed("list", self.directory.display(), cause))?;
-        let found = found.into_iter().filter(|meta| is_wanted(&meta.location));
-        let files = found.map(|meta| self.file(meta));
-        Ok(files.filter(|file| file.local.is_file() && !self.is_reserved(&file.local)).collect())
+        let is_file = |path: PathBuf| path.is_file() && !self.is_reserved(&path);
+        let files = found.into_iter().map(|meta| self.file(meta));
+        Ok(files
+            .filter(|file| is_wanted(&file.path) && is_file(self.directory.join(&file.path)))
+            .collect())
     }
 
     fn checked(&self, path: &str) -> Result<PathBuf> {
@@ -208,6 +272,9 @@ impl StageLocation {
     }
 
     pub fn draft(&self, path: &str) -> Result<AtomicFile> {
+        if let Some(bucket) = &self.bucket {
+            return AtomicFile::for_bucket(bucket.clone(), self.key_of(path)?, &self.directory);
+        }
         relative(path)?;
         if self.is_reserved(&self.checked(path)?) {
             return Err(Error::invalid(format!(
@@ -223,142 +290,4 @@ impl StageLocation {
 fn leads_back(path: &Path, root: &Path) -> bool {
     let mut passed = path.ancestors().skip(1).take_while(|above| above.starts_with(root));
     path.is_symlink() && passed.any(|above| real(above).starts_with(real(path)))
-}
-
-impl StagedFile {
-    pub fn open(&self) -> Result<File> {
-        File::open(&self.local).map_err(|cause| failed("open", &self.name, cause))
-    }
-
-    /// Whether it is a named pipe or the like, which has no identity to remember.
-    pub fn is_stream(&self) -> bool {
-        self.stamp.is_empty()
-    }
-
-    /// Whether it has the time and the size of the file that had `stamp`, as its copy in a backup does.
-    pub fn is_copy_of(&self, stamp: &str) -> bool {
-        // A stamp is object_store's ETag, `inode-time-size`.
-        let time_and_size = |stamp| str::split_once(stamp, '-').map(|(_, rest)| rest);
-        time_and_size(&self.stamp) == time_and_size(stamp)
-    }
-
-    /// Whether it has the size and the time that it was listed with.
-    pub fn is_unchanged(&self) -> bool {
-        let time = |found: &std::fs::Metadata| found.modified().ok().map(Timestamp::from);
-        let is_same = |found| time(&found) == Some(self.modified) && found.len() == self.size;
-        self.is_stream() || self.local.metadata().is_ok_and(is_same)
-    }
-
-    pub async fn checksum(&self) -> Result<String> {
-        let hash = self.digest(Xxh3::new(), Xxh3::update).await?;
-        Ok(format!("{:032x}", hash.digest128()))
-    }
-
-    pub async fn md5(&self) -> Result<String> {
-        let hash = self.digest(Md5::new(), |hash, bytes| hash.update(bytes)).await?;
-        Ok(hash.finalize().iter().map(|byte| format!("{byte:02x}")).collect())
-    }
-
-    async fn digest<H: Send + 'static>(&self, mut hash: H, add: fn(&mut H, &[u8])) -> Result<H> {
-        let staged = self.clone();
-        blocking(move || {
-            let mut file = staged.open()?;
-            let mut buffer = vec![0; 256 << 10];
-            loop {
-                match file.read(&mut buffer) {
-                    Ok(0) => return Ok(hash),
-                    Ok(length) => add(&mut hash, &buffer[..length]),
-                    Err(cause) if cause.kind() == io::ErrorKind::Interrupted => {}
-                    Err(cause) => return Err(failed("read", &staged.name, cause)),
-                }
-            }
-        })
-        .await
-    }
-
-    /// A link can make a file from anywhere look staged, and that one is not ours to delete.
-    pub fn check_removable(&self) -> Result<()> {
-        let mut directories = self.local.ancestors().skip(1).take(self.path.matches('/').count());
-        match directories.find(|directory| directory.is_symlink()) {
-            Some(link) => Err(Error::invalid(format!(
-                "'{}' lies behind the link '{}', and is not removed.",
-                self.name,
-                link.display()
-            ))),
-            None => Ok(()),
-        }
-    }
-
-    pub async fn remove(&self) -> Result<()> {
-        self.check_removable()?;
-        match tokio::fs::remove_file(&self.local).await {
-            Err(cause) if cause.kind() != io::ErrorKind::NotFound => {
-                Err(failed("remove", &self.name, cause))
-            }
-            _ => Ok(()),
-        }
-    }
-}
-
-/// A file that is written under a hidden name, so that nobody reads half of it. Its calls block.
-pub struct AtomicFile {
-    /// It is not held open, since a statement may have thousands.
-    temporary: TempPath,
-    target: PathBuf,
-}
-
-impl AtomicFile {
-    pub fn new(target: PathBuf) -> Result<Self> {
-        let directory = target.parent().unwrap_or(Path::new("."));
-        let temporary = std::fs::create_dir_all(directory).and_then(|()| {
-            let create =
-                |path: &Path| File::options().read(true).write(true).create_new(true).open(path);
-            tempfile::Builder::new().prefix(".draft-").make_in(directory, create)
-        });
-        let temporary = temporary.map_err(|cause| failed("create", target.display(), cause))?;
-        Ok(Self { temporary: temporary.into_temp_path(), target })
-    }
-
-    pub fn file(&self) -> Result<File> {
-        File::options()
-            .read(true)
-            .write(true)
-            .open(&self.temporary)
-            .map_err(|cause| self.unwritable(cause))
-    }
-
-    pub fn unwritable(&self, cause: io::Error) -> Error {
-        failed("write", self.target.display(), cause)
-    }
-
-    /// Whether the file that it would replace has the same bytes.
-    pub fn equals_target(&self) -> Result<bool> {
-        let hash = |path: &Path| {
-            let mut file = io::BufReader::new(File::open(path)?);
-            let mut hash = Xxh3::new();
-            while let bytes @ [_, ..] = file.fill_buf()? {
-                hash.update(bytes);
-                let length = bytes.len();
-                file.consume(length);
-            }
-            Ok(hash.digest128())
-        };
-        let unreadable = |cause: io::Error| failed("read", self.target.display(), cause);
-        Ok(hash(&self.temporary).map_err(unreadable)? == hash(&self.target).map_err(unreadable)?)
-    }
-
-    /// Makes it durable under its own name, and gives its size.
-    pub fn publish(self) -> Result<u64> {
-        let mut file = self.file()?;
-        let Self { temporary, target } = self;
-        let publish = || {
-            let size = file.seek(io::SeekFrom::End(0))?;
-            file.sync_all()?;
-            temporary.persist(&target)?;
-            Ok(size)
-        };
-        let size =
-            publish().map_err(|cause: io::Error| failed("write", target.display(), cause))?;
-        sync_name(&target).map(|()| size)
-    }
 }

@@ -1,15 +1,18 @@
-//! The directory behind each stage and URL.
+//! The directory or the bucket behind each stage and URL.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use snowmelt_catalog::Id;
 use snowmelt_database::{Database, blocking};
+use snowmelt_remote::{Access, Network};
 use snowmelt_types::{Error, Result};
 
 use crate::location::{StageLocation, relative};
 use crate::policy::PathPolicy;
 use crate::{absent, failed};
 
+const BUCKET_SCHEMES: [&str; 2] = ["s3", "s3compat"];
 const USER_STAGE: &str = "user";
 pub const FILE_SCHEME: &str = "file://";
 
@@ -17,6 +20,9 @@ pub struct StageRoots {
     /// It has a directory for each internal stage and table stage, named by its id.
     internal: PathBuf,
     pub bounds: PathPolicy,
+    pub network: Arc<Network>,
+    /// For files on their way to or from a bucket.
+    scratch: PathBuf,
     /// The URLs that stand for directories, without a closing slash.
     mapped: Vec<(String, PathBuf)>,
 }
@@ -46,6 +52,7 @@ impl StageRoots {
         database: &Path,
         mapped: Vec<(String, PathBuf)>,
         allowed: Option<Vec<PathBuf>>,
+        network: Network,
     ) -> Result<Self> {
         let absolute = |path: &Path| {
             std::path::absolute(path).map_err(|cause| failed("find", path.display(), cause))
@@ -66,8 +73,13 @@ impl StageRoots {
         };
         let allowed = allowed.map(with_mapped).transpose()?;
         let database = existing(database.into())?;
+        let scratch = database.join("transfers");
+        // What a process that was killed left there is of no use.
+        std::fs::remove_dir_all(&scratch).ok();
         Ok(Self {
             internal: database.join("stages"),
+            scratch,
+            network: Arc::new(network),
             bounds: PathPolicy::new(database, allowed),
             mapped,
         })
@@ -85,8 +97,12 @@ impl StageRoots {
         }
     }
 
-    /// The directory that a stage's URL names. A local one is absolute.
-    pub fn directory(&self, url: &str) -> Result<StageLocation> {
+    /// The directory that a stage's URL names. A local one is absolute. `access` is asked only for a bucket.
+    pub fn directory(
+        &self,
+        url: &str,
+        access: &dyn Fn() -> Result<Access>,
+    ) -> Result<StageLocation> {
         let (scheme, path) = split_url(url);
         let url = normal(url);
         let outside = StageLocation { bounds: self.bounds.clone(), ..StageLocation::default() };
@@ -97,40 +113,67 @@ impl StageRoots {
                 format!("{FILE_SCHEME}{}/", directory.to_string_lossy().trim_end_matches('/'));
             return Ok(StageLocation { directory, name: key.clone(), key, ..outside });
         }
-        let below = |(root, directory): &(String, PathBuf)| {
-            let rest = url.strip_prefix(root).filter(|it| it.is_empty() || it.starts_with('/'))?;
-            Some((rest.trim_start_matches('/'), directory.clone()))
+        let (name, in_bucket) = (format!("{url}/"), path_in_bucket(&url));
+        let outside = StageLocation { key: name.clone(), name, in_bucket, ..outside };
+        let Some((rest, directory)) = self.nearest(&url) else {
+            if !BUCKET_SCHEMES.contains(&&*scheme) {
+                let hint = format!(
+                    "Of cloud storage, Snowmelt reaches only S3 and stores like it. Pass --map-url {url}=DIRECTORY."
+                );
+                return Err(
+                    absent(format!("No local directory stands for '{url}'.")).with_hint(hint)
+                );
+            }
+            relative(&outside.in_bucket)?;
+            let bucket =
+                self.network.bucket(path.split('/').next().unwrap_or_default(), access()?)?;
+            std::fs::create_dir_all(&self.scratch)
+                .map_err(|cause| failed("create", self.scratch.display(), cause))?;
+            return Ok(StageLocation {
+                bucket: Some(bucket),
+                directory: self.scratch.clone(),
+                ..outside
+            });
         };
-        let nearest = self.mapped.iter().filter_map(below).min_by_key(|(rest, _)| rest.len());
-        let (rest, directory) = nearest.ok_or_else(|| {
-            absent(format!("No local directory stands for '{url}'.")).with_hint(format!(
-                "Snowmelt reads no cloud storage. Pass --map-url {url}=DIRECTORY."
-            ))
-        })?;
         relative(rest)?;
         self.bounds.check(&directory.join(rest), &url)?;
-        Ok(StageLocation {
-            directory: directory.join(rest),
-            name: format!("{url}/"),
-            key: format!("{url}/"),
-            in_bucket: path_in_bucket(&url),
-            ..outside
-        })
+        Ok(StageLocation { directory: directory.join(rest), ..outside })
+    }
+
+    /// Whether it takes the network to reach a URL.
+    pub fn is_remote(&self, url: &str) -> bool {
+        BUCKET_SCHEMES.contains(&&*split_url(url).0) && self.nearest(&normal(url)).is_none()
+    }
+
+    /// The directory that stands for a URL or for one above it, and the rest of the URL.
+    fn nearest<'a>(&self, url: &'a str) -> Option<(&'a str, &Path)> {
+        let below = self.mapped.iter().filter_map(|(root, directory)| {
+            let rest = url.strip_prefix(root).filter(|it| it.is_empty() || it.starts_with('/'))?;
+            Some((rest.trim_start_matches('/'), directory.as_path()))
+        });
+        below.min_by_key(|(rest, _)| rest.len())
     }
 
     /// A URL that stands in place of a stage: a directory, a file, or how some files' names start.
-    pub fn location(&self, url: &str) -> Result<StageLocation> {
-        let whole = self.directory(url);
-        if url.ends_with('/') || whole.as_ref().is_ok_and(|place| place.directory.is_dir()) {
-            return whole;
+    pub fn location(
+        &self,
+        url: &str,
+        access: &dyn Fn() -> Result<Access>,
+    ) -> Result<StageLocation> {
+        let whole = self.directory(url, access)?;
+        let is_local = whole.bucket.is_none();
+        if url.ends_with('/')
+            || if is_local { whole.directory.is_dir() } else { whole.in_bucket.is_empty() }
+        {
+            return Ok(whole);
         }
-        let names_file = whole?.directory.exists();
+        let names_file = is_local && whole.directory.exists();
         let (parent, name) = url.split_at(url.rfind('/').map_or(0, |slash| slash + 1));
         Ok(StageLocation {
             prefix: name.into(),
             names_file,
             is_written_out: true,
-            ..self.directory(parent)?
+            ..self.directory(parent, access)?
         })
     }
 

@@ -9,8 +9,8 @@ use arrow::array::{
 use snowmelt_catalog::{FILENAME, ROW_NUMBER};
 use snowmelt_database::{output, read};
 use snowmelt_formats::{
-    BadRow, Batch, FieldConverter, FileFormat, FileReader, FileType, LostDigits, Shape, Summary,
-    Target,
+    BadRow, Batch, Contents, FieldConverter, FileFormat, FileReader, FileType, LostDigits, Shape,
+    Summary, Target,
 };
 use snowmelt_sql::bind::RowValues;
 use snowmelt_storage::joined;
@@ -18,7 +18,7 @@ use snowmelt_types::{Column, ColumnType, Error, ErrorKind, Result, Timestamp, qu
 use tokio::sync::mpsc;
 use tokio::task::{JoinHandle, spawn_blocking};
 
-use crate::location::StagedFile;
+use crate::file::StagedFile;
 use crate::time_inputs::TimeInput;
 
 const BATCHES_AHEAD: usize = 2;
@@ -95,7 +95,12 @@ impl Reading {
         let (sender, batches) = mpsc::channel(BATCHES_AHEAD);
         // Sending fails once the statement has failed or been cancelled.
         let send = move |rows| sender.blocking_send(rows).is_ok();
-        Self { batches, thread: spawn_blocking(move || recipe.read(&file, &checksum, send)) }
+        Self {
+            batches,
+            thread: spawn_blocking(move || {
+                file.read(|contents| recipe.read(&file, contents, &checksum, send))
+            }),
+        }
     }
 
     pub async fn next(&mut self) -> Option<Rows> {
@@ -113,13 +118,14 @@ impl FileScan {
     fn read(
         &self,
         file: &StagedFile,
+        contents: Contents,
         checksum: &str,
         send: impl Fn(Rows) -> bool,
     ) -> Result<Ending> {
         let format = &self.format;
         let shape = self.shape.clone();
         let mut reader =
-            FileReader::open(file.open()?, &file.name, format, shape, self.skips_bad_rows)?;
+            FileReader::open(contents, &file.name, format, shape, self.skips_bad_rows)?;
         let mut own = Summary::default();
         let mut failure = None;
         let mut converters = self.converters()?;

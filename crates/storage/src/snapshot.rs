@@ -200,6 +200,31 @@ impl Table {
         Ok((0..partitions).map(partition).collect())
     }
 
+    /// Those of the newest rows that have these ids, which ascend. Only parts whose ids span one are looked at.
+    pub fn rows_with_ids(
+        &self,
+        wanted: Vec<u128>,
+        projection: Projection,
+    ) -> BoxStream<'static, Result<RecordBatch>> {
+        let (reader, shared) = (Reader::new(projection), self.shared.clone());
+        let rows = self.plan(move |history, parts| {
+            let mut found = Vec::new();
+            for slice in history.rows(parts, history.last)?.iter() {
+                let span = slice.part.description.ids;
+                let near = &wanted[wanted.partition_point(|id| *id < span.min)
+                    ..wanted.partition_point(|id| *id <= span.max)];
+                if !near.is_empty() {
+                    let ids = parts.ids(&slice.part)?;
+                    found.push(slice.choose(
+                        slice.rows().map(|row| near.binary_search(&ids.get(row)).is_ok()).collect(),
+                    ));
+                }
+            }
+            Ok(found)
+        });
+        rows.map_ok(move |rows| reader.stream(&shared, rows, None)).try_flatten_stream().boxed()
+    }
+
     /// About `rows` rows, from a few places all over the table. Blocks.
     pub fn sample(
         &self,

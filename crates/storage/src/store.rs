@@ -152,6 +152,12 @@ impl Store {
         TableId(self.shared.next_table_id.fetch_add(1, Ordering::Relaxed))
     }
 
+    /// Ids that no row has had, for a writer that has to know them.
+    pub fn new_row_ids(&self, count: usize) -> impl Iterator<Item = u128> + use<> {
+        let first = self.shared.next_row_id.fetch_add(count as u64, Ordering::Relaxed);
+        (first..first + count as u64).map(u128::from)
+    }
+
     /// All catalog records, in the order of their keys. This blocks: it is meant for opening.
     pub fn records(&self) -> Result<Vec<(String, String)>> {
         self.shared.parts.disk.query(database::records)

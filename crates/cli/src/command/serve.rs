@@ -35,7 +35,11 @@ pub async fn serve(arguments: ServeArguments, interrupts: &Interrupts) -> Result
     let url = listener.url();
     let builder =
         database::builder(&database::serving(&url), Some(&arguments.db), &arguments.engine)?;
-    let engine = interrupts.allow(builder.confine_files(arguments.allow_dir).open()).await??;
+    let engine = interrupts
+        .allow(
+            builder.confine_files(arguments.allow_dir).confine_hosts(arguments.allow_host).open(),
+        )
+        .await??;
     let server = match Server::new(listener, engine.clone()) {
         Ok(server) => server,
         Err(failure) => return database::close(engine, Err(failure.into())).await,

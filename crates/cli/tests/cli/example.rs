@@ -67,3 +67,13 @@ fn a_task_keeps_a_slowly_changing_dimension() {
     ]);
     assert_eq!(last_answers("dimension", 1), [history]);
 }
+
+#[test]
+fn the_lake_pipeline_shows_only_the_rows_that_changed() {
+    let script = include_str!("../../../../examples/lake/pipeline.sql");
+    let answers =
+        Scratch::new().run(&["run", "--format=json", "--command", script]).exits(0).answers();
+    let [.., changes, totals, _] = &answers[..] else { panic!("too few answers") };
+    assert_eq!(changes["rows"], json!([[2, "Bergen", "DELETE"], [4, "Tromsø", "INSERT"]]));
+    assert_eq!(totals["rows"], json!([["Oslo", 2, 14.0], ["Tromsø", 1, 12.0]]));
+}

@@ -23,6 +23,8 @@ pub enum ChangeMode {
     Net,
     /// Each row that was born in the interval, with its first values.
     Appended,
+    /// The rows that the net change inserts, those of updates among them.
+    Inserted,
     /// The rows that exist at the interval's start.
     InitialRows,
 }
@@ -78,8 +80,12 @@ impl ChangeSource {
             Self::View(view) => view.feed(database, interval)?,
         };
         let columns = self.columns();
-        let mut batches =
-            pair::labelled(feed, schema(&columns), self.is_view(), database.memory.spool());
+        let mut batches = pair::labelled(
+            feed,
+            schema(&columns),
+            (self.is_view(), interval.shown == ChangeMode::Inserted),
+            database.memory.spool(),
+        );
         if let Self::Table(.., Some(urls)) = self {
             batches = urls.clone().update(batches);
         }
@@ -105,7 +111,7 @@ fn estimate(table: &StoredTable, interval: Interval) -> usize {
 fn table_feed(table: &StoredTable, Interval { from, to, shown }: Interval) -> Result<Feed> {
     let stored = table.snapshot.table(table.id)?;
     Ok(match shown {
-        ChangeMode::Net => stored.changes(from, to, table.everything())?,
+        ChangeMode::Net | ChangeMode::Inserted => stored.changes(from, to, table.everything())?,
         ChangeMode::Appended => weighted(stored.appended(from, to, table.everything())?, 1),
         ChangeMode::InitialRows => weighted(read::scan(&stored, from, table.everything())?, 1),
     })

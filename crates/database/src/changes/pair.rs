@@ -32,6 +32,7 @@ enum Fate {
 struct Pairing {
     schema: SchemaRef,
     is_view: bool,
+    only_inserts: bool,
     /// Has the rows that go, until they are all there and move to `old`.
     spool: Option<Spool>,
     old: Vec<RecordBatch>,
@@ -43,10 +44,24 @@ struct Pairing {
     arrived: HashSet<u128>,
 }
 
-pub fn labelled(feed: Feed, schema: SchemaRef, is_view: bool, spool: Spool) -> Batches {
+pub fn labelled(
+    feed: Feed,
+    schema: SchemaRef,
+    (is_view, only_inserts): (bool, bool),
+    spool: Spool,
+) -> Batches {
     let (old, held, old_fates, places, arrived) = Default::default();
-    let pairing =
-        Pairing { schema, is_view, spool: Some(spool), old, held, old_fates, places, arrived };
+    let pairing = Pairing {
+        schema,
+        is_view,
+        only_inserts,
+        spool: Some(spool),
+        old,
+        held,
+        old_fates,
+        places,
+        arrived,
+    };
     let batches = stream::try_unfold((feed.fuse(), pairing), |(mut feed, mut pairing)| async {
         while let Some(change) = feed.try_next().await? {
             if change.weight > 0 {
@@ -55,7 +70,9 @@ pub fn labelled(feed: Feed, schema: SchemaRef, is_view: bool, spool: Spool) -> B
             pairing.depart(change.rows)?;
         }
         pairing.end_departures()?;
-        let Some((rows, fates)) = pairing.old.pop().zip(pairing.old_fates.pop()) else {
+        let Some((rows, fates)) =
+            pairing.old.pop().zip(pairing.old_fates.pop()).filter(|_| !pairing.only_inserts)
+        else {
             return Ok(None);
         };
         Ok(Some((pairing.label(&rows, &fates, "DELETE")?, (feed, pairing))))
@@ -128,7 +145,9 @@ impl Pairing {
         let shown = fates.iter().filter(|fate| **fate != Fate::Cancelled);
         let mut metadata: [ArrayRef; 3] = [
             Arc::new(StringArray::new_repeated(action, rows.num_rows())),
-            Arc::new(BooleanArray::from(Vec::from_iter(shown.map(|fate| *fate == Fate::Updated)))),
+            Arc::new(BooleanArray::from(Vec::from_iter(
+                shown.map(|fate| *fate == Fate::Updated && !self.only_inserts),
+            ))),
             Arc::new(hexadecimal(ids(&rows))?),
         ];
         metadata.rotate_right(self.is_view.into());

@@ -74,7 +74,7 @@ impl ViewPlan {
             Ok(side(weight)?.terms(&self.plan)?.into_iter().map(|term| (term, weight)).collect())
         };
         let terms = with_deep_stack(|| match interval.shown {
-            ChangeMode::Net => Ok([terms(-1)?, terms(1)?].concat()),
+            ChangeMode::Net | ChangeMode::Inserted => Ok([terms(-1)?, terms(1)?].concat()),
             ChangeMode::Appended => terms(1),
             ChangeMode::InitialRows => Ok(vec![(side(-1)?.whole(&self.plan)?, 1)]),
         })?;

@@ -31,7 +31,7 @@ use snowmelt_functions::from_datafusion;
 use snowmelt_sql::bind::{BoundQuery, ComputedColumn, Extras, Relation};
 use snowmelt_sql::statement::ObjectKind;
 use snowmelt_sql::{ast, parse_expression, parse_query};
-use snowmelt_storage::{Projection, ScanRequest, Snapshot, Table};
+use snowmelt_storage::{KeyLookup, Projection, ScanRequest, Snapshot, StoredColumn, Table};
 use snowmelt_types::{Column, ColumnType, Result, Timestamp};
 
 use self::planner::{Planner, in_good_time};
@@ -40,7 +40,7 @@ use crate::Database;
 use crate::output::{self, Batches, Output, with_schema};
 
 pub use self::file_urls::{FILE_URL, FileUrls, RELATIVE_PATH, file_url};
-pub(crate) use self::key_filter::hash_keys;
+pub use self::key_filter::hash_keys;
 pub use self::scan::StoredTable;
 pub use self::source::{Computed, computed, held};
 pub use self::source_first::run_source_first;
@@ -186,4 +186,23 @@ fn positional_schema(columns: &[Column]) -> SchemaRef {
         Field::new(format!("${}", at + 1), column.column_type.arrow(), true)
     };
     Arc::new(Schema::new(columns.iter().enumerate().map(field).collect::<Vec<_>>()))
+}
+
+/// The newest rows that have one of some keys, and perhaps a few others. It takes a lookup in each file's index.
+pub fn by_key(
+    table: &Table,
+    key: Vec<StoredColumn>,
+    wanted: &[ArrayRef],
+    projection: Projection,
+) -> Result<Batches> {
+    let keys = Some(KeyLookup::new(key, hash_keys, wanted)?);
+    Ok(table
+        .scan(ScanRequest {
+            at: Timestamp::MAX,
+            projection,
+            ranges: Vec::new(),
+            keys,
+            partitions: 1,
+        })?
+        .remove(0))
 }

@@ -1,7 +1,5 @@
 //! The names and types of a file's fields.
 
-use std::fs::File;
-
 use snowmelt_types::{Error, Result};
 
 use super::records::{Found, Records};
@@ -10,10 +8,10 @@ use super::{hints, is_null};
 use crate::convert::utf8;
 use crate::infer::{FileColumn, MAX_COLUMNS, too_wide};
 use crate::text::Input;
-use crate::{FileFormat, FileType};
+use crate::{Contents, FileFormat, FileType};
 
 pub fn columns(
-    file: File,
+    file: Contents,
     name: &str,
     format: &FileFormat,
     mut wanted: usize,

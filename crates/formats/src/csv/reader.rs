@@ -5,7 +5,6 @@
 //! is rare enough to scan it again.
 
 use std::borrow::Cow;
-use std::fs::File;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -21,7 +20,7 @@ use crate::convert::{Converter, as_text, excerpt, hinted, utf8};
 use crate::ledger::Ledger;
 use crate::reader::FormatReader;
 use crate::text::{Input, Pieces, character_after};
-use crate::{BATCH_BYTES, BadRow, FileFormat, Shape, matching};
+use crate::{BATCH_BYTES, BadRow, Contents, FileFormat, Shape, matching};
 
 pub struct CsvReader {
     format: FileFormat,
@@ -45,7 +44,7 @@ pub struct CsvReader {
 
 impl CsvReader {
     pub fn new(
-        file: File,
+        file: Contents,
         name: &str,
         format: &FileFormat,
         shape: &Shape,

@@ -2,7 +2,6 @@
 
 use std::borrow::Cow;
 use std::collections::{BTreeSet, HashMap};
-use std::fs::File;
 use std::mem::replace;
 
 use arrow::array::{Array, ArrayRef, AsArray, new_null_array};
@@ -15,7 +14,7 @@ use crate::convert::{Converter, excerpt, is_semi_structured};
 use crate::ledger::Ledger;
 use crate::reader::FormatReader;
 use crate::text::Input;
-use crate::{BATCH_BYTES, BadRow, FileFormat, Shape, matching};
+use crate::{BATCH_BYTES, BadRow, Contents, FileFormat, Shape, matching};
 
 /// How many of a file's keys are remembered, so as not to be matched again.
 const MAX_KEYS: usize = 10_000;
@@ -41,7 +40,7 @@ struct Names {
 
 impl JsonReader {
     pub fn new(
-        file: File,
+        file: Contents,
         name: &str,
         format: &FileFormat,
         shape: &Shape,

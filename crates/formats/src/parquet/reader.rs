@@ -234,7 +234,7 @@ fn by_position(names: &[String], targets: &[Target]) -> Result<Vec<Origin>> {
 }
 
 /// As many rows as make a batch in the row group whose rows are widest.
-fn batch_rows(metadata: &ParquetMetaData) -> usize {
+pub fn batch_rows(metadata: &ParquetMetaData) -> usize {
     let row_bytes = metadata.row_groups().iter().map(|group| {
         // Only the first size, which old writers omit, allows for dictionaries.
         let sizes = group.columns().iter().map(|column| {

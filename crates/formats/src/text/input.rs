@@ -1,7 +1,6 @@
 //! A window on the text of a file: decompressed, known not to be some other format, in UTF-8 and
 //! without its byte-order mark.
 
-use std::fs::File;
 use std::io::{self, Cursor, Read};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -13,7 +12,7 @@ use super::encoding::Decoder;
 use super::{BYTE_ORDER_MARK, Compression, Encoding};
 use crate::convert::excerpt;
 use crate::reader::unreadable;
-use crate::{FileFormat, FileType};
+use crate::{Contents, FileFormat, FileType};
 
 const READ_BYTES: usize = 256 << 10;
 
@@ -31,7 +30,7 @@ pub struct Input {
 }
 
 impl Input {
-    pub fn new(file: File, name: &str, format: &FileFormat) -> Result<Self> {
+    pub fn new(file: Contents, name: &str, format: &FileFormat) -> Result<Self> {
         let bytes_read = Arc::<AtomicU64>::default();
         let mut file = Counted { file, bytes_read: bytes_read.clone() };
         let mut signature = Vec::new();
@@ -111,7 +110,7 @@ impl Input {
 }
 
 struct Counted {
-    file: File,
+    file: Contents,
     bytes_read: Arc<AtomicU64>,
 }
 

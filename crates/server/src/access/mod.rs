@@ -141,6 +141,27 @@ impl Access {
         Err(Failure::unauthorized("Incorrect username or password was specified."))
     }
 
+    /// Gives a short-lived token for a password. With a role, it is good for that one alone.
+    pub async fn trade(
+        &self,
+        from: IpAddr,
+        user: Option<&str>,
+        password: &str,
+        role: Option<&str>,
+    ) -> Result<String> {
+        // Or a token could be renewed for ever.
+        let password =
+            if self.tokens.lock().contains_key(&digest(password)) { "" } else { password };
+        let mut login = self.check(from, user, password).await?;
+        if let Some(role) = role {
+            login = self
+                .engine
+                .restrict_login(login, role)
+                .map_err(|error| Failure::forbidden(error.message()))?;
+        }
+        self.issue_token(login)
+    }
+
     fn issue_token(&self, login: Login) -> Result<String> {
         let token = format!("{TOKEN_PREFIX}{}", secret());
         let now = Instant::now();
@@ -207,12 +228,7 @@ async fn issue(
         password: String,
     }
     let Credentials { user, password } = body::json(request, LOGIN_BYTES).await?;
-    // Or a token could be renewed for ever.
-    let password =
-        if shared.access.tokens.lock().contains_key(&digest(&password)) { "" } else { &password };
-    let token = shared
-        .access
-        .issue_token(shared.access.check(peer.address, user.as_deref(), password).await?)?;
+    let token = shared.access.trade(peer.address, user.as_deref(), &password, None).await?;
     Ok(Json(json!({ "token": token, "expiresInSeconds": TOKEN_LIFE.as_secs() })))
 }
 

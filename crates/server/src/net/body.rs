@@ -53,10 +53,7 @@ impl Pieces {
 }
 
 /// The limit holds both before and after decompression.
-pub async fn json<T: DeserializeOwned + Send + 'static>(
-    request: Request,
-    limit: usize,
-) -> Result<T> {
+pub async fn bytes(request: Request, limit: usize) -> Result<Vec<u8>> {
     let encoding = request.headers().get(header::CONTENT_ENCODING);
     let is_gzip = match encoding.map(|it| it.as_bytes().to_ascii_lowercase()).as_deref() {
         None | Some(b"" | b"identity") => false,
@@ -71,9 +68,20 @@ pub async fn json<T: DeserializeOwned + Send + 'static>(
     while let Some(piece) = pieces.next().await? {
         bytes.extend_from_slice(&piece);
     }
+    if is_gzip {
+        blocking_if(bytes.len() > SMALL_BYTES, move || gunzip(&bytes, limit)).await
+    } else {
+        Ok(bytes)
+    }
+}
+
+pub async fn json<T: DeserializeOwned + Send + 'static>(
+    request: Request,
+    limit: usize,
+) -> Result<T> {
+    let bytes = bytes(request, limit).await?;
     let is_large = bytes.len() > SMALL_BYTES;
     let parse = move || {
-        let bytes = if is_gzip { gunzip(&bytes, limit)? } else { bytes };
         serde_json::from_slice(&bytes)
             .map_err(|cause| Failure::malformed(format!("The request is not valid: {cause}.")))
     };

@@ -169,7 +169,7 @@ impl EngineBuilder {
     }
 
     /// Lets a local directory stand for a cloud URL such as `s3://bucket/path`, and for all below it.
-    /// Stages and COPY INTO then use the directory. Snowmelt itself never reaches cloud storage.
+    /// Stages, volumes and COPY INTO then use the directory, and not the network.
     pub fn map_url(mut self, url: impl Into<String>, directory: impl Into<PathBuf>) -> Self {
         self.0.mapped_urls.push((url.into(), directory.into()));
         self
@@ -179,6 +179,21 @@ impl EngineBuilder {
     /// within those of [`map_url`](Self::map_url). A link that leads elsewhere is not followed.
     pub fn confine_files(mut self, directories: impl IntoIterator<Item: Into<PathBuf>>) -> Self {
         self.0.allowed_directories = Some(directories.into_iter().map(Into::into).collect());
+        self
+    }
+
+    /// Lets SQL reach no hosts but these, wherever a redirect or a catalog may point. Each is a name or an
+    /// address, perhaps with a port, as in `10.0.0.7:9000`. `*.example.com` stands for every name below.
+    pub fn confine_hosts(mut self, hosts: impl IntoIterator<Item: Into<String>>) -> Self {
+        self.0.allowed_hosts = Some(hosts.into_iter().map(Into::into).collect());
+        self
+    }
+
+    /// Whether storage integrations, and volumes without keys, use this machine's own identity on AWS. That
+    /// is looked for in the environment, and then at the cloud's metadata address. The default is no, and
+    /// their requests are then unsigned.
+    pub fn cloud_identity(mut self, enabled: bool) -> Self {
+        self.0.lends_identity = enabled;
         self
     }
 

@@ -96,6 +96,25 @@ impl Engine {
         Ok(session)
     }
 
+    /// The same login, good for only one of its roles.
+    #[doc(hidden)]
+    pub fn restrict_login(&self, login: Login, role: &str) -> Result<Login> {
+        let role = name(role)?.name;
+        if login.id == snowmelt_catalog::ACCOUNT {
+            return if role == DEFAULT_ROLE {
+                Ok(login)
+            } else {
+                Err(refusal("390189", "ADMIN cannot be held to one role. Log in as another user."))
+            };
+        }
+        match login.may_assume(&self.catalog(), &role) {
+            true => Ok(Login { only_role: Some(role), ..login }),
+            false => {
+                Err(refusal("390189", &format!("The role {role} is not granted to this user.")))
+            }
+        }
+    }
+
     /// Fails once a login no longer holds.
     #[doc(hidden)]
     pub fn check_login(&self, login: &Login) -> Result<()> {

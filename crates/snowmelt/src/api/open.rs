@@ -9,6 +9,7 @@ use snowmelt_database::memory::{Budget, Shares};
 use snowmelt_dataflow::{Memory, Pool};
 use snowmelt_refresh::checkpoints::{self, Checkpoints};
 use snowmelt_refresh::refresher::Refresher;
+use snowmelt_remote::{HostPolicy, Network};
 use snowmelt_stages::roots::StageRoots;
 use snowmelt_storage::{Store, StoreOptions};
 use snowmelt_types::{Error, Result};
@@ -17,6 +18,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::memory::default_memory_limit;
 use super::options::{Options, count_workers};
 use crate::background::custom_refresh::CustomDml;
+use crate::background::outside;
 use crate::background::scheduler::BackgroundWork;
 use crate::execute::builtins::SqlBuiltins;
 use crate::objects::container;
@@ -27,6 +29,7 @@ use crate::session::watcher::Watcher;
 
 pub async fn open(options: Options) -> Result<Arc<Services>> {
     let cluster = options.cluster.transpose()?;
+    let network = Network::new(HostPolicy::new(options.allowed_hosts)?, options.lends_identity);
     let shares = Shares::new(options.memory_limit, default_memory_limit());
     let workers = count_workers(options.workers, shares)?;
 
@@ -50,7 +53,8 @@ pub async fn open(options: Options) -> Result<Arc<Services>> {
     let runtime = budget.runtime()?;
     let checkpoints =
         Checkpoints::new(&store.path()?, is_durable, Memory::new(&runtime.memory_pool));
-    let roots = StageRoots::new(&store.path()?, options.mapped_urls, options.allowed_directories)?;
+    let roots =
+        StageRoots::new(&store.path()?, options.mapped_urls, options.allowed_directories, network)?;
     let datafusion = snowmelt_sql::bind::session_state(workers, runtime);
     let database = Database::new(store, clock, datafusion, budget)?;
     let refresher = Refresher::new(database.clone(), pool, checkpoints);
@@ -70,7 +74,7 @@ pub async fn open(options: Options) -> Result<Arc<Services>> {
             queries: Default::default(),
             scheduler,
             roots,
-            watcher: Watcher::default(),
+            watcher: Watcher::new(database.state().at),
             procedures: options.procedures,
             schedules_in_background: options.background_scheduler && !database.clock.is_simulated(),
             builtins: Box::new(SqlBuiltins),
@@ -91,8 +95,9 @@ async fn prepare(database: &Arc<Database>, is_new: bool) -> Result<()> {
     database.remove_temporaries(None).await
 }
 
-pub async fn close(services: &Services) -> Result<()> {
-    let Services { database, refresher, runner, .. } = services;
+pub async fn close(services: &Arc<Services>) -> Result<()> {
+    let Services { database, refresher, runner, .. } = &**services;
+    outside::publish_before_closing(services).await;
     database.stop_tasks().await;
     let saved = database.save().await;
     checkpoints::close(refresher).await;

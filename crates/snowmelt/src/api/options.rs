@@ -26,6 +26,8 @@ pub struct Options {
     pub procedures: Vec<NativeProcedure>,
     pub mapped_urls: Vec<(String, PathBuf)>,
     pub allowed_directories: Option<Vec<PathBuf>>,
+    pub allowed_hosts: Option<Vec<String>>,
+    pub lends_identity: bool,
 }
 
 impl Default for Options {
@@ -43,6 +45,8 @@ impl Default for Options {
             procedures: Vec::new(),
             mapped_urls: Vec::new(),
             allowed_directories: None,
+            allowed_hosts: None,
+            lends_identity: false,
         }
     }
 }

@@ -25,7 +25,7 @@ use super::upload::Upload;
 use crate::dml;
 use crate::execute::columns::describe_statement;
 use crate::execute::execute;
-use crate::objects::dynamic_table;
+use crate::objects::{dynamic_table, iceberg};
 use crate::session::context::StatementContext;
 use crate::session::state::LoadProgress;
 
@@ -169,7 +169,7 @@ impl Session {
         let output = output.map_err(|error| Error::new(error.cause.or_at(start)))?;
         let mut rows = Rows::new(output, Some(start), &context.current_time_settings());
         rows.kind = context.class.into();
-        rows.upload = upload.map(Upload);
+        rows.upload = upload.map(|put| Upload(Box::new(put)));
         Ok(rows)
     }
 
@@ -210,6 +210,22 @@ impl Session {
     pub async fn refresh(&mut self, tables: &[impl AsRef<str>]) -> Result<RefreshReport> {
         let names = tables.iter().map(|table| name(table.as_ref())).collect::<Result<Vec<_>>>()?;
         self.refreshing(names).await
+    }
+
+    /// For a server's REST catalog: the URL and the JSON of the metadata of an Iceberg table that we manage.
+    #[doc(hidden)]
+    pub fn iceberg_metadata(
+        &mut self,
+        [database, schema, name]: [String; 3],
+    ) -> BoxFuture<'_, Result<(String, String)>> {
+        Box::pin(self.call(|context| async move {
+            let name = snowmelt_types::QualifiedName { database, schema, name };
+            let object = iceberg::readable_files(&context, &name)?;
+            object
+                .managed_iceberg()
+                .ok_or_else(|| snowmelt_catalog::not_found("Iceberg table", &name))?;
+            iceberg::published_metadata(&context.services, &object).await
+        }))
     }
 
     fn refreshing(

@@ -6,7 +6,7 @@ use crate::session::pending_put::PendingPut;
 /// A PUT whose files the caller supplies. See
 /// [`Session::leave_uploads_to_caller`](crate::Session::leave_uploads_to_caller).
 #[derive(Clone, Debug)]
-pub struct Upload(pub(super) PendingPut);
+pub struct Upload(pub(super) Box<PendingPut>);
 
 impl Upload {
     /// The path in the statement, without `file://`. Its last part may hold `*` and `?`.

@@ -75,7 +75,13 @@ pub fn has_new_rows(
     watched.tables.extend(reads.iter().copied().map(TableId));
     may_have_data(
         state,
-        &Stream { source: source.id, reads, append_only: true, settings: TimeSettings::utc() },
+        &Stream {
+            source: source.id,
+            reads,
+            append_only: true,
+            insert_only: false,
+            settings: TimeSettings::utc(),
+        },
         *offset,
         state.at,
     )

@@ -6,6 +6,7 @@ mod alerts;
 pub mod custom_refresh;
 mod graph_run;
 pub mod maintenance;
+pub mod outside;
 mod polling;
 pub mod scheduler;
 mod task_run;

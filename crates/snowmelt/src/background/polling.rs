@@ -1,4 +1,5 @@
-//! Looks for new files, for the pipes, directories and external tables that follow them.
+//! Looks for new files, for the pipes, directories and external tables that follow them. Those in buckets are
+//! left to `outside`, so that a store which is slow holds up nothing else.
 //!
 //! A real clock polls. A simulated one looks when a wait begins and after a statement has changed a
 //! stage, since nothing else can bring a file while it runs.
@@ -9,9 +10,10 @@ use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use snowmelt_catalog::{Kind, Object};
-use snowmelt_types::{Error, ErrorKind, Result, Timestamp};
+use snowmelt_types::{Result, Timestamp};
 use tokio::time::sleep;
 
+use super::outside;
 use crate::objects::{pipe, stage};
 use crate::session::context::StatementContext;
 use crate::session::services::Services;
@@ -21,7 +23,7 @@ const INTERVAL: Duration = Duration::from_secs(1);
 const RESTS: u32 = 10;
 const AFTER_A_FAULT: Duration = Duration::from_secs(30);
 
-fn follows_files(object: &Object) -> bool {
+pub fn follows_files(object: &Object) -> bool {
     match &object.kind {
         Kind::Pipe(pipe) => pipe.is_automatic && !pipe.is_paused,
         Kind::Stage(stage) => stage.is_automatic && stage.has_directory,
@@ -44,6 +46,7 @@ fn follows_files(object: &Object) -> bool {
 
 pub async fn look_if_due(services: &Arc<Services>) {
     if services.watcher.is_due.swap(false, Ordering::Relaxed) {
+        outside::follow_all(services).await;
         look(services).await;
     }
 }
@@ -52,25 +55,24 @@ pub async fn look_if_due(services: &Arc<Services>) {
 async fn look(services: &Arc<Services>) -> bool {
     let catalog = services.database.state().catalog;
     let watcher = &services.watcher;
-    let followers = catalog.all().filter(|it| follows_files(it) && catalog.live(it.id).is_some());
+    let followers = catalog.all().filter(|it| {
+        follows_files(it)
+            && catalog.live(it.id).is_some()
+            && !outside::reads_bucket(services, &catalog, it)
+    });
     let followers = Vec::from_iter(followers.cloned());
-    watcher.faults.lock().retain(|id, _| followers.iter().any(|object| object.id == *id));
+    watcher.faults.lock().retain(|id, _| {
+        catalog.live(*id).is_some_and(|it| follows_files(it) || it.properties.iceberg.is_some())
+    });
     for object in &followers {
         let now = services.database.clock.now();
-        let before = watcher.faults.lock().get(&object.id).cloned();
-        let is_recent = |(_, at): &(Error, Timestamp)| now.since(*at) < AFTER_A_FAULT;
-        if before.as_ref().is_some_and(is_recent) && !services.database.clock.is_simulated() {
-            continue;
-        }
-        match follow_files(services, object).await {
-            Ok(()) => watcher.forget_fault(object.id),
-            Err(error) if error.kind() == ErrorKind::Locked => watcher.look_soon(),
-            Err(error) => {
-                if before.is_none_or(|(known, _)| known != error) {
-                    tracing::warn!(name = object.short_name(), %error, "could not take in new files");
-                }
-                watcher.faults.lock().insert(object.id, (error, now));
-            }
+        let is_recent = watcher
+            .faults
+            .lock()
+            .get(&object.id)
+            .is_some_and(|(_, at)| now.since(*at) < AFTER_A_FAULT);
+        if !is_recent || services.database.clock.is_simulated() {
+            watcher.note(object, follow_files(services, object).await, now);
         }
     }
     !followers.is_empty()
@@ -95,7 +97,7 @@ pub async fn on_real_clock(services: &Arc<Services>, end: Timestamp) {
 }
 
 /// Takes in what is new for a pipe, a directory or an external table. It waits for no lock.
-async fn follow_files(services: &Arc<Services>, object: &Arc<Object>) -> Result<()> {
+pub async fn follow_files(services: &Arc<Services>, object: &Arc<Object>) -> Result<()> {
     let mut cx = StatementContext::as_owner(services, &services.database.state().catalog, object);
     cx.session.settings.lock_timeout = Duration::ZERO;
     if let Kind::Pipe(pipe) = &object.kind {

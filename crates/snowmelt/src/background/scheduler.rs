@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use futures::future::join;
+use futures::future::join3;
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
 use snowmelt_catalog::RunRecord;
@@ -17,7 +17,7 @@ use tokio::time::sleep;
 
 use super::graph_run::start_run;
 use super::triggers::{self, Outlook};
-use super::{maintenance, polling};
+use super::{maintenance, outside, polling};
 use crate::session::services::{Background, Services};
 use crate::session::tasks::graph_run::GraphRun;
 
@@ -54,7 +54,11 @@ pub async fn in_background(services: Arc<Services>) {
     services
         .database
         .closing
-        .run_until_cancelled(join(work, polling::on_real_clock(&services, Timestamp::MAX)))
+        .run_until_cancelled(join3(
+            work,
+            polling::on_real_clock(&services, Timestamp::MAX),
+            outside::on_real_clock(&services, Timestamp::MAX),
+        ))
         .await;
 }
 
@@ -66,7 +70,15 @@ async fn wait(services: &Arc<Services>, duration: Duration) -> Result<()> {
         on_simulated_clock(services, duration).await
     } else {
         let end = services.database.clock.now().plus(duration);
-        join(on_real_clock(services, end), polling::on_real_clock(services, end)).await.0
+        let waited = join3(
+            on_real_clock(services, end),
+            polling::on_real_clock(services, end),
+            outside::on_real_clock(services, end),
+        )
+        .await
+        .0;
+        outside::publish_all(services).await;
+        waited
     }
 }
 
@@ -106,6 +118,7 @@ async fn on_simulated_clock(services: &Arc<Services>, duration: Duration) -> Res
         }
     }
     services.database.clock.advance_to(end);
+    outside::publish_all(services).await;
     keep_time(services).await
 }
 

@@ -14,7 +14,7 @@ use crate::objects::alert::alert_run;
 use crate::objects::ddl_text::get_ddl;
 use crate::objects::information_schema::information_view;
 use crate::objects::table_function::Arguments;
-use crate::objects::{pipe, stage, tag, task};
+use crate::objects::{iceberg, pipe, stage, tag, task};
 use crate::session::resolver::Resolver;
 use crate::session::services::Builtins;
 use crate::session::streams::{stream_has_data, stream_table_timestamp};
@@ -81,6 +81,15 @@ const FUNCTIONS: &[(&str, &str, Function)] = &[
     }),
     ("SNOWFLAKE.ALERT.SCHEDULED_TIME", "", |r, args| {
         args.is_empty().then(|| time(Some(alert_run(r.cx)?.graph_run().entry.lock().scheduled)))
+    }),
+    ("SYSTEM$AUTO_REFRESH_STATUS", "'table'", |r, args| {
+        let [name] = args else { return None };
+        Some(
+            r.name_in(name)?
+                .and_then(|name| iceberg::auto_refresh_status(r.cx, &r.state.catalog, &name))
+                .map(Some)
+                .and_then(text),
+        )
     }),
     ("SYSTEM$GET_TAG", "'tag', 'name', 'domain'", |r, args| {
         let [tag, name, domain] = args else { return None };

@@ -32,8 +32,8 @@ use self::variables::{set_variables, unset_variables};
 use crate::dml;
 use crate::objects::drop::{drop_object, undrop};
 use crate::objects::{
-    access, account, alert, container, dynamic_table, external_table, file_format, pipe, policy,
-    routine, sequence, stage, stream, table, tag, task, view,
+    access, account, alert, container, dynamic_table, external_table, file_format, iceberg, pipe,
+    policy, routine, sequence, stage, stream, table, tag, task, view,
 };
 use crate::session::context::StatementContext;
 use crate::session::deadline;
@@ -223,6 +223,7 @@ async fn file_statement(cx: &mut StatementContext, statement: &FileStatement) ->
             external_table::create_external_table(cx, create).await
         }
         FileStatement::Alter(alter) => stage::alter_file_object(cx, alter).await,
+        FileStatement::AlterIcebergTable(alter) => iceberg::alter_iceberg_table(cx, alter).await,
         FileStatement::Load(load) => stage::copy_into_table(cx, load).await,
         FileStatement::Unload(unload) => stage::unload(cx, unload).await,
         FileStatement::Put(put) => stage::put_files(cx, put).await,

@@ -46,6 +46,7 @@ pub fn rule_of(statement: &Statement) -> Rule {
             | FileStatement::CreateExternalTable(_) => Rule::Creates,
             FileStatement::Load(_) | FileStatement::Unload(_) => Rule::Computes,
             FileStatement::Alter(_)
+            | FileStatement::AlterIcebergTable(_)
             | FileStatement::Put(_)
             | FileStatement::Get { .. }
             | FileStatement::List(_)

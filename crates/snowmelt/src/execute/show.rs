@@ -8,8 +8,8 @@ use snowmelt_types::Result;
 use super::variables::show_variables;
 use crate::objects::listing::{filtered, in_scope, terse_listing};
 use crate::objects::{
-    account, activity, alert, container, dynamic_table, external_table, file_format, pipe, policy,
-    routine, sequence, stage, stream, table, tag, task, view,
+    account, activity, alert, container, dynamic_table, external_table, file_format, iceberg, pipe,
+    policy, routine, sequence, stage, stream, table, tag, task, view,
 };
 use crate::session::context::StatementContext;
 
@@ -28,6 +28,16 @@ pub fn show(cx: &StatementContext, show: &Show) -> Result<Output> {
             let mut items = in_scope(cx, &state.catalog, show)?;
             items.retain(|(_, object)| object.is_materialized_view());
             dynamic_table::show_materialized_views(cx, &state, &filtered(items, &show.filter)?)
+        }
+        ShowKind::IcebergTables => {
+            let mut items = in_scope(cx, &state.catalog, show)?;
+            items.retain(|(_, object)| object.properties.iceberg.is_some());
+            let items = filtered(items, &show.filter)?;
+            if show.terse {
+                terse_listing(&items).finish()
+            } else {
+                iceberg::show_iceberg_tables(cx, &state.catalog, &items)
+            }
         }
         ShowKind::Objects(kind) => show_objects(cx, &state, kind, show),
         ShowKind::Relations => {

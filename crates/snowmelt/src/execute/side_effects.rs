@@ -18,7 +18,7 @@ use snowmelt_stages::failed;
 use snowmelt_types::{ColumnType, Error, Result};
 
 use super::backup;
-use crate::objects::{messages, task};
+use crate::objects::{iceberg, messages, task};
 use crate::session::context::StatementContext;
 
 const MAX_RETURN_BYTES: usize = 10_000;
@@ -30,6 +30,7 @@ pub enum SideEffect {
     Cancel,
     CancelQueries,
     Backup,
+    Publish,
     /// With its level, unless that is its first argument.
     Log(Option<&'static str>),
     SendEmail,
@@ -44,6 +45,7 @@ impl SideEffect {
             "SYSTEM$USER_TASK_CANCEL_ONGOING_EXECUTIONS" => Some(Self::Cancel),
             "SYSTEM$CANCEL_ALL_QUERIES" => Some(Self::CancelQueries),
             "SYSTEM$BACKUP" => Some(Self::Backup),
+            "SYSTEM$GET_ICEBERG_TABLE_INFORMATION" => Some(Self::Publish),
             "SYSTEM$LOG" => Some(Self::Log(None)),
             "SYSTEM$SEND_EMAIL" => Some(Self::SendEmail),
             "SYSTEM$SEND_SNOWFLAKE_NOTIFICATION" => Some(Self::SendNotification),
@@ -197,8 +199,12 @@ async fn apply_side_effect(
         backup::copy(&cx.database, target).await?;
         return Ok(Some(format!("Copied the database to '{path}'.")));
     }
-    let name = argument.ok_or_else(|| Error::invalid("The name of a task cannot be NULL."))?;
+    let name =
+        argument.ok_or_else(|| Error::invalid("The name of a task or a table cannot be NULL."))?;
     let name = cx.session.namespace.qualify(&parse_name(name).map_err(|error| error.at(None))?)?;
+    if let SideEffect::Publish = effect {
+        return iceberg::table_information(cx, &name).await.map(Some);
+    }
     if let SideEffect::Cancel = effect {
         cancel_runs(
             cx,

@@ -1,13 +1,13 @@
 //! Objects as the statements that would create them again.
 
 use snowmelt_catalog::{Catalog, Kind, Layout, Object, Properties, Rights, not_found};
-use snowmelt_sql::statement::{ObjectKind, Privilege, Subject};
+use snowmelt_sql::statement::{ObjectKind, Privilege, Subject, without_secrets};
 use snowmelt_sql::{parse_name, parse_overload, write_identifier, write_string as string};
 use snowmelt_types::{ColumnType, Error, QualifiedName, Result};
 
 use super::{
-    access, alert, container, dynamic_table, external_table, file_format, pipe, policy, routine,
-    sequence, stage, stream, table, tag, task, view,
+    access, alert, container, dynamic_table, external_table, file_format, iceberg, pipe, policy,
+    routine, sequence, stage, stream, table, tag, task, view,
 };
 use crate::session::context::StatementContext;
 
@@ -15,7 +15,9 @@ pub fn get_ddl(cx: &StatementContext, catalog: &Catalog, kind: &str, name: &str)
     let unknown = || {
         Error::unsupported(format_args!("GET_DDL of a {}", kind.to_uppercase().replace(' ', "_")))
     };
-    let kind = ObjectKind::named(kind).ok_or_else(unknown)?;
+    let kind =
+        ObjectKind::named(&kind.to_uppercase().replace("ICEBERG_", "").replace("ICEBERG ", ""))
+            .ok_or_else(unknown)?;
     let is_routine = matches!(kind, ObjectKind::Procedure | ObjectKind::Function);
     let name = if is_routine { parse_overload(name) } else { parse_name(name) }
         .map_err(|error| error.at(None))?;
@@ -94,7 +96,8 @@ pub fn properties(object @ Object { properties, .. }: &Object) -> String {
     let recorded = String::from_iter(
         recorded.map(|(name, value)| format!(" {} = {value}", name.to_lowercase())),
     );
-    recorded
+    iceberg::options_text(object)
+        + &recorded
         + &settings([
             ("enable_schema_evolution", properties.schema_evolution.then(|| "true".into())),
             ("row_timestamp", object.layout().and_then(|it| it.row_time).map(|_| "true".into())),
@@ -144,11 +147,15 @@ pub fn statement(catalog: &Catalog, object: &Object) -> String {
     };
     let kind = match object.dynamic() {
         Some(table) if table.is_materialized_view => "materialized view".into(),
+        _ if object.properties.iceberg.is_some() => {
+            object.object_kind().noun().to_lowercase().replace("table", "iceberg table")
+        }
         _ => object.object_kind().noun().to_lowercase(),
     };
     format!(
-        "create or replace {secure}{transient}{kind} {}{rest}",
-        write_identifier(object.short_name())
+        "create or replace {secure}{transient}{kind} {}{}",
+        write_identifier(object.short_name()),
+        without_secrets(&rest)
     )
 }
 

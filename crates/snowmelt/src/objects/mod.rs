@@ -14,6 +14,7 @@ pub mod drop;
 pub mod dynamic_table;
 pub mod external_table;
 pub mod file_format;
+pub mod iceberg;
 pub mod information_schema;
 pub mod listing;
 pub mod messages;

@@ -22,6 +22,7 @@ pub mod settings;
 pub mod stage_source;
 pub mod state;
 pub mod status;
+pub mod store_access;
 pub mod streams;
 pub mod tasks;
 mod temporary;

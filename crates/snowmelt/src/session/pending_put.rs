@@ -5,7 +5,6 @@ use std::io::{self, Read};
 use snowmelt_sql::statement::Put;
 use snowmelt_stages::location::StageLocation;
 use snowmelt_stages::roots::split_url;
-use snowmelt_stages::sync_name;
 use snowmelt_types::{Error, ErrorKind, Result};
 
 /// A PUT whose files are on the caller's machine.
@@ -24,10 +23,12 @@ impl PendingPut {
         let target = self.place.inside(name);
         let draft = self.place.draft(&target)?;
         io::copy(&mut contents, &mut draft.file()?).map_err(|cause| draft.unwritable(cause))?;
-        match self.put.overwrites || !self.place.directory.join(&target).exists() {
-            true => draft.publish().map(drop),
-            false if draft.equals_target()? => sync_name(&self.place.directory.join(&target)),
-            false => {
+        if self.put.overwrites || !self.place.holds(&target)? {
+            return draft.publish().map(drop);
+        }
+        match futures::executor::block_on(self.place.find(&target))? {
+            Some(staged) if draft.equals(&staged)? => self.place.secure(&target),
+            _ => {
                 let problem = format!("Another file is staged as '{}{target}'.", self.place.name);
                 Err(Error::new(ErrorKind::AlreadyExists, problem)
                     .with_hint("OVERWRITE = TRUE replaces it."))

@@ -97,6 +97,8 @@ impl StatementContext {
         let (rights, kind) = (self.rights(catalog), new.object_kind());
         let privilege = if new.is_materialized_view() {
             "CREATE MATERIALIZED VIEW".into()
+        } else if kind == ObjectKind::Table && new.properties.iceberg.is_some() {
+            "CREATE ICEBERG TABLE".into()
         } else {
             Privilege::Create(kind)
         };

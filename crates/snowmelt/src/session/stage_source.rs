@@ -1,6 +1,6 @@
 //! Where a stage's files are, and the defaults that it has for them.
 
-use snowmelt_catalog::{Format, Kind, Object, Stage, wrong_kind};
+use snowmelt_catalog::{Format, Kind, Object, Rights, Stage, wrong_kind};
 use snowmelt_database::read::FileUrls;
 use snowmelt_sql::statement::{ObjectKind, Options};
 use snowmelt_stages::location::StageLocation;
@@ -8,6 +8,7 @@ use snowmelt_stages::roots::FILE_SCHEME;
 use snowmelt_types::Result;
 
 use super::context::StatementContext;
+use super::store_access::store_access;
 
 /// A location, and the defaults that its stage has.
 pub struct StageSource {
@@ -20,10 +21,17 @@ pub fn stage_source(cx: &StatementContext, object: &Object, prefix: &str) -> Res
     let Kind::Stage(stage) = &object.kind else {
         return Err(wrong_kind(object, ObjectKind::Stage));
     };
-    let Stage { url, format, copy_options, .. } = &**stage;
+    let Stage { url, format, copy_options, access, integration, .. } = &**stage;
     let roots = &cx.services.roots;
     let place = match url {
-        Some(url) => roots.directory(url)?,
+        Some(url) => roots.directory(url, &|| {
+            store_access(
+                &Rights::of_owner(&cx.database.state().catalog, &object.owner),
+                url,
+                access,
+                integration.as_deref(),
+            )
+        })?,
         None => roots.internal(Some(object.id), object.short_name().to_lowercase() + "/"),
     };
     let place = StageLocation { prefix: prefix.into(), ..place };
@@ -37,6 +45,6 @@ pub fn file_urls(cx: &StatementContext, object: &Object) -> Result<Option<FileUr
     if stage.url.as_ref().is_some_and(|url| url.starts_with(FILE_SCHEME)) {
         return Ok(None);
     }
-    let source = stage_source(cx, object, "").ok();
+    let source = stage_source(cx, object, "").ok().filter(|it| it.place.bucket.is_none());
     source.map(|source| FileUrls::new(source.place.directory, &stage.layout)).transpose()
 }

@@ -64,6 +64,7 @@ pub fn read_stream(resolver: &Resolver, object: &Object, stream: &Stream) -> Res
             (ChangeMode::InitialRows, from)
         }
         (true, _) => (ChangeMode::InitialRows, to),
+        (false, true) if stream.insert_only => (ChangeMode::Inserted, to),
         (false, true) => (ChangeMode::Appended, to),
         (false, false) => (ChangeMode::Net, to),
     };

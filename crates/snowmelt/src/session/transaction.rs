@@ -24,7 +24,7 @@ use snowmelt_refresh::frozen::Region;
 use snowmelt_refresh::sources::Sources;
 use snowmelt_sql::bind::Binder;
 use snowmelt_sql::statement::{ObjectKind, Privilege};
-use snowmelt_stages::location::StagedFile;
+use snowmelt_stages::file::StagedFile;
 use snowmelt_storage::{Durability, Pending, StagedWrite};
 use snowmelt_types::{Error, ErrorKind, ObjectName, Result, Timestamp};
 
@@ -289,8 +289,8 @@ impl StatementContext {
         let _committing = self.commit_guard.raise();
         self.commit(edit).await?;
         // The statement has succeeded, and a file that stays is not loaded again.
-        for file in purged.iter().filter(|file| file.is_unchanged()) {
-            if let Err(error) = file.remove().await {
+        for file in purged {
+            if let Err(error) = file.purge().await {
                 tracing::warn!(%error, "could not purge a loaded file");
             }
         }
@@ -461,6 +461,7 @@ impl StatementContext {
         for privilege in privileges.into_iter().skip(1).filter(|_| refresh.is_none()) {
             self.resolve_any(&state.catalog, ObjectKind::Table, &name, privilege)?;
         }
+        object.check_writable()?;
         let (layout, region) = match object.dynamic() {
             None if let Kind::Table(layout) = &object.kind => (layout, None),
             Some(table) if refresh.is_some() => (&table.layout, None),

@@ -19,6 +19,8 @@ pub const ACCOUNT_KINDS: &[(&str, AccountKind)] = &[
     ("INTEGRATION", AccountKind::Integration),
     ("STORAGE INTEGRATION", AccountKind::Integration),
     ("NOTIFICATION INTEGRATION", AccountKind::Integration),
+    ("CATALOG INTEGRATION", AccountKind::Integration),
+    ("EXTERNAL VOLUME", AccountKind::ExternalVolume),
     ("RESOURCE MONITOR", AccountKind::ResourceMonitor),
 ];
 
@@ -56,6 +58,15 @@ impl Cursor<'_> {
             let user = self.after("FOR USER", |c| c.account_name(AccountKind::User))?;
             let own = AccountName { kind: AccountKind::User, database: None, name: String::new() };
             return Ok(Some(AccountStatement::ShowTokens(user.unwrap_or(own))));
+        }
+        if let Some(category) = ["CATALOG", "NOTIFICATION", "STORAGE"]
+            .into_iter()
+            .find(|it| self.eat(&format!("SHOW {it} INTEGRATIONS")))
+        {
+            return Ok(Some(AccountStatement::ShowIntegrations(
+                category,
+                self.show_filter(ShowKind::Objects(ObjectKind::Database), |_| ())?,
+            )));
         }
         if self.at("SHOW")
             && let Some((_, kind)) =
@@ -178,6 +189,10 @@ impl Cursor<'_> {
         self.options(REFUSED, |c, name| {
             if name != "COMMENT" && matches!(kind, AccountKind::Role | AccountKind::DatabaseRole) {
                 return Ok(false);
+            }
+            if matches!(name, "STORAGE_LOCATIONS" | "REST_CONFIG" | "REST_AUTHENTICATION") {
+                options.extend(c.flattened_value(name)?);
+                return Ok(true);
             }
             let mut value = c.value()?;
 

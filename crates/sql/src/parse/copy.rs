@@ -7,8 +7,8 @@ use super::cursor::Cursor;
 use super::{parse_query, unsupported};
 use crate::ast;
 use crate::statement::{
-    FileStatement, Files, FormatChoice, Load, LoadOptions, Location, Put, Root, Statement,
-    Transform, Unload, Validation,
+    AccessOptions, FileStatement, Files, FormatChoice, Load, LoadOptions, Location, Put, Root,
+    Statement, Transform, Unload, Validation,
 };
 use crate::tokenizer::Token;
 
@@ -38,7 +38,11 @@ impl Cursor<'_> {
     pub fn load(&mut self) -> Result<Load> {
         let table = self.object_name()?;
         let columns = self.target_columns()?;
-        let own_stage = Location { root: Root::Table(table.clone()), prefix: String::new() };
+        let own_stage = Location {
+            root: Root::Table(table.clone()),
+            prefix: String::new(),
+            access: Default::default(),
+        };
         let mut load = Load {
             table,
             columns,
@@ -120,7 +124,7 @@ impl Cursor<'_> {
                 load.metadata = self.parenthesized(|c| c.column_list(source))?;
             }
             "VALIDATION_MODE" => load.validation = Some(validation(&self.text_value(name)?)?),
-            _ if self.skip_access(name)? => {}
+            _ if self.access_option(name, &mut load.files.location.access)? => {}
             _ if *self.peek(0) != Token::Eq => return Ok(false),
             _ => {
                 let (_, value) = load.options.push_mut((name.into(), self.value()?));
@@ -171,7 +175,7 @@ impl Cursor<'_> {
                     c.expect_token(&Token::Eq)?;
                     unload.max_file_size = Some(c.whole_number()?);
                 }
-                _ => return c.skip_access(name),
+                _ => return c.access_option(name, &mut unload.location.access),
             }
             Ok(true)
         })?;
@@ -261,15 +265,24 @@ impl Cursor<'_> {
         Ok(FormatChoice::named(name))
     }
 
-    /// Reads past an option that says how to reach cloud storage. We read local directories, so
-    /// its secrets are never kept.
-    pub fn skip_access(&mut self, name: &str) -> Result<bool> {
+    /// Reads an option if it says how to reach cloud storage.
+    pub fn access_option(&mut self, name: &str, into: &mut AccessOptions) -> Result<bool> {
         match name {
-            "CREDENTIALS" | "ENCRYPTION" => drop(self.nested_options()?),
-            "STORAGE_INTEGRATION"
+            "CREDENTIALS"
+            | "ENCRYPTION"
+            | "STORAGE_INTEGRATION"
             | "ENDPOINT"
-            | "AWS_ACCESS_POINT_ARN"
-            | "AWS_SNS_TOPIC"
+            | "REGION"
+            | "AWS_ACCESS_POINT_ARN" => {
+                for (name, value) in self.flattened_value(name)? {
+                    into.0.insert(
+                        name,
+                        value.as_text().map_or_else(|| value.to_string(), String::from),
+                    );
+                }
+            }
+            // We poll, and so need no notifications.
+            "AWS_SNS_TOPIC"
             | "USE_PRIVATELINK_ENDPOINT"
             | "NOTIFICATION_INTEGRATION"
             | "INTEGRATION" => drop(self.value()?),

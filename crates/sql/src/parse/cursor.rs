@@ -54,6 +54,8 @@ pub struct Cursor<'a> {
     pub tags: Vec<TagChange>,
     /// The same for policies.
     pub policies: Vec<crate::statement::PolicyChange>,
+    /// Within a statement on an Iceberg table, the options of that kind so far.
+    pub iceberg: Option<Box<crate::statement::IcebergOptions>>,
 }
 
 impl<'a> Cursor<'a> {
@@ -71,6 +73,7 @@ impl<'a> Cursor<'a> {
             visible: &Unknown,
             tags: Vec::new(),
             policies: Vec::new(),
+            iceberg: None,
         }
     }
 

@@ -9,6 +9,7 @@ use super::query::new_parser;
 use super::tokens::is_word;
 use super::{depth, unsupported};
 use crate::names;
+use crate::statement::KEPT_SECRETS;
 use crate::tokenizer::{Token, TokenWithSpan};
 
 pub fn syntax_error(problem: impl Display) -> Error {
@@ -111,4 +112,23 @@ fn cause_before(failed: usize, tokens: &[TokenWithSpan]) -> Option<Error> {
         };
         result.err().map(from_sqlparser)
     })
+}
+
+/// After a word that leads to a secret, any token may be part of that secret, so none is quoted.
+pub fn discreet(error: Error, tokens: &[TokenWithSpan]) -> Error {
+    let place = error.position().map_or((u64::MAX, 0), |at| (at.line, at.column));
+    let mut before =
+        tokens.iter().take_while(|it| (it.span.start.line, it.span.start.column) < place);
+    let leads_to_secret = |it: &TokenWithSpan| {
+        KEPT_SECRETS
+            .iter()
+            .chain(&["CREDENTIALS", "ENCRYPTION"])
+            .any(|word| is_word(&it.token, word))
+    };
+    match error.message().split_once(", found ") {
+        Some((expected, _)) if error.kind() == ErrorKind::Syntax && before.any(leads_to_secret) => {
+            Error::new(ErrorKind::Syntax, format!("{expected}.")).at(error.position())
+        }
+        _ => error,
+    }
 }

@@ -116,7 +116,7 @@ impl Cursor<'_> {
         let mut kinds = ObjectKind::ALL
             .iter()
             .map(|kind| kind.info().keyword)
-            .chain(["MATERIALIZED VIEW"])
+            .chain(["MATERIALIZED VIEW", "ICEBERG TABLE"])
             .chain(unsupported::OBJECTS.iter().copied());
         let kind = kinds.find(|kind| self.eat(&plural(kind)));
         let kind = kind.ok_or_else(|| self.expected("TABLES or another kind of object"))?;

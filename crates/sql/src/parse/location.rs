@@ -71,7 +71,11 @@ pub fn parse_location(text: &str) -> Result<Location> {
         if text.is_empty() || text.eq_ignore_ascii_case(FILE_SCHEME) {
             return Err(Error::invalid("The path is empty."));
         }
-        return Ok(Location { root: Root::Url(text.into()), prefix: String::new() });
+        return Ok(Location {
+            root: Root::Url(text.into()),
+            prefix: String::new(),
+            access: Default::default(),
+        });
     };
     let unquoted = |wanted: char| {
         let mut is_quoted = false;
@@ -90,7 +94,7 @@ pub fn parse_location(text: &str) -> Result<Location> {
     };
     let root =
         root.map_err(|_| Error::invalid(format!("'@{name}' is not the name of a stage.")))?;
-    Ok(Location { root, prefix: prefix.trim_start_matches('/').into() })
+    Ok(Location { root, prefix: prefix.trim_start_matches('/').into(), access: Default::default() })
 }
 
 impl Cursor<'_> {

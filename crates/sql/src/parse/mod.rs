@@ -19,6 +19,7 @@ mod dynamic_table;
 mod errors;
 mod fragment;
 mod grant;
+mod iceberg;
 mod keywords;
 mod location;
 mod object;
@@ -151,7 +152,10 @@ fn parse_tokens<T: Send>(
     let result = depth::with_stack(depth::stack_needed(&expanded.tokens), || {
         let mut cursor = Cursor::expanded(source, expanded, variables);
         let parsed = rule(&mut cursor).and_then(|parsed| cursor.expect_end().map(|()| parsed));
-        parsed.map_err(|error| errors::sharpen(error, &cursor.parser.into_tokens()))
+        parsed.map_err(|error| {
+            let tokens = cursor.parser.into_tokens();
+            errors::discreet(errors::sharpen(error, &tokens), &tokens)
+        })
     });
     Interrupt::check().and(result).map_err(|error| error.or_at(source.start))
 }

@@ -15,7 +15,11 @@ use crate::tokenizer::Token;
 impl Cursor<'_> {
     /// Reads the keyword of a kind, with this ending.
     pub fn eat_kind(&mut self, ending: &str) -> Option<ObjectKind> {
-        if ending.is_empty() && self.eat("MATERIALIZED VIEW") {
+        if ending.is_empty() && self.eat("ICEBERG TABLE") {
+            return Some(ObjectKind::Table);
+        }
+        if ending.is_empty() && (self.eat("MATERIALIZED VIEW") || self.eat("DYNAMIC ICEBERG TABLE"))
+        {
             return Some(ObjectKind::DynamicTable);
         }
         ObjectKind::ALL
@@ -49,6 +53,7 @@ impl Cursor<'_> {
         let mode = self.eat_one_of(&modes);
         let modifiers = self.modifiers();
         let is_materialized = self.at("MATERIALIZED VIEW");
+        let is_iceberg = self.at_iceberg();
         let kind = self.kind("CREATE ")?;
         let transient = modifiers.transient;
         check_modifiers(
@@ -105,6 +110,10 @@ impl Cursor<'_> {
                     point,
                     properties,
                 }))
+            }
+            Table if is_iceberg => self.create_iceberg(mode, |c| c.create_table(mode, modifiers)),
+            DynamicTable if is_iceberg => {
+                self.create_iceberg(mode, |c| c.create_dynamic_table(mode, transient))
             }
             Table => self.create_table(mode, modifiers),
             View => self.create_view(mode, modifiers),
@@ -196,12 +205,14 @@ impl Cursor<'_> {
             return self.parameter_change().map(Statement::AlterAccount);
         }
         let start = self.position();
+        let is_iceberg = self.at_iceberg();
         let kind = self.kind("ALTER ")?;
         let if_exists = self.eat("IF EXISTS");
         match kind {
             ObjectKind::Database | ObjectKind::Schema => self.alter_container(kind, if_exists),
             ObjectKind::Sequence => self.alter_sequence(if_exists),
             ObjectKind::Function => Err(Error::unsupported("ALTER FUNCTION").at(start)),
+            ObjectKind::Table if is_iceberg => self.alter_iceberg(if_exists),
             ObjectKind::Table => self.alter_table(if_exists),
             ObjectKind::View => self.alter_view(if_exists),
             ObjectKind::DynamicTable => self.alter_dynamic_table(if_exists),

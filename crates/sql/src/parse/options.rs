@@ -8,7 +8,9 @@ use snowmelt_types::{Error, OptionValue, Result};
 use super::cursor::Cursor;
 use super::unsupported;
 use crate::ast;
-use crate::statement::{Anchor, PointInTime, Properties, Property, Written};
+use crate::statement::{
+    Anchor, HIDDEN, PointInTime, Properties, Property, Written, is_unused_secret,
+};
 use crate::tokenizer::Token;
 
 const MAX_RETENTION_DAYS: u32 = 90;
@@ -41,6 +43,9 @@ const RECORDED: &[&str] = &[
     "METRIC_LEVEL", "REPLICABLE_WITH_FAILOVER_GROUPS", "TRACE_LEVEL",
 ];
 
+/// What a database or a schema gives to the Iceberg tables that name none.
+const ICEBERG_DEFAULTS: &[&str] = &["CATALOG", "EXTERNAL_VOLUME"];
+
 pub const OF_TABLE: &[Property] = &[
     Property::Comment,
     Property::RetentionDays,
@@ -56,6 +61,8 @@ pub const OF_VIEW: &[Property] = &[Property::Comment, Property::ChangeTracking];
 pub fn property_named(name: &str, allowed: &[Property]) -> Option<Property> {
     let recorded =
         RECORDED.iter().find(|it| **it == name && allowed.contains(&Property::RetentionDays));
+    let recorded =
+        recorded.or(ICEBERG_DEFAULTS.iter().find(|it| **it == name && allowed == OF_DATABASE));
     let own = PROPERTIES.iter().find(|(n, p)| *n == name && allowed.contains(p)).map(|(_, p)| *p);
     own.or(recorded.map(|name| Property::Recorded(name)))
 }
@@ -74,7 +81,7 @@ impl Cursor<'_> {
                 .iter()
                 .any(|end| self.at(end))
         {
-            if self.tag_clause(None)? || self.row_policy_clause()? {
+            if self.tag_clause(None)? || self.row_policy_clause()? || self.iceberg_option()? {
                 continue;
             }
             self.refuse_after_with(refused)?;
@@ -138,6 +145,41 @@ impl Cursor<'_> {
             _ => c.list(Self::scalar),
         };
         self.parenthesized(items).map(OptionValue::List)
+    }
+
+    /// `= value`, `= (NAME = value ...)` or a list of those. Each value is named by the way to it, as in
+    /// `STORAGE_LOCATIONS.1.NAME`.
+    pub fn flattened_value(&mut self, name: &str) -> Result<Vec<(String, OptionValue)>> {
+        let is_list = *self.peek(2) == Token::LParen;
+        if *self.peek(1) != Token::LParen || !is_list && *self.peek(3) != Token::Eq {
+            let value = self.value()?;
+            return Ok(vec![(
+                name.into(),
+                if is_unused_secret(name) { OptionValue::Text(HIDDEN.into()) } else { value },
+            )]);
+        }
+        if name.matches('.').count() > 2 {
+            return Err(self.expected("a plain value"));
+        }
+        self.expect_token(&Token::Eq)?;
+        let mut all = Vec::new();
+        let mut group = |c: &mut Self, outer: &str| {
+            c.parenthesized(|c| {
+                c.options(&[], |c, inner| {
+                    c.flattened_value(&format!("{outer}.{inner}"))
+                        .map(|it| all.extend(it))
+                        .map(|()| true)
+                })
+            })
+        };
+        let mut numbers = 1..;
+        match is_list {
+            true => drop(self.parenthesized(|c| {
+                c.list(|c| group(c, &format!("{name}.{}", numbers.next().unwrap_or(0))))
+            })?),
+            false => group(self, name)?,
+        }
+        Ok(all)
     }
 
     pub fn scalar(&mut self) -> Result<OptionValue> {

@@ -52,6 +52,9 @@ impl Cursor<'_> {
     }
 
     pub fn column_type(&mut self) -> Result<ColumnType> {
+        if let Some(own) = self.iceberg_type()? {
+            return Ok(own);
+        }
         if *self.peek(1) == Token::LParen
             && matches!(self.peek(2), Token::Word(_))
             && let Some(name) = ["ARRAY", "OBJECT", "MAP"].iter().find(|name| self.at(name))

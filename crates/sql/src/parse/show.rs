@@ -21,6 +21,7 @@ const KINDS: &[(&str, ShowKind)] = &[
     ("PARAMETERS", ShowKind::Parameters),
     ("VARIABLES", ShowKind::Variables),
     ("MATERIALIZED VIEWS", ShowKind::MaterializedViews),
+    ("ICEBERG TABLES", ShowKind::IcebergTables),
     ("LOCKS", ShowKind::Locks),
     ("TRANSACTIONS", ShowKind::Transactions),
 ];

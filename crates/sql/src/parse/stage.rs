@@ -5,9 +5,9 @@ use snowmelt_types::{Error, ObjectName, Result};
 use super::cursor::Cursor;
 use super::unsupported;
 use crate::statement::{
-    AlterFileObject, CreateExternalTable, CreateFileFormat, CreateMode, CreatePipe, CreateStage,
-    FileAction, FileStatement, Files, LoadOptions, Modifiers, ObjectKind, Settings, Statement,
-    VirtualColumn,
+    AccessOptions, AlterFileObject, CreateExternalTable, CreateFileFormat, CreateMode, CreatePipe,
+    CreateStage, FileAction, FileStatement, Files, LoadOptions, Modifiers, ObjectKind, Settings,
+    Statement, VirtualColumn,
 };
 use crate::tokenizer::Token;
 
@@ -83,7 +83,7 @@ impl Cursor<'_> {
                 into.refreshes_on_create = Some(self.boolean_value(name)?);
             }
             (Pipe, "PIPE_EXECUTION_PAUSED") => into.is_paused = Some(self.boolean_value(name)?),
-            _ => return self.skip_access(name),
+            _ => return self.access_option(name, &mut into.access),
         }
         Ok(true)
     }
@@ -93,7 +93,7 @@ impl Cursor<'_> {
             "ENABLE" => &mut into.has_directory,
             "AUTO_REFRESH" => &mut into.is_automatic,
             "REFRESH_ON_CREATE" => &mut into.refreshes_on_create,
-            _ => return self.skip_access(name),
+            _ => return self.access_option(name, &mut AccessOptions::default()),
         };
         *setting = Some(self.boolean_value(name)?);
         Ok(true)

@@ -10,6 +10,8 @@ use crate::statement::{
 
 const SOURCES: &[(&str, ObjectKind)] = &[
     ("TABLE", ObjectKind::Table),
+    ("ICEBERG TABLE", ObjectKind::Table),
+    ("DYNAMIC ICEBERG TABLE", ObjectKind::DynamicTable),
     ("VIEW", ObjectKind::View),
     ("DYNAMIC TABLE", ObjectKind::DynamicTable),
     ("EXTERNAL TABLE", ObjectKind::ExternalTable),
@@ -39,6 +41,7 @@ impl Cursor<'_> {
             source: self.object_name()?,
             point: self.point_in_time()?,
             append_only: false,
+            insert_only: false,
             show_initial_rows: false,
             comment: None,
             copies_grants,
@@ -60,11 +63,7 @@ impl Cursor<'_> {
             "APPEND_ONLY" => stream.append_only = self.boolean_value(name)?,
             "SHOW_INITIAL_ROWS" => stream.show_initial_rows = self.boolean_value(name)?,
             "COMMENT" => stream.comment = Some(self.text_value(name)?),
-            "INSERT_ONLY" if !self.boolean_value(name)? => {}
-            "INSERT_ONLY" => {
-                return Err(Error::invalid("INSERT_ONLY is only for streams on external tables.")
-                    .with_hint("On a table or a view, use APPEND_ONLY."));
-            }
+            "INSERT_ONLY" => stream.insert_only = self.boolean_value(name)?,
             _ => return Ok(false),
         }
         if stream.append_only && stream.source_kind == ObjectKind::DynamicTable {

@@ -44,6 +44,11 @@ impl Cursor<'_> {
                 TableSource::Template(self.query()?)
             }
             None if self.eat("AS") => TableSource::Query { columns, query: self.query()? },
+            None if self.iceberg.as_ref().is_some_and(|it| it.is_external())
+                && columns.is_empty() =>
+            {
+                TableSource::Columns(Vec::new())
+            }
             None if columns.is_empty() => return Err(self.expected("columns, AS, LIKE or CLONE")),
             None => TableSource::Columns(typed(columns).map_err(|error| error.at(columns_start))?),
         };

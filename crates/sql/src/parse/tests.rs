@@ -107,7 +107,7 @@ fn errors_say_what_and_where() {
     let refused = [
         ("grant select on t to ^share s", Unsupported, "SHARE"),
         ("grant ^selec on t to r", Syntax, "a privilege"),
-        ("create ^iceberg table t (a int)", Unsupported, "CREATE ICEBERG TABLE"),
+        ("create ^hybrid table t (a int)", Unsupported, "CREATE HYBRID TABLE"),
         ("create ^temporary stream s on table t", Invalid, "A stream cannot be TEMPORARY"),
         
         ("create table t (a int, primary key (a) ^enforced)", Unsupported, "ENFORCED"),

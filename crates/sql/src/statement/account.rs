@@ -26,6 +26,8 @@ pub enum AccountStatement {
     },
     Describe(AccountName),
     Show(AccountKind, ShowFilter),
+    /// Of one category, such as `CATALOG`.
+    ShowIntegrations(&'static str, ShowFilter),
     Grant {
         grant: Grant,
         with_option: bool,
@@ -60,6 +62,7 @@ pub enum AccountKind {
     DatabaseRole,
     User,
     Integration,
+    ExternalVolume,
     ResourceMonitor,
     /// A database that every Snowflake account has. It does not exist here, but can be granted on.
     #[serde(rename = "DATABASE")]
@@ -80,6 +83,7 @@ impl fmt::Display for AccountKind {
             Self::DatabaseRole => "DATABASE_ROLE",
             Self::User => "USER",
             Self::Integration => "INTEGRATION",
+            Self::ExternalVolume => "EXTERNAL_VOLUME",
             Self::ResourceMonitor => "RESOURCE_MONITOR",
             Self::SharedDatabase => "DATABASE",
         })
@@ -128,7 +132,14 @@ impl fmt::Debug for AccountOptions {
         let hidden = OptionValue::Text(HIDDEN.into());
         f.debug_list()
             .entries(self.0.iter().map(|(name, value)| {
-                (name, if SECRETS.contains(&name.as_str()) { &hidden } else { value })
+                (
+                    name,
+                    if SECRETS.contains(&name.as_str()) || super::is_kept_secret(name) {
+                        &hidden
+                    } else {
+                        value
+                    },
+                )
             }))
             .finish()
     }

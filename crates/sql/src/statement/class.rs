@@ -109,6 +109,7 @@ fn of_files(statement: &FileStatement) -> Class {
         | CreateStage(_)
         | CreatePipe(_)
         | CreateExternalTable(_)
+        | AlterIcebergTable(_)
         | Alter(_) => Class::Ddl,
     }
 }
@@ -126,7 +127,7 @@ fn of_task(statement: &TaskStatement) -> Class {
 fn of_account(statement: &AccountStatement) -> Class {
     use AccountStatement::*;
     match statement {
-        Show(..) | ShowGrants(_) | ShowTokens(_) => Class::Show,
+        Show(..) | ShowIntegrations(..) | ShowGrants(_) | ShowTokens(_) => Class::Show,
         Describe(_) => Class::Describe,
         Create { .. } | Alter { .. } | Drop { .. } | Comment { .. } => Class::Ddl,
         Grant { .. } | Revoke { .. } | Transfer { .. } => Class::Ddl,

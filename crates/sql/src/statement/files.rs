@@ -15,6 +15,7 @@ pub enum FileStatement {
     CreatePipe(CreatePipe),
     CreateExternalTable(CreateExternalTable),
     Alter(AlterFileObject),
+    AlterIcebergTable(super::AlterIcebergTable),
     Load(Load),
     Unload(Unload),
     Put(Put),
@@ -39,6 +40,8 @@ pub struct Location {
     pub root: Root,
     /// What the paths of its files start with.
     pub prefix: String,
+    /// How a COPY is to reach a URL.
+    pub access: super::AccessOptions,
 }
 
 /// Some of the files in a location.
@@ -118,8 +121,8 @@ pub struct Settings {
     pub comment: Option<String>,
     pub format: Option<FormatChoice>,
     pub url: Option<String>,
-    /// Only shown back.
     pub integration: Option<String>,
+    pub access: super::AccessOptions,
     pub copy_options: Option<Options>,
     pub has_directory: Option<bool>,
     /// AUTO_REFRESH or AUTO_INGEST.

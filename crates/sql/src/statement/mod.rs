@@ -4,12 +4,14 @@
 //! sqlparser's form. Every clause that the parser accepts is here, and whatever can be checked
 //! without a catalog has been checked.
 
+mod access;
 mod account;
 mod alert;
 mod class;
 mod dml;
 mod dynamic_table;
 mod files;
+mod iceberg;
 mod kind;
 mod object;
 mod policy;
@@ -21,12 +23,14 @@ mod table;
 mod tag;
 mod task;
 
+pub use access::*;
 pub use account::*;
 pub use alert::*;
 pub use class::Class;
 pub use dml::*;
 pub use dynamic_table::*;
 pub use files::*;
+pub use iceberg::*;
 pub use kind::*;
 pub use object::*;
 pub use policy::*;

@@ -44,6 +44,8 @@ pub enum Object {
 pub struct Properties {
     /// Those that a CREATE gives to the table or to its columns.
     pub policies: Vec<super::PolicyChange>,
+    /// Present if a CREATE says ICEBERG.
+    pub iceberg: Option<Box<super::IcebergOptions>>,
     pub comment: Option<String>,
     /// DATA_RETENTION_TIME_IN_DAYS, at most 90.
     pub retention_days: Option<u32>,
@@ -166,6 +168,7 @@ pub enum ShowKind {
     ImportedKeys,
     Parameters,
     Variables,
+    IcebergTables,
     MaterializedViews,
     Locks,
     Transactions,

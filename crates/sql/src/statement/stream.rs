@@ -14,6 +14,8 @@ pub struct CreateStream {
     pub point: Option<PointInTime>,
     /// Never set on a dynamic table.
     pub append_only: bool,
+    /// INSERT_ONLY, on anything but an external table.
+    pub insert_only: bool,
     pub show_initial_rows: bool,
     pub comment: Option<String>,
     pub copies_grants: bool,

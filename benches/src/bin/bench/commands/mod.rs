@@ -10,6 +10,7 @@ mod growth;
 mod idle;
 mod keys;
 mod lag;
+mod lake;
 mod latency;
 mod layout;
 mod load;
@@ -69,6 +70,8 @@ pub enum Benchmark {
     Layout,
     /// The lag of a chain of tables, on the real clock
     Lag,
+    /// Publishing and following an append to an Iceberg table, on ten times the rows
+    Lake,
     /// The processor time of idle tables
     Idle,
     /// Reading a stream and merging it, against DuckDB
@@ -128,6 +131,7 @@ impl Benchmark {
             Self::Tpcds => tpcds::run(options).await,
             Self::Layout => layout::run(options).await,
             Self::Lag => lag::run(options).await,
+            Self::Lake => lake::run(options).await,
             Self::Idle => idle::run(options).await,
             Self::Merge => merge::run(options).await,
             Self::Csv => csv::run(options).await,

@@ -76,10 +76,13 @@ async fn read(cx: &StatementContext, name: &str) -> Result<String> {
             MAX_BYTES >> 20
         )));
     }
+    let unreadable = |name: &str, cause| {
+        Error::data(format!("Cannot run '{name}': {cause}."))
+            .with_hint("Save it as UTF-8, with no compression.")
+    };
     blocking(move || {
-        std::io::read_to_string(file.open()?).map_err(|cause| {
-            Error::data(format!("Cannot run '{}': {cause}.", file.name))
-                .with_hint("Save it as UTF-8, with no compression.")
+        file.read(|contents| {
+            std::io::read_to_string(contents).map_err(|cause| unreadable(&file.name, cause))
         })
     })
     .await

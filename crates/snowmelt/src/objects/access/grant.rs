@@ -126,11 +126,11 @@ fn securables(
         return Ok(vec![Securable {
             holder: within,
             on: On::Future(kind.clone()),
-            kind: ObjectKind::named(kind),
+            kind: ObjectKind::named(kind.trim_start_matches("ICEBERG_")),
         }]);
     }
     let objects = catalog.children(within).filter(|it| it.kind == Kind::Schema);
-    let objects = objects.chain(catalog.contents(within)).filter(|it| it.kind_name() == *kind);
+    let objects = objects.chain(catalog.contents(within)).filter(|it| it.granted_kind() == *kind);
     if catalog.is_enforcing() && kind == "PIPE" {
         return Err(Error::invalid("Pipes are granted one by one, or as FUTURE PIPES."));
     }

@@ -15,12 +15,16 @@ use crate::objects::account;
 pub fn spelt_out(target: &Securable, recorded: Vec<Privilege>) -> Vec<Privilege> {
     let names: &[&str] = match (&target.on, target.kind.map(|kind| kind.info().keyword)) {
         (On::Holder, None) => ACCOUNT_PRIVILEGES,
-        (On::AccountObject(key), _) if key.is(AccountKind::Integration) => &["USAGE"],
+        (On::AccountObject(key), _)
+            if key.is(AccountKind::Integration) || key.is(AccountKind::ExternalVolume) =>
+        {
+            &["USAGE"]
+        }
         (On::AccountObject(key), _) if key.is(AccountKind::User) => {
             &["MONITOR", account::MODIFY_METHODS]
         }
         (_, Some("TABLE")) => &["EVOLVE SCHEMA"],
-        (_, Some("SCHEMA")) => &["CREATE MATERIALIZED VIEW"],
+        (_, Some("SCHEMA")) => &["CREATE ICEBERG TABLE", "CREATE MATERIALIZED VIEW"],
         (_, Some("STAGE")) => &["READ", "USAGE", "WRITE"],
         (_, Some("PIPE")) => &["MONITOR", "OPERATE"],
         (_, Some("EXTERNAL TABLE")) => &["REFERENCES", "SELECT"],

@@ -9,14 +9,14 @@ use snowmelt_database::Edit;
 use snowmelt_database::output::Output;
 use snowmelt_sql::statement::{
     AccountAction, AccountKind, AccountName, AccountStatement, CreateMode, HIDDEN, Privilege,
-    SECRETS,
+    SECRETS, is_kept_secret,
 };
 use snowmelt_types::{Error, OptionValue, Result, Timestamp, quote_identifier};
 
 use super::show::{describe_account_object, show_account_objects};
 use super::{credentials, tokens};
-use crate::objects::access;
 use crate::objects::comment::set_comment;
+use crate::objects::{access, iceberg};
 use crate::session::context::StatementContext;
 use crate::session::settings::check_user_parameter;
 use crate::session::status;
@@ -56,6 +56,7 @@ pub fn blank(key: AccountKey, owner: &str, created_on: Timestamp) -> AccountObje
         comment: None,
         options: Default::default(),
         credentials: Default::default(),
+        secrets: Default::default(),
     }
 }
 
@@ -87,6 +88,7 @@ fn noun(kind: AccountKind) -> &'static str {
         AccountKind::User => "User",
         AccountKind::SharedDatabase => "Database",
         AccountKind::Integration => "Integration",
+        AccountKind::ExternalVolume => "External volume",
         AccountKind::ResourceMonitor => "Resource monitor",
     }
 }
@@ -103,7 +105,12 @@ fn check_not_built_in(key: &AccountKey) -> Result<()> {
 /// Sets an option, or else unsets it.
 fn set(object: &mut AccountObject, name: &str, value: Option<&OptionValue>) -> Result<()> {
     let text = value.map(|value| value.as_text().map_or_else(|| value.to_string(), String::from));
-    let text = text.map(|text| if SECRETS.contains(&name) { HIDDEN.into() } else { text });
+    if is_kept_secret(name) {
+        object.secrets.0.extend(text.clone().map(|text| (name.into(), text)));
+    }
+    let text = text.map(|text| {
+        if SECRETS.contains(&name) || is_kept_secret(name) { HIDDEN.into() } else { text }
+    });
     if name == "COMMENT" {
         object.comment = text;
         return Ok(());
@@ -128,6 +135,12 @@ fn set_all(
     options: &[(String, OptionValue)],
     status: String,
 ) -> Result<String> {
+    // A volume's locations are replaced as a whole, and anything else option by option.
+    if options.iter().any(|(name, _)| name.starts_with("STORAGE_LOCATIONS.")) {
+        [&mut object.options, &mut object.secrets.0]
+            .into_iter()
+            .for_each(|old| old.retain(|name, _| !name.starts_with("STORAGE_LOCATIONS.")));
+    }
     options.iter().try_for_each(|(name, value)| set(object, name, Some(value)))?;
     if catalog.is_enforcing() && object.key.is(AccountKind::User) {
         return credentials::set_credentials(catalog, object, options).map(|()| status);
@@ -166,7 +179,10 @@ pub async fn account_statement(
     use AccountStatement as S;
     match statement {
         S::Describe(object) => return describe_account_object(cx, object),
-        S::Show(kind, filter) => return show_account_objects(cx, *kind, filter),
+        S::Show(kind, filter) => return show_account_objects(cx, *kind, None, filter),
+        S::ShowIntegrations(category, filter) => {
+            return show_account_objects(cx, AccountKind::Integration, Some(category), filter);
+        }
         S::ShowGrants(filter) => return access::show_grants(cx, filter),
         S::ShowTokens(user) => return tokens::show_tokens(cx, user),
         S::Alter { object, if_exists, action: AccountAction::Token(name, action) } => {
@@ -249,6 +265,7 @@ fn create_account_object(
     }
     let status =
         set_all(&edit.catalog, &mut object, options, status::created(noun(name.kind), &name.name))?;
+    iceberg::check_definition(cx, None, &mut object)?;
     put_account_object(edit, object);
     Ok(status)
 }
@@ -341,6 +358,7 @@ fn alter_account_object(
         AccountAction::Rename(to) => {
             let key = AccountKey { name: to.name.clone(), ..object.key.clone() };
             check_not_built_in(&object.key)?;
+            iceberg::check_not_in_use(&edit.catalog, &object.key)?;
             if find_account_object(&edit.catalog, &key).is_some() {
                 return Err(status::name_taken(noun(to.kind), &to.name));
             }
@@ -355,6 +373,11 @@ fn alter_account_object(
         }
     }
     credentials::check_login_name(&edit.catalog, &object)?;
+    iceberg::check_definition(
+        cx,
+        find_account_object(&edit.before.catalog, &object.key).as_ref(),
+        &mut object,
+    )?;
     put_account_object(edit, object);
     Ok(status)
 }
@@ -381,6 +404,7 @@ fn drop_account_object(
 fn drop_existing(cx: &StatementContext, catalog: &mut Catalog, key: &AccountKey) -> Result<()> {
     check_not_built_in(key)?;
     cx.rights(catalog).authorize_on(key, &Privilege::Ownership)?;
+    iceberg::check_not_in_use(catalog, key)?;
     if catalog.is_enforcing() && key.is(AccountKind::Role) {
         if key.name == cx.session.role {
             return Err(Error::invalid("The current primary role cannot be dropped."));

@@ -140,7 +140,7 @@ pub async fn alter_account(cx: &mut StatementContext, change: &ParameterChange) 
                 account.minimum_interval_millis = interval?;
             }
             "STRICT_MODE" => account.is_strict = parameter.flag_or(false)?,
-            "RESOURCE_MONITOR" => parameter.record(
+            "RESOURCE_MONITOR" | "EXTERNAL_VOLUME" | "CATALOG" => parameter.record(
                 parameter.read("a name", |it| it.as_text().map(String::from))?,
                 Arc::make_mut(&mut account.session_defaults),
             ),

@@ -22,6 +22,14 @@ fn number(name: &str, default: u64) -> impl Fn(&AccountObject) -> Option<u64> + 
     move |object| object.options.get(name).map_or(Some(default), |text| text.parse().ok())
 }
 
+fn category_of(integration: &AccountObject) -> &'static str {
+    match integration.options.get("TYPE") {
+        _ if integration.options.contains_key("CATALOG_SOURCE") => "CATALOG",
+        Some(kind) if kind.eq_ignore_ascii_case("EXTERNAL_STAGE") => "STORAGE",
+        _ => "NOTIFICATION",
+    }
+}
+
 fn comment(object: &AccountObject) -> String {
     object.comment.clone().unwrap_or_default()
 }
@@ -29,6 +37,7 @@ fn comment(object: &AccountObject) -> String {
 pub fn show_account_objects(
     cx: &StatementContext,
     kind: AccountKind,
+    category: Option<&str>,
     filter: &ShowFilter,
 ) -> Result<Output> {
     let catalog = cx.database.state().catalog;
@@ -39,6 +48,7 @@ pub fn show_account_objects(
     objects.retain(|it| {
         it.key.is(kind) && rights.sees_key(&it.key) && it.key.database.is_none_or(|id| id == within)
     });
+    objects.retain(|it| category.is_none_or(|category| category == category_of(it)));
     objects.sort_by(|one, other| one.key.name.cmp(&other.key.name));
     list_account_objects(
         cx,
@@ -52,7 +62,10 @@ pub fn describe_account_object(cx: &StatementContext, name: &AccountName) -> Res
     let catalog = cx.database.state().catalog;
     let object = super::ddl::find_seen(&cx.rights(&catalog), &account_key(cx, &catalog, name)?)
         .ok_or_else(|| missing(name))?;
-    if !matches!(name.kind, AccountKind::User | AccountKind::Integration) {
+    if !matches!(
+        name.kind,
+        AccountKind::User | AccountKind::Integration | AccountKind::ExternalVolume
+    ) {
         return list_account_objects(cx, &catalog, name.kind, &[object]);
     }
     let mut rows = vec![("NAME", Some(&object.key.name)), ("COMMENT", object.comment.as_ref())];
@@ -100,7 +113,9 @@ fn list_account_objects(
             .text("scaling_policy", option("SCALING_POLICY", "STANDARD")),
         AccountKind::Integration => listing
             .text("name", name)
-            .text("type", option("TYPE", ""))
+            .text("type", |it| {
+                option("TYPE", if category_of(it) == "CATALOG" { "CATALOG" } else { "" })(it)
+            })
             .text("enabled", flag("ENABLED", "true"))
             .time("created_on", |object| object.created_on),
         AccountKind::User => {
@@ -129,6 +144,9 @@ fn list_account_objects(
             .text("triggers", option("TRIGGERS", ""))
             .text("notify_users", option("NOTIFY_USERS", ""))
             .time("created_on", |object| object.created_on),
+        AccountKind::ExternalVolume => {
+            listing.text("name", name).text("allow_writes", flag("ALLOW_WRITES", "true"))
+        }
         AccountKind::SharedDatabase => listing.text("name", name),
         AccountKind::Role | AccountKind::DatabaseRole => {
             let grants = catalog.grants_on(ACCOUNT);

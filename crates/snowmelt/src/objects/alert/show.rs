@@ -30,7 +30,7 @@ pub fn show_alerts(items: &[Item], terse: bool) -> Result<Output> {
         .text("condition", |(_, object)| {
             Some(Task::of(object)?.definition.alert.as_ref()?.condition.clone())
         })
-        .text("action", |(_, object)| Some(Task::of(object)?.definition.body.clone()))
+        .sql("action", |(_, object)| Some(Task::of(object)?.definition.body.clone()))
         .constant("owner_role_type", "ROLE")
         .finish()
 }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use snowmelt_catalog::{
-    ACCOUNT, AccessControl, AccountKey, Id, Kind, LoadRecord, LoadRecordChange, Object, Offset, On,
-    Suspension, Task, TaskState,
+    ACCOUNT, AccessControl, AccountKey, Iceberg, Id, Kind, LoadRecord, LoadRecordChange, Object,
+    Offset, On, Suspension, Task, TaskState,
 };
 use snowmelt_database::{Database, Edit, State};
 use snowmelt_sql::statement::{ObjectKind, PointInTime, Privilege};
@@ -115,9 +115,13 @@ pub async fn clone_contents(
             Object { id, parent, created_on: now, dropped_on: None, ..Object::clone(old) };
         // Its names now mean whatever the cloner puts there, so it must not act as a role beyond the cloner's.
         let acts_as_owner = object.routine().is_some()
+            || object.properties.iceberg.is_some()
             || matches!(object.object_kind(), ObjectKind::View | ObjectKind::DynamicTable);
         if catalog.is_enforcing() && acts_as_owner && !rights.has_role(&object.owner) {
             object.owner.clone_from(&rights.role);
+        }
+        if let Some(Iceberg::External(table)) = &mut object.properties.iceberg {
+            table.is_automatic = false;
         }
         object.properties.policies.iter_mut().for_each(|it| it.policy = copy_of(it.policy));
         for namespace in object.namespaces_mut() {

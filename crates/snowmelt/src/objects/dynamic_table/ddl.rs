@@ -26,7 +26,7 @@ use snowmelt_types::{Error, ErrorKind, Result};
 
 use super::ddl_text::lag_text;
 use super::seed::create_then_refresh;
-use crate::objects::{account, policy, table};
+use crate::objects::{account, iceberg, policy, table};
 use crate::session::context::{StatementContext, already_there, created};
 
 /// The table that a statement describes, with its columns and its refresh mode settled. It takes
@@ -81,7 +81,18 @@ pub fn define(
     };
     table.layout.cluster_by = table::texts(&create.cluster_by);
     set_options(&mut table, &create.options, &state.catalog.account)?;
-    let properties = Properties::new(&create.options.properties, create.transient)?;
+    let iceberg = iceberg::defined(
+        cx,
+        &state.catalog,
+        &create.name,
+        create.options.properties.iceberg.as_deref(),
+        None,
+    )?;
+    if iceberg.as_ref().is_some_and(|it| it.managed().is_none()) {
+        return Err(Error::invalid("A dynamic Iceberg table needs CATALOG = 'SNOWFLAKE'."));
+    }
+    let properties =
+        Properties { iceberg, ..Properties::new(&create.options.properties, create.transient)? };
     let kind = Kind::DynamicTable(Box::new(table.clone()));
     let object =
         Arc::new(cx.new_object(&state.catalog, (&create.name, create.mode), properties, kind)?);
@@ -95,6 +106,7 @@ pub fn define(
         check_view(&binding, &plan)?;
     }
     table.layout = binding.layout.clone();
+    iceberg::check_columns(old.unwrap_or(&object), &table.layout)?;
     match &binding.maintenance {
         Some(Err(why))
             if why.kind() == ErrorKind::Unsupported && create.refresh_mode == RefreshMode::Auto =>
@@ -235,7 +247,12 @@ pub async fn create_dynamic_table(
     let report =
         run::start(&cx.services.refresher, &[id], Trigger::Creation, creation).await?.await?;
     cx.committed = Some(report.of(id)?.at);
-    Output::status(status)
+    let remark = if create.options.properties.iceberg.is_some() {
+        iceberg::publish_new(cx, id).await?
+    } else {
+        None
+    };
+    remark.map_or_else(|| Output::status(status), Ok)
 }
 
 /// Keeps the object and its rows, and does not refresh it.

@@ -15,7 +15,7 @@ use snowmelt_storage::{Projection, StagedWrite};
 use snowmelt_types::{Error, ObjectName, Result, Timestamp};
 
 use super::ddl::{check_place, region, set_options};
-use crate::objects::policy;
+use crate::objects::{iceberg, policy};
 use crate::session::context::{StatementContext, already_there, created};
 use crate::session::time_travel::{evaluate_point, readable_point, time_of};
 
@@ -68,6 +68,14 @@ pub async fn clone_dynamic_table(
     }
     let mut properties = source.properties.clone();
     properties.transient = clone.transient;
+    properties.iceberg = iceberg::defined(
+        cx,
+        &state.catalog,
+        &clone.name,
+        clone.options.properties.iceberg.as_deref(),
+        Some(source),
+    )?
+    .filter(|it| it.managed().is_some());
     properties.set(&clone.options.properties)?;
     let object = cx.new_object(
         &state.catalog,
@@ -75,6 +83,7 @@ pub async fn clone_dynamic_table(
         properties,
         Kind::DynamicTable(Box::new(table)),
     )?;
+    iceberg::check_columns(&object, &definition(&object)?.layout)?;
     if !edit.catalog.create(object.clone(), clone.mode)? {
         return already_there(&object);
     }

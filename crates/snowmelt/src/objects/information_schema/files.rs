@@ -60,7 +60,7 @@ pub fn pipes(of: &Inventory) -> Result<Relation> {
     Listing::of(&of.items(|object| pipe::as_pipe(object).is_some()))
         .name("PIPE", |(name, _)| name)
         .text("PIPE_OWNER", |(_, it)| it.owner.clone())
-        .text("DEFINITION", |(_, it)| Some(pipe::as_pipe(it)?.text.clone()))
+        .sql("DEFINITION", |(_, it)| Some(pipe::as_pipe(it)?.text.clone()))
         .flag("IS_AUTOINGEST_ENABLED", |(_, it)| {
             pipe::as_pipe(it).is_some_and(|it| it.is_automatic)
         })

@@ -94,7 +94,7 @@ fn routine_columns<'a, 'i>(
         .text("ARGUMENT_SIGNATURE", |(_, routine)| routine::signature(routine))
         .text("DATA_TYPE", |(_, routine)| routine::returns(routine))
         .constant(&format!("{kind}_LANGUAGE"), "SQL")
-        .text(&format!("{kind}_DEFINITION"), |((_, object), routine)| {
+        .sql(&format!("{kind}_DEFINITION"), |((_, object), routine)| {
             of.rights().may(object, &Privilege::Ownership).then(|| routine.body.clone())
         })
 }

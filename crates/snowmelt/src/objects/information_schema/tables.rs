@@ -47,7 +47,7 @@ pub fn tables(of: &Inventory) -> Result<Relation> {
         .flag("AUTO_CLUSTERING_ON", |_| false)
         .text("COMMENT", |(_, it)| it.properties.comment.clone())
         .flag("IS_TEMPORARY", |(_, it)| it.is_temporary())
-        .flag("IS_ICEBERG", |_| false)
+        .flag("IS_ICEBERG", |(_, it)| it.properties.iceberg.is_some())
         .flag("IS_DYNAMIC", |(_, it)| it.dynamic().is_some() && !it.is_materialized_view())
         .flag("IS_HYBRID", |_| false)
         .into_relation()

@@ -3,16 +3,16 @@
 use std::sync::Arc;
 
 use snowmelt_catalog::{
-    Catalog, Id, Kind, LoadRecord, LoadRecordChange, LoadStatus, Pipe, Properties,
+    Catalog, Kind, LoadRecord, LoadRecordChange, LoadStatus, Object, Pipe, Properties,
 };
 use snowmelt_database::locks::LockMode;
 use snowmelt_database::output::Output;
 use snowmelt_sql::statement::{CreatePipe, Load, ObjectKind, OnError, Privilege, Settings};
+use snowmelt_stages::file::StagedFile;
 use snowmelt_stages::is_absent;
-use snowmelt_stages::location::StagedFile;
-use snowmelt_types::{Error, Result};
+use snowmelt_types::{Error, ErrorKind, Result};
 
-use super::run::{ON_ERROR, for_pipe};
+use super::run::{ON_ERROR, for_pipe, reads_bucket};
 use crate::objects::stage::{self, Pending};
 use crate::session::context::{StatementContext, already_there, created};
 
@@ -32,7 +32,7 @@ pub async fn create_pipe(cx: &mut StatementContext, create: &CreatePipe) -> Resu
     if !catalog.may_create(&object, *mode)? {
         return already_there(&object);
     }
-    let (earlier, remark) = earlier_files(cx, &catalog, object.id, &load.ast).await?;
+    let (earlier, remark) = earlier_files(cx, &catalog, &object, &load.ast).await?;
     let status = created(&object) + &remark;
     cx.create(object, *mode, |edit| {
         earlier.into_iter().for_each(|change| edit.catalog.change_load_records(change));
@@ -47,7 +47,7 @@ pub async fn create_pipe(cx: &mut StatementContext, create: &CreatePipe) -> Resu
 async fn earlier_files(
     cx: &StatementContext,
     catalog: &Catalog,
-    pipe: Id,
+    pipe: &Object,
     load: &Load,
 ) -> Result<(Vec<LoadRecordChange>, String)> {
     let is_set =
@@ -72,8 +72,15 @@ async fn earlier_files(
         }
         Ok((loader.place.matching(load.files.pattern.as_deref()).await?, loader.place))
     };
+    // With no listing, every file will be new to it. That would do harm only in place of a pipe that has loaded some.
+    let has_loaded = |old: &Arc<Object>| catalog.load_records_of(old.id, "").next().is_some();
+    let is_out_of_reach = |error: &Error| {
+        !catalog.holder(pipe).is_some_and(has_loaded)
+            && error.kind() != ErrorKind::Invalid
+            && reads_bucket(cx, catalog, load)
+    };
     let (files, place) = match found.await {
-        Err(error) if is_absent(&error) => {
+        Err(error) if is_absent(&error) || is_out_of_reach(&error) => {
             return Ok((Vec::new(), format!(" It cannot load yet: {}", error.message())));
         }
         found => found?,
@@ -86,7 +93,7 @@ async fn earlier_files(
         let pending = Pending { file, checksum: String::new() };
         let record = stage::unread(table, &place, &pending, cx.database.clock.now());
         let record = Arc::new(LoadRecord { status: LoadStatus::Earlier, ..record });
-        LoadRecordChange::Remember(pipe, pending.file.key, record)
+        LoadRecordChange::Remember(pipe.id, pending.file.key, record)
     };
     Ok((files.into_iter().map(note).collect(), remark))
 }

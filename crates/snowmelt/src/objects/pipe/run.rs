@@ -8,9 +8,12 @@ use snowmelt_catalog::{
 };
 use snowmelt_database::Database;
 use snowmelt_database::locks::LockMode;
-use snowmelt_sql::statement::{FileStatement, Load, OnError, Privilege, Statement};
+use snowmelt_sql::statement::{
+    FileStatement, Load, ObjectKind, OnError, Privilege, Root, Statement,
+};
 use snowmelt_sql::{Source, parse};
-use snowmelt_stages::location::{StageLocation, StagedFile};
+use snowmelt_stages::file::StagedFile;
+use snowmelt_stages::location::StageLocation;
 use snowmelt_types::{Error, ErrorKind, Namespace, Result, Timestamp};
 
 use crate::objects::stage::{self, Moved, Outcome, Pending};
@@ -32,11 +35,25 @@ pub fn copy_of(pipe: &Pipe) -> Result<Load> {
     }
 }
 
+/// Whether it takes the network to reach the files of a COPY.
+pub fn reads_bucket(cx: &StatementContext, catalog: &Catalog, load: &Load) -> bool {
+    match &load.files.location.root {
+        Root::Url(url) => cx.services.roots.is_remote(url),
+        Root::Stage(name) => cx
+            .resolve(catalog, ObjectKind::Stage, name, Privilege::Read)
+            .is_ok_and(|it| stage::is_in_bucket(&cx.services, it)),
+        Root::Table(_) | Root::User => false,
+    }
+}
+
 /// Whether a file that was found by polling can be taken to be whole.
 pub fn has_settled(database: &Database, place: &StageLocation, file: &StagedFile) -> bool {
     let now = Timestamp::from(SystemTime::now());
     let distance = now.since(file.modified).max(file.modified.since(now));
-    place.is_internal || database.clock.is_simulated() || distance >= SETTLING_TIME
+    place.is_internal
+        || place.bucket.is_some()
+        || database.clock.is_simulated()
+        || distance >= SETTLING_TIME
 }
 
 /// A pipe loads as its owner, and outside any transaction of whoever asks.
@@ -99,7 +116,7 @@ async fn pipe_step(
     cx.lock(&loader.effects.locks, &catalog, [id], LockMode::Exclusive).await?;
     let catalog = cx.state()?.catalog;
     catalog.live(id).ok_or_else(|| Error::new(ErrorKind::NotFound, "The pipe was dropped."))?;
-    stage::forget_removed(cx, &catalog, id, &mut loader);
+    stage::forget_removed(cx, &catalog, id, &mut loader).await?;
     files.retain(|file| is_news(&catalog, file));
     // A REFRESH tries failed files again, and so would never get past them in steps.
     let is_last = files.len() <= FILES_PER_COMMIT || refreshed.is_some();

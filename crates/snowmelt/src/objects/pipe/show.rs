@@ -16,7 +16,7 @@ pub fn as_pipe(object: &Object) -> Option<&Pipe> {
 pub fn show_pipes(cx: &StatementContext, items: &[Item]) -> Result<Output> {
     let fault = |item: &Item| watch_fault(cx, item);
     let listing = named(items)
-        .text("definition", |(_, o)| Some(as_pipe(o)?.text.clone()))
+        .sql("definition", |(_, o)| Some(as_pipe(o)?.text.clone()))
         .null("notification_channel")
         .text("pattern", |(_, o)| copy_of(as_pipe(o)?).ok()?.files.pattern)
         .text("error_integration", |(_, o)| as_pipe(o)?.integration.clone())

@@ -2,7 +2,7 @@
 
 use snowmelt_catalog::{Kind, Object, StoredRoutine};
 use snowmelt_database::output::{Listing, Output};
-use snowmelt_sql::statement::{Returns, Routine, type_family};
+use snowmelt_sql::statement::{Returns, Routine, type_family, without_secrets};
 use snowmelt_types::Result;
 
 use crate::objects::listing::{Item, yes_or_no};
@@ -83,7 +83,10 @@ pub fn describe_routine(
             ("execute as", if routine.as_caller { "CALLER" } else { "OWNER" }.into()),
         ]);
     }
-    rows.push(("body", if shows_body { routine.body } else { String::new() }));
+    rows.push((
+        "body",
+        if shows_body { without_secrets(&routine.body).into() } else { String::new() },
+    ));
     Listing::of(&rows)
         .text("property", |(property, _)| property.to_string())
         .text("value", |(_, value)| value.to_string())

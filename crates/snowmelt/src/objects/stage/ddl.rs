@@ -3,7 +3,8 @@
 use snowmelt_catalog::{Catalog, Format, Kind, Object, Properties, Stage};
 use snowmelt_database::output::Output;
 use snowmelt_sql::statement::{
-    AlterFileObject, CreateMode, CreateStage, FileAction, ObjectKind, Options, Privilege, Settings,
+    AccessOptions, AlterFileObject, CreateMode, CreateStage, FileAction, ObjectKind, Options,
+    Privilege, Settings,
 };
 use snowmelt_stages::is_absent;
 use snowmelt_types::{Error, Result};
@@ -26,6 +27,7 @@ pub async fn create_stage(cx: &mut StatementContext, create: &CreateStage) -> Re
     let mut kind = Kind::Stage(Box::new(Stage {
         url: settings.url.clone(),
         integration: None,
+        access: AccessOptions::default(),
         format: Format::default(),
         copy_options: Options::new(),
         has_directory: false,
@@ -65,7 +67,9 @@ pub async fn create_register(
         Ok(files) => {
             remarks.extend(files.into_iter().find_map(|it| it.warnings.into_iter().next()))
         }
-        Err(error) if is_absent(&error) && matches!(object.kind, Kind::Stage(_)) => {
+        // A stage can be set up before its files, or its bucket, can be reached.
+        Err(error) if matches!(&object.kind, Kind::Stage(stage) if is_absent(&error) || stage.url.as_ref().is_some_and(|url| cx.services.roots.is_remote(url))) =>
+        {
             remarks.extend(
                 [Some(error.message()), error.hint()].into_iter().flatten().map(String::from),
             );
@@ -189,6 +193,7 @@ fn set_stage_options(
         (Some(url), _) => stage.url = Some(absolute_url(cx, url)?),
         (None, _) => {}
     }
+    stage.access.overlay(&settings.access);
     stage.integration = settings.integration.clone().or(stage.integration.take());
     let options = settings.copy_options.clone().unwrap_or_default();
     stage.copy_options = file_format::overlaid(&stage.copy_options, &options);

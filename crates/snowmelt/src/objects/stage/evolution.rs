@@ -6,8 +6,8 @@ use snowmelt_formats::{ColumnMatch, FileColumn, file_columns};
 use snowmelt_sql::statement::{
     AlterTable, ColumnAction, ColumnDefinition, Load, ObjectKind, Privilege, TableAction,
 };
-use snowmelt_stages::location::StagedFile;
-use snowmelt_types::{ColumnType, Error, Result};
+use snowmelt_stages::file::StagedFile;
+use snowmelt_types::{ColumnType, Error, ErrorKind, Result};
 
 use super::infer::merged;
 use super::load::{Loader, Pending};
@@ -34,19 +34,20 @@ pub async fn evolution(
     let files =
         Vec::from_iter(files.iter().map(|it| it.file.clone()).filter(|file| !file.is_stream()));
     let read = move |file: StagedFile| {
-        // What is wrong with a file is for the load to report, as ON_ERROR says.
-        let columns = file_columns(file.open().ok()?, &file.name, &format, usize::MAX)
-            .ok()
-            .filter(|it| !it.is_empty())?;
-        Some((
-            file.path,
-            columns
-                .into_iter()
-                .map(|it| FileColumn { name: it.name.trim().into(), ..it })
-                .collect(),
-        ))
+        // What is wrong with a file is for the load to report, as ON_ERROR says. A store that fails would hide a column.
+        let columns =
+            file.read(|contents| match file_columns(contents, &file.name, &format, usize::MAX) {
+                Err(error) if error.kind() == ErrorKind::Storage => Err(error),
+                other => Ok(other.unwrap_or_default()),
+            })?;
+        let columns = Vec::from_iter(
+            columns.into_iter().map(|it| FileColumn { name: it.name.trim().into(), ..it }),
+        );
+        Ok((!columns.is_empty()).then_some((file.path, columns)))
     };
-    let files: Vec<_> = blocking(move || Ok(files.into_iter().filter_map(read).collect())).await?;
+    let files: Vec<_> =
+        blocking(move || files.into_iter().filter_map(|file| read(file).transpose()).collect())
+            .await?;
     let count = files.len();
     let ignores_case = column_match == ColumnMatch::CaseInsensitive;
     let found = merged(files, file_type, ignores_case);

@@ -10,7 +10,7 @@ use snowmelt_formats::{FileColumn, FileType, file_columns};
 use snowmelt_sql::bind::Relation;
 use snowmelt_sql::parse_location;
 use snowmelt_sql::statement::{Files, Privilege, Root};
-use snowmelt_stages::location::StagedFile;
+use snowmelt_stages::file::StagedFile;
 use snowmelt_types::{ColumnType, Error, ObjectName, Result};
 
 use super::locate::locate;
@@ -73,7 +73,9 @@ pub fn infer_schema(
                 let read = |file: &StagedFile| {
                     Ok((
                         file.path.clone(),
-                        file_columns(file.open()?, &file.name, &format, max_records)?,
+                        file.read(|contents| {
+                            file_columns(contents, &file.name, &format, max_records)
+                        })?,
                     ))
                 };
                 Ok(merged(

@@ -14,7 +14,8 @@ use snowmelt_formats::{BadRow, FileFormat, Shape, Target as Wanted};
 use snowmelt_sql::ast;
 use snowmelt_sql::bind::{Binder, highest_field};
 use snowmelt_sql::statement::{Load, LoadOptions, OnError, Privilege, Validation};
-use snowmelt_stages::location::{StageLocation, StagedFile};
+use snowmelt_stages::file::StagedFile;
+use snowmelt_stages::location::StageLocation;
 use snowmelt_stages::roots::FILE_SCHEME;
 use snowmelt_stages::rows::{Ending, FileScan, Finish, Reading, columns_of};
 use snowmelt_stages::time_inputs::time_inputs;
@@ -120,7 +121,7 @@ pub async fn copy_into_table(cx: &mut StatementContext, load: &Load) -> Result<O
     let files = loader.place.chosen(&load.files).await?;
     let catalog = with_own_load_records(cx, cx.state()?.catalog);
     let table = loader.table();
-    forget_removed(cx, &catalog, table, &mut loader);
+    forget_removed(cx, &catalog, table, &mut loader).await?;
     let moved = Moved::new(&catalog, table, &loader.place);
     let mut pending = Vec::new();
     let mut bytes = 0;
@@ -170,14 +171,22 @@ fn with_own_load_records(cx: &StatementContext, mut catalog: Catalog) -> Catalog
     catalog
 }
 
-pub fn forget_removed(cx: &StatementContext, catalog: &Catalog, owner: Id, loader: &mut Loader) {
+pub async fn forget_removed(
+    cx: &StatementContext,
+    catalog: &Catalog,
+    owner: Id,
+    loader: &mut Loader,
+) -> Result<()> {
     let before = cx.database.clock.now().minus(DAY * DAYS_REMEMBERED);
     let place = &loader.place;
-    for (key, _) in catalog.load_records_of(owner, &place.key).filter(|(_, it)| it.at < before) {
-        if matches!(place.directory.join(&key[place.key.len()..]).try_exists(), Ok(false)) {
-            loader.effects.load_records.push(LoadRecordChange::Forget(owner, key.clone()));
-        }
+    let old = catalog.load_records_of(owner, &place.key).filter(|(_, it)| it.at < before);
+    for path in place.gone(old.map(|(key, _)| &key[place.key.len()..]).collect()).await? {
+        loader
+            .effects
+            .load_records
+            .push(LoadRecordChange::Forget(owner, format!("{}{path}", place.key)));
     }
+    Ok(())
 }
 
 pub async fn prepare_load(

@@ -13,6 +13,7 @@ use snowmelt_types::Result;
 use crate::objects::file_format;
 use crate::session::context::StatementContext;
 use crate::session::stage_source::{StageSource, stage_source};
+use crate::session::store_access::store_access;
 
 /// A path gets round every grant on a stage, and so takes a privilege of its own.
 const LOCAL_FILES: &str = "USE LOCAL FILES";
@@ -31,7 +32,7 @@ pub fn local_path(cx: &StatementContext, written: &str) -> Result<PathBuf> {
 /// The same URL, or for a local one the same from any directory.
 pub fn absolute_url(cx: &StatementContext, written: &str) -> Result<String> {
     if split_url(written).0 != "file" {
-        // It stands for a directory of this machine too.
+        // It may stand for a directory of this machine, or lead to any bucket.
         return cx
             .rights(&cx.database.state().catalog)
             .authorize_account(LOCAL_FILES)
@@ -43,7 +44,7 @@ pub fn absolute_url(cx: &StatementContext, written: &str) -> Result<String> {
 pub fn locate(
     cx: &StatementContext,
     catalog: &Catalog,
-    Location { root, prefix }: &Location,
+    Location { root, prefix, access }: &Location,
     privilege: Privilege,
 ) -> Result<StageSource> {
     let roots = &cx.services.roots;
@@ -63,7 +64,9 @@ pub fn locate(
                 String::new(),
             )
         }
-        Root::Url(url) => roots.location(&absolute_url(cx, url)?)?,
+        Root::Url(url) => roots.location(&absolute_url(cx, url)?, &|| {
+            store_access(&cx.rights(catalog), url, access, access.get("STORAGE_INTEGRATION"))
+        })?,
     };
     let place = StageLocation { prefix: place.prefix.clone() + prefix, ..place };
     Ok(StageSource { place, format: Format::default(), copy_options: Options::new() })

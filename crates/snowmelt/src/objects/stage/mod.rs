@@ -23,10 +23,10 @@ pub use self::load::{
     Moved, Outcome, Pending, copy_into_table, forget_removed, load_files, prepare_load,
     status_word, unread,
 };
-pub use self::locate::locate;
+pub use self::locate::{absolute_url, locate};
 pub use self::query::read_staged_files;
 pub use self::registration::refresh_register;
-pub use self::show::{as_stage, describe_stage_or_format, show_stages};
+pub use self::show::{as_stage, describe_stage_or_format, is_in_bucket, show_stages};
 pub use self::transfer::{get_files, leave_put_to_caller, list_files, put_files, remove_files};
 pub use self::unload::unload;
 pub use self::validate::validate_past_load;

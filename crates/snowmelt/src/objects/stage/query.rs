@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use futures::stream::{StreamExt, TryStreamExt};
-use futures::{FutureExt, TryFutureExt, stream};
+use futures::stream::{self, StreamExt, TryStreamExt};
+use futures::{FutureExt, TryFutureExt};
 use snowmelt_database::output::{self, Batches, schema};
 use snowmelt_database::read;
 use snowmelt_formats::{FileType, Shape};
 use snowmelt_sql::bind::Relation;
 use snowmelt_sql::statement::{Files, FormatChoice, Privilege};
-use snowmelt_stages::location::StagedFile;
+use snowmelt_stages::file::StagedFile;
 use snowmelt_stages::rows::{FileScan, Finish, Reading, columns_of};
 use snowmelt_types::{Error, Result};
 

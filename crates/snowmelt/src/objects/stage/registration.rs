@@ -11,11 +11,11 @@ use futures::TryStreamExt;
 use snowmelt_catalog::{
     FILENAME, Id, Kind, Layout, LoadRecord, LoadRecordChange, Object, no_directory,
 };
+use snowmelt_database::State;
 use snowmelt_database::locks::LockMode;
 use snowmelt_database::output::{Listing, Output};
-use snowmelt_database::read::{FILE_URL, RELATIVE_PATH, StoredTable, file_url};
-use snowmelt_database::{State, read};
-use snowmelt_stages::location::StagedFile;
+use snowmelt_database::read::{self, FILE_URL, RELATIVE_PATH, StoredTable};
+use snowmelt_stages::file::StagedFile;
 use snowmelt_stages::roots::path_in_bucket;
 use snowmelt_stages::rows::Reading;
 use snowmelt_storage::TableWriter;
@@ -49,7 +49,7 @@ fn directory_rows(files: &[Pending]) -> Listing<'_, Pending> {
         .time("LAST_MODIFIED", |it| it.file.modified)
         .text("MD5", |it| it.checksum.clone())
         .text("ETAG", |it| it.checksum.clone())
-        .text(FILE_URL, |it| file_url(&it.file.local))
+        .text(FILE_URL, |it| it.file.url())
 }
 
 pub fn directory_layout() -> Layout {

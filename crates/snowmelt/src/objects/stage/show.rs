@@ -8,6 +8,7 @@ use snowmelt_types::Result;
 use crate::objects::file_format;
 use crate::objects::listing::{Item, named, with_owner, yes_or_no};
 use crate::session::context::StatementContext;
+use crate::session::services::Services;
 
 pub fn as_stage(object: &Object) -> Option<&Stage> {
     if let Kind::Stage(stage) = &object.kind { Some(stage) } else { None }
@@ -61,5 +62,16 @@ pub fn show_stages(items: &[Item]) -> Result<Output> {
         })
         .text("storage_integration", |(_, o)| as_stage(o)?.integration.clone())
         .text("directory_enabled", |(_, o)| Some(yes_or_no(as_stage(o)?.has_directory)));
-    with_owner(listing).finish()
+    with_owner(listing)
+        .text("has_credentials", |(_, o)| {
+            Some(yes_or_no(!as_stage(o)?.access.within("CREDENTIALS").is_empty()))
+        })
+        .text("endpoint", |(_, o)| as_stage(o)?.access.get("ENDPOINT").map(String::from))
+        .finish()
+}
+
+pub fn is_in_bucket(services: &Services, object: &Object) -> bool {
+    as_stage(object)
+        .and_then(|stage| stage.url.as_ref())
+        .is_some_and(|url| services.roots.is_remote(url))
 }

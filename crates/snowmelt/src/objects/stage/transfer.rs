@@ -10,8 +10,10 @@ use flate2::write::GzEncoder;
 use snowmelt_database::blocking;
 use snowmelt_database::output::{Listing, Output};
 use snowmelt_sql::statement::{Files, Privilege, Put};
-use snowmelt_stages::location::{AtomicFile, StageLocation, StagedFile, whole_match};
-use snowmelt_stages::{failed, sync_name};
+use snowmelt_stages::draft::AtomicFile;
+use snowmelt_stages::failed;
+use snowmelt_stages::file::StagedFile;
+use snowmelt_stages::location::{StageLocation, whole_match};
 use snowmelt_types::{Error, ErrorKind, Result};
 
 use super::locate::{local_path, locate};
@@ -80,7 +82,7 @@ fn upload(path: &Path, place: &StageLocation, put: &Put) -> Result<Upload> {
         target_compression: if compresses { "GZIP" } else { source_compression },
     };
     let target = place.inside(&upload.target);
-    if put.overwrites || !place.directory.join(&target).exists() {
+    if put.overwrites || !place.holds(&target)? {
         let draft = place.draft(&target)?;
         let mut bytes = start.chain(file);
         let mut copy = draft.file()?;
@@ -93,8 +95,7 @@ fn upload(path: &Path, place: &StageLocation, put: &Put) -> Result<Upload> {
         written.map_err(|cause| draft.unwritable(cause))?;
         upload.target_size = Some(draft.publish()?);
     } else {
-        // The PUT that brought it may have failed at this last step.
-        sync_name(&place.directory.join(&target))?;
+        place.secure(&target)?;
     }
     Ok(upload)
 }
@@ -160,7 +161,9 @@ pub async fn get_files(cx: &StatementContext, files: &Files, directory: &str) ->
     }
     let fetch = move |file: StagedFile| {
         let draft = AtomicFile::new(directory.join(own_name(&file)))?;
-        io::copy(&mut file.open()?, &mut draft.file()?).map_err(|cause| draft.unwritable(cause))?;
+        file.read(|mut contents| {
+            io::copy(&mut contents, &mut draft.file()?).map_err(|cause| draft.unwritable(cause))
+        })?;
         Ok((own_name(&file), draft.publish()?))
     };
     let fetched: Vec<_> = blocking(move || files.into_iter().map(fetch).collect()).await?;

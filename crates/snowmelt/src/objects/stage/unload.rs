@@ -9,7 +9,8 @@ use snowmelt_formats::{FileFormat, FileWriter, Written};
 use snowmelt_sql::bind::Binder;
 use snowmelt_sql::statement::{Privilege, Unload};
 use snowmelt_sql::{ast, parse_query};
-use snowmelt_stages::location::{AtomicFile, StageLocation};
+use snowmelt_stages::draft::AtomicFile;
+use snowmelt_stages::location::StageLocation;
 use snowmelt_types::{Column, ColumnType, Error, ErrorKind, Result};
 use uuid::Uuid;
 
@@ -147,8 +148,11 @@ pub async fn unload(cx: &mut StatementContext, unload: &Unload) -> Result<Output
         is_written_out: false,
         ..source.place
     };
-    let mut earlier =
-        if place.directory.exists() { place.matching(None).await? } else { Vec::new() };
+    let mut earlier = if place.bucket.is_some() || place.directory.exists() {
+        place.matching(None).await?
+    } else {
+        Vec::new()
+    };
     let extension = format.extension();
     earlier.retain(|file| {
         let number = file.path[place.prefix.len()..].strip_suffix(&extension);

@@ -47,6 +47,7 @@ pub fn subscribe(cx: &StatementContext, name: &ObjectName) -> Result<Subscriber>
         commits: cx.database.commits.subscribe(),
         position: cx.database.pins.add(reads.clone(), state.at),
         stream: Stream {
+            insert_only: false,
             source: object.id,
             reads,
             append_only: false,

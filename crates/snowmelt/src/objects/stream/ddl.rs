@@ -33,8 +33,10 @@ pub async fn create_stream(cx: &mut StatementContext, create: &CreateStream) -> 
     let (stream, offset) = new_stream(cx, &state, create)?;
     if let (Some(old), CreateMode::OrAlter) = (&old, create.mode) {
         cx.authorize(&state.catalog, old, Privilege::Ownership)?;
-        let is_same =
-            |old: &Stream| (&old.reads, old.append_only) == (&stream.reads, stream.append_only);
+        let is_same = |old: &Stream| {
+            (&old.reads, old.append_only, old.insert_only)
+                == (&stream.reads, stream.append_only, stream.insert_only)
+        };
         if !stream_of(old).is_some_and(is_same) || create.point.is_some() {
             return Err(Error::invalid("CREATE OR ALTER can change only the comment of a stream."));
         }
@@ -111,6 +113,9 @@ fn new_stream(
     if create.source_kind == ObjectKind::Stage {
         state.catalog.check_initialized(source)?;
     }
+    if create.insert_only && (source.external_iceberg().is_none() || create.append_only) {
+        return Err(Error::invalid("INSERT_ONLY is only for streams on external tables, and on Iceberg tables that another engine manages.").with_hint("On a table or a view, use APPEND_ONLY."));
+    }
     let resolver = cx.resolver(state);
     let (_, reads) = change_source(&resolver, source)?;
     check_tracked(&resolver, &reads, create.append_only)?;
@@ -120,7 +125,8 @@ fn new_stream(
     let stream = Stream {
         source: source.id,
         reads,
-        append_only: create.append_only,
+        append_only: create.append_only || create.insert_only,
+        insert_only: create.insert_only,
         settings: resolver.settings.clone(),
     };
     Ok((stream, Offset { at, shows_initial_rows: create.show_initial_rows }))

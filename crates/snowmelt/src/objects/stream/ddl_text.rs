@@ -7,7 +7,7 @@ use crate::objects::ddl_text::{full_name, properties};
 pub fn stream_text(
     catalog: &Catalog,
     object: &Object,
-    Stream { source, append_only, .. }: &Stream,
+    Stream { source, append_only, insert_only, .. }: &Stream,
 ) -> String {
     let is_external =
         catalog.get(*source).is_some_and(|it| matches!(it.kind, Kind::ExternalTable(_)));
@@ -15,7 +15,7 @@ pub fn stream_text(
         let name = full_name(catalog, source);
         format!("{} {name}", source.kind_name().to_lowercase().replace('_', " "))
     });
-    let mode = match (is_external, append_only) {
+    let mode = match (is_external || *insert_only, append_only) {
         (true, _) => " insert_only = true",
         (false, true) => " append_only = true",
         (false, false) => "",

@@ -39,7 +39,7 @@ pub fn show_streams(
         |item: &Item| Some(source(item)?.object_kind().noun().replace(" table", " Table"));
     let mode = |stream: &Stream| {
         let source = catalog.get(stream.source).map(|source| source.object_kind());
-        String::from(if source == Some(ObjectKind::ExternalTable) {
+        String::from(if source == Some(ObjectKind::ExternalTable) || stream.insert_only {
             "INSERT_ONLY"
         } else if stream.append_only {
             "APPEND_ONLY"

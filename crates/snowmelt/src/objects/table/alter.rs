@@ -3,7 +3,7 @@
 
 use futures::TryStreamExt;
 use snowmelt_catalog::{
-    Kind, Layout, Object, Properties, Rule, TagValue, duplicate_column, wrong_kind,
+    Catalog, Kind, Layout, Object, Properties, Rule, TagValue, duplicate_column, wrong_kind,
 };
 use snowmelt_database::cluster_keys::check_cluster_keys;
 use snowmelt_database::locks::LockMode;
@@ -22,7 +22,7 @@ use super::columns::{
 };
 use super::ddl::{add_constraints, texts};
 use crate::dml;
-use crate::objects::{dynamic_table, policy};
+use crate::objects::{dynamic_table, iceberg, policy};
 use crate::session::context::StatementContext;
 use crate::session::resolver::Resolver;
 use crate::session::rules::bind_rules;
@@ -79,6 +79,9 @@ pub async fn alter_table(cx: &mut StatementContext, alter: &AlterTable) -> Resul
         let Kind::Table(old) = &object.kind else {
             return Err(wrong_kind(&object, ObjectKind::Table));
         };
+        if only_comments(&alter.action).is_none() {
+            iceberg::check_alteration(&object, &alter.action)?;
+        }
         let waiting = waits_for_writers(&alter.action).then_some(object.id);
         if cx.lock(&locks, &state.catalog, waiting, LockMode::Exclusive).await? {
             continue;
@@ -98,20 +101,27 @@ pub async fn alter_table(cx: &mut StatementContext, alter: &AlterTable) -> Resul
         }) {
             policy::authorize_raw_rows(cx, &state.catalog, &object)?;
         }
+        iceberg::check_columns(&object, &new)?;
         let write = follow_rows(cx, &state, &object, old, &new, &alter.action).await?;
         let mut edit = cx.edit().await;
         if edit.catalog.live(object.id) != Some(&object) {
             continue;
         }
-        let declared = new.declared();
-        policy::follow_columns(&mut altered.properties.policies, &old.declared(), &declared)?;
-        edit.catalog.put(Object { kind: Kind::Table(new), ..altered });
-        edit.catalog
-            .change_tags(object.id, |tags| follow_columns(tags, &old.declared(), &declared));
+        put_altered(&mut edit.catalog, altered, new)?;
         write.into_iter().for_each(|write| edit.write(write));
         edit.hold(locks);
         return cx.commit(edit).await.and_then(|()| Output::done());
     }
+}
+
+/// Gives a table other columns. Its policies and tags stay with those that are left.
+pub fn put_altered(catalog: &mut Catalog, mut table: Object, new: Layout) -> Result<()> {
+    let (old, declared) =
+        (table.layout().map(Layout::declared).unwrap_or_default(), new.declared());
+    policy::follow_columns(&mut table.properties.policies, &old, &declared)?;
+    catalog.change_tags(table.id, |tags| follow_columns(tags, &old, &declared));
+    catalog.put(Object { kind: Kind::Table(new), ..table });
+    Ok(())
 }
 
 async fn move_table(cx: &mut StatementContext, alter: &AlterTable) -> Result<Output> {

@@ -17,7 +17,7 @@ use super::columns::{add_column, add_constraint, settle};
 use super::show::relation_columns;
 use super::template::template_columns;
 use crate::dml::Inserter;
-use crate::objects::policy;
+use crate::objects::{iceberg, policy};
 use crate::session::context::{StatementContext, already_there, created};
 use crate::session::resolver::Resolver;
 use crate::session::rules::bind_rules;
@@ -38,7 +38,19 @@ fn copy_grants(edit: &mut Edit, create: &CreateTable, from: Id, to: Id) {
 pub async fn create_table(cx: &mut StatementContext, create: &CreateTable) -> Result<Output> {
     let state = cx.state()?;
     let properties = Properties::new(&create.properties, create.modifiers.transient)?;
-    let properties = cx.modified(properties, create.modifiers);
+    let source = if let TableSource::Clone { source, .. } = &create.source {
+        cx.resolve_any(&state.catalog, ObjectKind::Table, source, Privilege::Select).ok()
+    } else {
+        None
+    };
+    let iceberg = iceberg::defined(
+        cx,
+        &state.catalog,
+        &create.name,
+        create.properties.iceberg.as_deref(),
+        source.map(|it| &**it),
+    )?;
+    let properties = cx.modified(Properties { iceberg, ..properties }, create.modifiers);
     let kind = Kind::Table(Layout::default());
     let object = cx.new_object(&state.catalog, (&create.name, create.mode), properties, kind)?;
     if !state.catalog.may_create(&object, create.mode)? {
@@ -52,6 +64,19 @@ pub async fn create_table(cx: &mut StatementContext, create: &CreateTable) -> Re
         )
         .await;
     }
+    match object.properties.iceberg {
+        Some(_) => Box::pin(iceberg::create_iceberg_table(cx, object, create)).await,
+        None => create_new(cx, object, create).await,
+    }
+}
+
+/// Gives a new table its columns and its first rows, and commits it.
+pub async fn create_new(
+    cx: &mut StatementContext,
+    object: Object,
+    create: &CreateTable,
+) -> Result<Output> {
+    let state = cx.state()?;
     let (layout, like) = match &create.source {
         TableSource::Template(query) => {
             let columns = template_columns(cx, query).await?;
@@ -124,6 +149,7 @@ fn laid_out(
         layout.cluster_by = texts(&create.cluster_by);
     }
     cx.bind(&cx.state()?, |binder| check_cluster_keys(binder, &layout))?;
+    iceberg::check_columns(&object, &layout)?;
     let mut object = Object { kind: Kind::Table(layout), ..object };
     policy::change_policies(cx, &cx.state()?, &mut object, &create.properties.policies)?;
     Ok(object)
@@ -218,7 +244,16 @@ async fn create_clone(
     layout.redirect(|table| if table == source.id { object.id } else { table });
     let mut object = laid_out(
         cx,
-        Object { properties: cx.modified(source.properties.clone(), create.modifiers), ..object },
+        Object {
+            properties: cx.modified(
+                Properties {
+                    iceberg: object.properties.iceberg.clone(),
+                    ..source.properties.clone()
+                },
+                create.modifiers,
+            ),
+            ..object
+        },
         layout,
         create,
     )?;

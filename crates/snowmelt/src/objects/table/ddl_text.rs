@@ -41,6 +41,9 @@ pub fn constraint(catalog: &Catalog, layout: &Layout, constraint: &Constraint) -
 }
 
 pub fn table_text(catalog: &Catalog, object: &Object, layout: &Layout) -> String {
+    if object.external_iceberg().is_some() {
+        return properties(object);
+    }
     let constraints = catalog.constraints(object).into_iter();
     let constraints = constraints.map(|it| constraint(catalog, layout, it));
     let declared = layout.declared();

@@ -15,3 +15,7 @@ pub use self::show::{describe_columns, relation_columns, show_relations, show_ta
 pub use self::show_columns::{
     ColumnRow, column_rows, digits, lengths, second_digits, show_parts, type_name,
 };
+
+#[cfg(feature = "iceberg")]
+pub use self::alter::put_altered;
+pub use self::ddl::create_new;

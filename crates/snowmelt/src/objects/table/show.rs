@@ -96,6 +96,7 @@ pub fn show_tables(state: &State, items: &[Item]) -> Result<Output> {
         .text("enable_schema_evolution", |(_, object)| {
             yes_or_no(object.properties.schema_evolution)
         })
+        .text("is_iceberg", |(_, object)| yes_or_no(object.properties.iceberg.is_some()))
         .finish()
 }
 
@@ -111,6 +112,6 @@ pub fn show_relations(state: &State, items: &[Item]) -> Result<Output> {
         .constant("owner_role_type", "ROLE")
         .constant("is_hybrid", "N")
         .text("is_dynamic", |(_, object)| yes_or_no(object.dynamic().is_some()))
-        .constant("is_iceberg", "N")
+        .text("is_iceberg", |(_, object)| yes_or_no(object.properties.iceberg.is_some()))
         .finish()
 }

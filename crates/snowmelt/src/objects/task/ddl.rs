@@ -114,7 +114,7 @@ fn create_task(
     catalog.put(object);
     cx.rights(catalog).authorize_compute(&catalog.tasks()[&id])?;
     // It stays with the role that made it, as the tasks of its graph share an owner.
-    catalog.inherit_grants(id, ObjectKind::Task, schema, edit.now);
+    catalog.inherit_grants(id, ObjectKind::Task.name(), schema, edit.now);
     edit_graph(catalog, id)?.check_links(id)?;
     Output::status(status::created("Task", &name.name))
 }

@@ -292,6 +292,6 @@ fn dependent_columns(tasks: &[Listed]) -> Listing<'_, Listed> {
         .text("SCHEDULE", |it| it.option(SCHEDULE))
         .json("PREDECESSORS", ColumnType::Array, |it| Some(it.predecessors.clone()))
         .text("STATE", Listed::state)
-        .text("DEFINITION", |it| it.task.definition.body.clone())
+        .sql("DEFINITION", |it| it.task.definition.body.clone())
         .text("CONDITION", |it| it.task.definition.condition.clone())
 }

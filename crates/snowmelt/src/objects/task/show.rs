@@ -79,7 +79,7 @@ fn listing(catalog: &Catalog, tasks: &[Listed]) -> Result<Output> {
         .text("schedule", |it| it.option(SCHEDULE))
         .json("predecessors", ColumnType::Array, |it| Some(it.predecessors.clone()))
         .text("state", Listed::state)
-        .text("definition", |it| it.task.definition.body.clone())
+        .sql("definition", |it| it.task.definition.body.clone())
         .text("condition", |it| it.task.definition.condition.clone())
         .text("allow_overlapping_execution", |it| {
             of_root(it, (it.task.definition.overlap() != Overlap::None).to_string())
