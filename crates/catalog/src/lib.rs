@@ -62,7 +62,7 @@ pub use self::object::{
     checked_collation, declare, duplicate_column,
 };
 pub use self::policy::{Attachment, Policy, check_unused, protection};
-pub use self::positions::{HELD_VERSION, PositionChange, SIDE_TABLE};
+pub use self::positions::{HELD_VERSION, PositionChange, Positions, SIDE_TABLE};
 pub use self::records::{decode, encode, load_catalog, save_catalog};
 pub use self::retention::DAY;
 pub use self::rights::{AccessControl, Denial, Denials, Rights, SYSTEM_USER, or_not_authorized};
@@ -112,7 +112,7 @@ pub struct Catalog {
     pub sequence_values: Arc<SequenceValues>,
     /// The files that each table, pipe or directory has taken in, by their keys.
     pub load_records: OrdMap<(Id, String), Arc<LoadRecord>>,
-    positions: OrdMap<(Id, String), Arc<str>>,
+    pub positions: Positions,
     pub account: Account,
 }
 
@@ -298,10 +298,7 @@ impl Catalog {
             }
         }
         self.change_load_records(LoadRecordChange::ForgetAll(id));
-        self.change_positions(
-            id,
-            Vec::from_iter(self.position_keys(id, "").map(PositionChange::remove)),
-        );
+        self.positions.forget(id);
         self.tasks.remove(&id);
         self.task_progress.remove(&id);
     }
@@ -381,6 +378,17 @@ impl Catalog {
                     self.load_records.remove(&(owner, key));
                 }
             }
+        }
+    }
+
+    /// An object that is gone takes none.
+    pub fn change_positions(
+        &mut self,
+        owner: Id,
+        changes: impl IntoIterator<Item = PositionChange>,
+    ) {
+        if self.get(owner).is_some() {
+            changes.into_iter().for_each(|change| self.positions.change(owner, change));
         }
     }
 

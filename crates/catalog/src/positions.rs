@@ -3,12 +3,13 @@
 
 use std::sync::Arc;
 
+use imbl::OrdMap;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use snowmelt_storage::TableId;
 use snowmelt_types::{Result, Timestamp};
 
-use crate::{Catalog, Id, decode, encode};
+use crate::{Id, decode, encode};
 
 /// The id of a further stored table that belongs to the object, and keeps no history.
 pub const SIDE_TABLE: &str = "side_table";
@@ -28,39 +29,39 @@ impl PositionChange {
     }
 }
 
-impl Catalog {
-    pub fn position<T: DeserializeOwned>(&self, owner: Id, key: &str) -> Result<Option<T>> {
-        self.positions.get(&(owner, key.to_owned())).map(|text| decode(key, text)).transpose()
+/// As JSON, by their objects and their keys.
+#[derive(Clone, Default)]
+pub struct Positions(pub(crate) OrdMap<(Id, String), Arc<str>>);
+
+impl Positions {
+    pub fn get<T: DeserializeOwned>(&self, owner: Id, key: &str) -> Result<Option<T>> {
+        self.0.get(&(owner, key.to_owned())).map(|text| decode(key, text)).transpose()
     }
 
     /// The keys of an object's positions that start with `prefix`, in order.
-    pub fn position_keys<'a>(
-        &'a self,
-        owner: Id,
-        prefix: &'a str,
-    ) -> impl Iterator<Item = &'a str> {
-        let own = self.positions.range((owner, prefix.to_owned())..(owner + 1, String::new()));
+    pub fn keys<'a>(&'a self, owner: Id, prefix: &'a str) -> impl Iterator<Item = &'a str> {
+        let own = self.0.range((owner, prefix.to_owned())..(owner + 1, String::new()));
         own.map(|((_, key), _)| key.as_str()).take_while(move |key| key.starts_with(prefix))
     }
 
-    pub fn change_positions(
-        &mut self,
-        owner: Id,
-        changes: impl IntoIterator<Item = PositionChange>,
-    ) {
-        for PositionChange(key, value) in changes {
-            match value.filter(|_| self.get(owner).is_some()) {
-                Some(value) => self.positions.insert((owner, key), value),
-                None => self.positions.remove(&(owner, key)),
-            };
+    pub(crate) fn change(&mut self, owner: Id, PositionChange(key, value): PositionChange) {
+        match value {
+            Some(value) => self.0.insert((owner, key), value),
+            None => self.0.remove(&(owner, key)),
+        };
+    }
+
+    pub(crate) fn forget(&mut self, owner: Id) {
+        for key in Vec::from_iter(self.keys(owner, "").map(String::from)) {
+            self.0.remove(&(owner, key));
         }
     }
 
     pub fn side_table(&self, owner: Id) -> Option<TableId> {
-        self.position(owner, SIDE_TABLE).ok().flatten()
+        self.get(owner, SIDE_TABLE).ok().flatten()
     }
 
     pub fn held_version(&self, owner: Id) -> Option<Timestamp> {
-        self.position(owner, HELD_VERSION).ok().flatten()
+        self.get(owner, HELD_VERSION).ok().flatten()
     }
 }

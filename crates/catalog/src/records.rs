@@ -55,7 +55,7 @@ pub fn save_catalog(catalog: &Catalog, saved: &Catalog, commit: &mut Commit) -> 
             DiffItem::Remove((id, file), _) => commit.remove_record(format!("intake/{id}/{file}")),
         }
     }
-    for difference in saved.positions.diff(&catalog.positions) {
+    for difference in saved.positions.0.diff(&catalog.positions.0) {
         match difference {
             DiffItem::Add((id, key), text) | DiffItem::Update { new: ((id, key), text), .. } => {
                 commit.put_record(format!("position/{id}/{key}"), &**text)
@@ -63,6 +63,7 @@ pub fn save_catalog(catalog: &Catalog, saved: &Catalog, commit: &mut Commit) -> 
             DiffItem::Remove((id, key), _) => {
                 commit.remove_record(format!("position/{id}/{key}"));
                 saved
+                    .positions
                     .side_table(*id)
                     .filter(|_| key == crate::SIDE_TABLE)
                     .into_iter()
@@ -170,7 +171,7 @@ pub fn load_catalog(records: Vec<(String, String)>) -> Result<Catalog> {
                 drop(catalog.load_records.insert(file, decode(key, value)?))
             }
             ("position", _) if let Some(own) = keyed(id) => {
-                drop(catalog.positions.insert(own, value.as_str().into()))
+                drop(catalog.positions.0.insert(own, value.as_str().into()))
             }
             _ => return Err(unreadable(key, "it is of no known kind")),
         }

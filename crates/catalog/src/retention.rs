@@ -58,11 +58,13 @@ impl Catalog {
         let horizon = |table: &Arc<Object>| {
             let retained = now.minus(DAY * self.retention_days(table));
             let wanted = held.get(&table.id).map_or(retained, |held| retained.min(*held));
-            let wanted = self.held_version(table.id).map_or(wanted, |held| held.min(wanted));
+            let wanted =
+                self.positions.held_version(table.id).map_or(wanted, |held| held.min(wanted));
             (table.id, wanted.max(now.minus(self.longest_hold(table))))
         };
         let tables = || self.all().filter(|object| object.layout().is_some());
-        let side_tables = tables().filter_map(|table| Some((self.side_table(table.id)?.0, now)));
+        let side_tables =
+            tables().filter_map(|table| Some((self.positions.side_table(table.id)?.0, now)));
         tables().map(horizon).chain(side_tables).collect()
     }
 

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::ArrayRef;
+use arrow::datatypes::FieldRef;
 use futures::stream::{self, BoxStream, StreamExt};
 use iceberg::spec::{MappedField, NameMapping, NestedFieldRef};
 use snowmelt_database::blocking;
@@ -18,7 +19,8 @@ const BATCHES_AHEAD: usize = 2;
 #[derive(Clone)]
 pub struct DataReader {
     pub volume: Volume,
-    mapping: Arc<[Arc<MappedField>]>,
+    /// One that is damaged matters only to a file without field ids.
+    mapping: Result<Arc<[Arc<MappedField>]>>,
 }
 
 /// What is to be read of a file.
@@ -38,10 +40,12 @@ pub struct Rows {
 }
 
 impl DataReader {
-    pub fn new(volume: &Volume, mapping: Option<NameMapping>) -> Self {
+    pub fn new(volume: &Volume, mapping: Result<Option<NameMapping>>) -> Self {
         Self {
             volume: volume.clone(),
-            mapping: mapping.iter().flat_map(|it| it.fields()).cloned().map(Arc::new).collect(),
+            mapping: mapping.map(|mapping| {
+                mapping.iter().flat_map(|it| it.fields()).cloned().map(Arc::new).collect()
+            }),
         }
     }
 
@@ -80,13 +84,18 @@ impl DataReader {
             return Err(Error::data(format!(
                 "it has {total} rows, and its manifest says {expected}"
             )));
-        } else if self.mapping.is_empty()
-            && stored.iter().all(|field| conform::field_id(field).is_none())
-        {
+        }
+        let has_ids = |field: &FieldRef| conform::field_id(field).is_some();
+        let mapping = match &self.mapping {
+            Ok(mapping) => &mapping[..],
+            Err(_) if stored.iter().all(has_ids) => &[],
+            Err(error) => return Err(error.clone()),
+        };
+        if mapping.is_empty() && !stored.iter().any(has_ids) {
             return Err(Error::data("it has no field ids, and the table has no name mapping"));
         }
         let found = Vec::from_iter(
-            request.fields.iter().map(|field| conform::find(stored, field.id, &self.mapping)),
+            request.fields.iter().map(|field| conform::find(stored, field.id, mapping)),
         );
         let wanted = Vec::from_iter((0..stored.len()).filter(|at| found.contains(&Some(*at))));
         let mut start = 0;
@@ -101,7 +110,7 @@ impl DataReader {
                         .map(|(_, value)| value.repeated(&field.field_type, batch.num_rows()))
                         .transpose()?,
                 };
-                conform::column(values.as_ref(), field, &self.mapping, batch.num_rows())
+                conform::column(values.as_ref(), field, mapping, batch.num_rows())
             };
             if !send(Rows {
                 start,

@@ -71,7 +71,7 @@ fn to_columns(places: &[Place]) -> Vec<ArrayRef> {
 
 impl Places {
     pub fn open(database: &Database, state: &State, owner: Id) -> Result<Self> {
-        let known = state.catalog.side_table(owner);
+        let known = state.catalog.positions.side_table(owner);
         let id = known.unwrap_or_else(|| database.store.new_table_id());
         let stored = known.map(|id| state.snapshot.table(id)).transpose()?;
         Ok(Self { id, stored, writer: database.store.writer(id, everything().columns) })

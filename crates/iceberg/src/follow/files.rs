@@ -215,9 +215,10 @@ impl Difference {
             return Err(damaged(&metadata.location, "its snapshot lists a manifest twice"));
         }
         let recorded =
-            |key: &str| catalog.position::<Vec<File>>(id, key).map(Option::unwrap_or_default);
+            |key: &str| catalog.positions.get::<Vec<File>>(id, key).map(Option::unwrap_or_default);
         let (stay, left): (HashSet<_>, HashSet<_>) = catalog
-            .position_keys(id, MANIFESTS)
+            .positions
+            .keys(id, MANIFESTS)
             .partition(|key| listed.contains(*key) && !is_reread);
         let mut leaving = HashMap::<_, Vec<File>>::default();
         for key in left {

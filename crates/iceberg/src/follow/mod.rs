@@ -37,7 +37,7 @@ pub struct Head {
 
 /// `None` before the first refresh.
 pub fn followed(catalog: &Catalog, table: Id) -> Result<Option<Head>> {
-    catalog.position(table, HEAD)
+    catalog.positions.get(table, HEAD)
 }
 
 /// Stages a refresh, and gives the columns that go with it. `None` if the metadata is the same as last time. The

@@ -62,7 +62,7 @@ impl<'a> Refresh<'a> {
         volume: &Volume,
         metadata: &'a Metadata,
     ) -> Result<Self> {
-        let reader = DataReader::new(volume, metadata.mapping()?);
+        let reader = DataReader::new(volume, metadata.mapping());
         Ok(Self {
             database,
             metadata: &metadata.table,

@@ -46,11 +46,11 @@ fn oldest(
     is_old: impl Fn(&Garbage, usize) -> bool,
 ) -> Result<Vec<(String, Garbage)>> {
     let start = key(has_expired, "");
-    let keys = Vec::from_iter(catalog.position_keys(id, &start));
+    let keys = Vec::from_iter(catalog.positions.keys(id, &start));
     let mut found = Vec::new();
     for own in &keys {
         let Some(garbage) =
-            catalog.position(id, own)?.filter(|it| is_old(it, keys.len() - found.len()))
+            catalog.positions.get(id, own)?.filter(|it| is_old(it, keys.len() - found.len()))
         else {
             break;
         };
@@ -104,5 +104,5 @@ pub async fn collect(
 
 /// For a table that moves to another directory. What is in the old one may be another copy's.
 pub fn forget(catalog: &Catalog, id: Id) -> Vec<PositionChange> {
-    catalog.position_keys(id, GARBAGE).map(PositionChange::remove).collect()
+    catalog.positions.keys(id, GARBAGE).map(PositionChange::remove).collect()
 }

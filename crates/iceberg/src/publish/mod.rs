@@ -33,18 +33,19 @@ const METADATA_ENDING: &str = ".metadata.json";
 /// The URL of the metadata that was last published.
 pub fn published(catalog: &Catalog, table: Id) -> Result<Option<String>> {
     Ok(catalog
-        .position::<Head>(table, HEAD)?
+        .positions
+        .get::<Head>(table, HEAD)?
         .and_then(|head| Some(format!("{}{}", head.volume, head.metadata_path()?))))
 }
 
 /// Whether [`publish`] would write or delete anything, as far as can be told without a request.
 pub fn is_outstanding(database: &Database, state: &State, object: &Object) -> Result<bool> {
-    let head = state.catalog.position::<Head>(object.id, HEAD)?;
+    let head = state.catalog.positions.get::<Head>(object.id, HEAD)?;
     let is_current =
         head.is_some_and(|head| object.layout().is_some_and(|layout| head.has_columns(layout)));
     let version = state.snapshot.table(object.table_id())?.version_at(state.at);
     Ok(!is_current
-        || state.catalog.held_version(object.id) != Some(version)
+        || state.catalog.positions.held_version(object.id) != Some(version)
         || !garbage::due(&state.catalog, object.id, database.clock.now())?.is_empty())
 }
 
@@ -52,8 +53,12 @@ pub fn is_outstanding(database: &Database, state: &State, object: &Object) -> Re
 pub async fn publish(database: &Arc<Database>, id: Id, volume: &Volume) -> Result<String> {
     let mut publisher = Publisher::start(database, id, volume).await?;
     let version = publisher.version;
-    let held =
-        publisher.state.catalog.held_version(id).filter(|_| publisher.head.metadata.is_some());
+    let held = publisher
+        .state
+        .catalog
+        .positions
+        .held_version(id)
+        .filter(|_| publisher.head.metadata.is_some());
     if held != Some(version) || !publisher.head.has_columns(&publisher.layout) {
         publisher.step(Some((held, version))).await?;
         // A snapshot of its own tells readers that no row has changed.
@@ -97,7 +102,8 @@ impl<'a> Publisher<'a> {
         );
         let known = state
             .catalog
-            .position::<Head>(id, HEAD)?
+            .positions
+            .get::<Head>(id, HEAD)?
             .filter(|head| head.home == home && head.volume == volume.url_of(""));
 
         let suffix = Uuid::new_v4().simple().to_string();

@@ -68,7 +68,7 @@ impl<'a> Rewriter<'a> {
         stem: &'a str,
     ) -> Result<Self> {
         let (reader, table, places) = (
-            DataReader::new(volume, None),
+            DataReader::new(volume, Ok(None)),
             state.snapshot.table(TableId(id))?,
             Places::open(database, state, id)?,
         );

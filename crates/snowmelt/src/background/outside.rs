@@ -100,7 +100,8 @@ pub async fn publish_before_closing(services: &Arc<Services>) {
             .table(object.table_id())
             .is_ok_and(|table| table.version_at(state.at) > services.watcher.opened);
         is_written
-            || state.at > services.watcher.opened && state.catalog.held_version(object.id).is_some()
+            || state.at > services.watcher.opened
+                && state.catalog.positions.held_version(object.id).is_some()
     };
     serve_each(services, |object| object.managed_iceberg().is_some() && is_touched(object)).await;
 }
