@@ -147,3 +147,14 @@ def test_markup_and_quotes_stay_text(page, server, enter):
     press(page, "Run")
     expect_as_text("#results pre", quoted(markup))
     assert server.sql("SELECT COUNT(*) FROM victim") == [["0"]]
+
+
+def test_a_source(page, server, enter):
+    server.sql("CREATE SECRET pw TYPE = PASSWORD USERNAME = 'u' PASSWORD = 'p'")
+    server.sql("CREATE SOURCE shop TYPE = POSTGRES HOST = 'db.invalid' DATABASE = 'd' PUBLICATION = 'p' SECRET = pw")
+    enter()
+    node(page, "SHOP").click()
+    expect(fact(page, "Server")).to_have_text("db.invalid:5432")
+    for action, shown in [("Suspend", "Suspended"), ("Resume", "Idle")]:
+        press(page, action)
+        expect(page.locator(".state")).to_have_text(shown)

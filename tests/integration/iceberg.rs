@@ -171,3 +171,43 @@ async fn a_backup_never_writes_where_its_original_does() {
     assert_ne!(directory(&restored), directory(&first));
     assert_readable(&mut database.engine.session(), "t", &restored).await;
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_table_whose_files_are_gone_is_published_anew() {
+    for ending in [".parquet", ""] {
+        let database = Database::new().await;
+        let mut session = database.engine.session();
+        run(
+            &mut session,
+            &format!("{SETUP} CREATE ICEBERG TABLE t AS SELECT * FROM VALUES (1), (2), (3) v (n)"),
+        )
+        .await;
+        with_ending(&database, ending)
+            .into_iter()
+            .for_each(|file| std::fs::remove_file(file).unwrap());
+        run(&mut session, "DELETE FROM t WHERE n = 2").await;
+        let location = publish(&mut session, "t").await;
+        assert_readable(&mut session, "t", &location).await;
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_masked_column_cannot_come_back_bare() {
+    let database = Database::new().await;
+    let mut session = database.engine.session();
+    run(
+        &mut session,
+        &format!("{SETUP} CREATE ICEBERG TABLE t AS SELECT 1 AS n, 'private' AS note"),
+    )
+    .await;
+    let location = publish(&mut session, "t").await;
+    assert_readable(&mut session, "t", &location).await;
+    let changes = "CREATE MASKING POLICY m AS (v STRING) RETURNS STRING -> '*';
+        ALTER TABLE fresh MODIFY COLUMN note SET MASKING POLICY m;
+        ALTER TABLE t DROP COLUMN note";
+    run(&mut session, changes).await;
+    let refresh =
+        format!("ALTER ICEBERG TABLE fresh REFRESH '{}'", publish(&mut session, "t").await);
+    let error = session.execute(&refresh).await.unwrap_err();
+    assert!(error.message().contains("a policy depends on it"), "{error}");
+}

@@ -4,6 +4,7 @@
 
 mod access;
 mod backups;
+mod channels;
 mod checkpoints;
 mod cluster;
 mod concurrency;

@@ -39,6 +39,12 @@ pub struct Pipe {
     pub namespace: Namespace,
     pub is_automatic: bool,
     pub is_paused: bool,
+    /// If its bucket could not be listed when it was created: the time before which files are not new to it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unlisted_before: Option<Timestamp>,
+    /// Its rows come through channels, and not from files.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_streaming: bool,
     /// Those of the session that defined it.
     #[serde(default = "TimeSettings::utc", skip_serializing_if = "TimeSettings::is_default")]
     pub settings: TimeSettings,

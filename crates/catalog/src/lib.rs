@@ -9,10 +9,12 @@
 //! This crate is internal; programs use `snowmelt`.
 
 mod access;
+mod channel;
 mod constraint;
 mod credentials;
 mod dynamic;
 mod files;
+mod followed;
 mod iceberg;
 mod names;
 mod object;
@@ -23,6 +25,7 @@ mod retention;
 mod rights;
 mod routine;
 mod sequence;
+mod source;
 mod stream;
 mod system_roles;
 mod tag;
@@ -46,6 +49,7 @@ use self::sequence::NextValues;
 use self::task::TaskProgress;
 
 pub use self::access::{AccountKey, AccountObject, Grant, On};
+pub use self::channel::{ChannelAppend, ChannelError, ChannelKey, ChannelRecord};
 pub use self::constraint::{ColumnDefault, Constraint, Rule};
 pub use self::credentials::{Credentials, PublicKey, Token};
 pub use self::dynamic::{
@@ -55,6 +59,7 @@ pub use self::files::{
     ExternalTable, FILENAME, FileError, Format, LoadRecord, LoadRecordChange, LoadStatus, Pipe,
     ROW_NUMBER, Stage, no_directory,
 };
+pub use self::followed::folded_name;
 pub use self::iceberg::{ExternalIceberg, ExternalName, Iceberg, ManagedIceberg};
 pub use self::names::SessionId;
 pub use self::object::{
@@ -68,6 +73,9 @@ pub use self::retention::DAY;
 pub use self::rights::{AccessControl, Denial, Denials, Rights, SYSTEM_USER, or_not_authorized};
 pub use self::routine::{StoredRoutine, routines};
 pub use self::sequence::{Counter, Numbering, OWN, SequenceValues};
+pub use self::source::{
+    Lsn, Mirror, Secret, Source, SourceActivity, SourcePosition, hand_over_mirrors, mirrors_of,
+};
 pub use self::stream::{Offset, Stream};
 pub use self::system_roles::{ACCOUNT_PRIVILEGES, BUILT_IN_ROLES, MANAGE_GRANTS, built_in_grants};
 pub use self::tag::{Tag, TagValue};
@@ -284,6 +292,9 @@ impl Catalog {
 
     /// Removes one object for good, with its rows.
     pub fn remove(&mut self, id: Id) {
+        if self.get(id).is_some_and(|it| it.source().is_some()) {
+            source::hand_over_mirrors(&self.clone(), self, id, None);
+        }
         self.forget_name(id);
         self.objects.remove(&id);
         self.progress.remove(&id);

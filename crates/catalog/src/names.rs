@@ -92,9 +92,9 @@ impl Catalog {
     pub fn object_in(&self, kind: ObjectKind, name: &QualifiedName) -> Result<&Arc<Object>> {
         let parent = self.parent_of(name)?;
         self.child_in(kind, parent, &name.name).ok_or_else(|| {
-            use ObjectKind::{Alert, FileFormat, Pipe, Stage, Tag, Task};
+            use ObjectKind::{Alert, FileFormat, Pipe, Secret, Source, Stage, Tag, Task};
             let noun = if kind.is_policy()
-                || matches!(kind, Stage | FileFormat | Pipe | Task | Alert | Tag)
+                || matches!(kind, Stage | FileFormat | Pipe | Task | Alert | Tag | Secret | Source)
             {
                 kind.noun()
             } else {

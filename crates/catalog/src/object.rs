@@ -54,6 +54,8 @@ pub enum Kind {
     Stage(Box<Stage>),
     FileFormat(statement::Options),
     Pipe(Pipe),
+    Secret(crate::Secret),
+    Source(Box<crate::Source>),
     Tag(Tag),
     Policy(crate::Policy),
     /// An alert too. Its record is not an `Object`, but a flat one of its own.
@@ -83,6 +85,8 @@ pub struct Properties {
     pub policies: Vec<crate::Attachment>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub iceberg: Option<crate::Iceberg>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mirror: Option<crate::Mirror>,
     /// Options that are only shown back, and the defaults that a container has for Iceberg tables. Each has its value as SQL.
     pub recorded: BTreeMap<String, String>,
     /// COPY GRANTS, until the object is in the catalog.
@@ -170,6 +174,8 @@ impl Object {
             Kind::Stage(_) => ObjectKind::Stage,
             Kind::FileFormat(_) => ObjectKind::FileFormat,
             Kind::Pipe(_) => ObjectKind::Pipe,
+            Kind::Secret(_) => ObjectKind::Secret,
+            Kind::Source(_) => ObjectKind::Source,
         }
     }
 
@@ -194,13 +200,19 @@ impl Object {
 
     /// Fails if its rows and columns follow an outside table, so that no statement may change them.
     pub fn check_writable(&self) -> Result<()> {
-        match self.external_iceberg() {
-            Some(_) => Err(Error::invalid(format!(
-                "{} is managed by another engine, and is read-only here.",
-                snowmelt_types::quote_identifier(&self.name)
-            ))),
-            None => Ok(()),
-        }
+        let reason = match (self.external_iceberg(), &self.properties.mirror) {
+            (Some(_), _) => "is managed by another engine",
+            (_, Some(_)) => "follows a table in PostgreSQL",
+            (None, None) => return Ok(()),
+        };
+        Err(Error::invalid(format!(
+            "{} {reason}, and is read-only here.",
+            snowmelt_types::quote_identifier(&self.name)
+        )))
+    }
+
+    pub fn source(&self) -> Option<&crate::Source> {
+        if let Kind::Source(source) = &self.kind { Some(source) } else { None }
     }
 
     pub fn is_container(&self) -> bool {
@@ -233,6 +245,8 @@ impl Object {
             | Kind::Function(_)
             | Kind::Sequence(_)
             | Kind::FileFormat(_)
+            | Kind::Secret(_)
+            | Kind::Source(_)
             | Kind::Pipe(_)
             | Kind::Tag(_)
             | Kind::Policy(_)
@@ -264,6 +278,7 @@ impl Object {
             Kind::View(view) => vec![&mut view.query.namespace],
             Kind::DynamicTable(table) => vec![&mut table.query.namespace],
             Kind::Pipe(pipe) => vec![&mut pipe.namespace],
+            Kind::Source(source) => vec![&mut source.secret_namespace],
             Kind::ExternalTable(table) => vec![&mut table.namespace],
             Kind::Table(layout) => (layout.columns.iter_mut())
                 .filter_map(|column| match &mut column.default {
@@ -278,6 +293,7 @@ impl Object {
             | Kind::Function(_)
             | Kind::Sequence(_)
             | Kind::Stage(_)
+            | Kind::Secret(_)
             | Kind::FileFormat(_)
             | Kind::Tag(_)
             | Kind::Policy(_)
@@ -361,6 +377,7 @@ impl Properties {
         self.change_tracking = written.change_tracking.unwrap_or(old.change_tracking);
         self.policies.clone_from(&old.policies);
         self.iceberg.clone_from(&old.iceberg);
+        self.mirror.clone_from(&old.mirror);
         let by_alter =
             old.recorded.iter().filter(|(name, _)| Self::ONLY_BY_ALTER.contains(&name.as_str()));
         self.recorded.extend(by_alter.map(|(name, value)| (name.clone(), value.clone())));

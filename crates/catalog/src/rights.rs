@@ -432,10 +432,12 @@ fn least_privilege(kind: ObjectKind) -> Privilege {
     match kind {
         Table | View | ExternalTable => Privilege::References,
         Stream => Privilege::Select,
-        DynamicTable | Pipe | Task | Alert => Privilege::Monitor,
+        DynamicTable | Pipe | Task | Alert | Source => Privilege::Monitor,
         Stage | Tag => Privilege::Read,
         MaskingPolicy | RowAccessPolicy => "APPLY".into(),
-        Procedure | Function | Sequence | FileFormat | Schema | Database => Privilege::Usage,
+        Secret | Procedure | Function | Sequence | FileFormat | Schema | Database => {
+            Privilege::Usage
+        }
     }
 }
 

@@ -20,6 +20,8 @@ use crate::memory::Spool;
 use crate::read::hash_keys;
 use crate::{Database, blocking};
 
+/// What a row takes in memory while it is paired, besides its values.
+pub const PAIRING_BYTES: usize = 128;
 const MOST_SHARES: usize = 1024;
 const ROWS_PER_STEP: usize = 32 << 10;
 

@@ -73,5 +73,5 @@ pub use settings::TimeSettings;
 pub use typed::{Typed, number_literal, text_literal};
 pub use variant::{
     Duplicates, JsonError, JsonProblem, Layout, Value, parse_json, parse_value,
-    print as print_value,
+    print as print_value, variant_column,
 };

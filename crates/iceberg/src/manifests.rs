@@ -1,6 +1,8 @@
 //! Reads a snapshot's list of manifests, and the files in each.
 
-use iceberg::spec::{FormatVersion, Manifest, ManifestFile, ManifestList, TableMetadata};
+use iceberg::spec::{
+    FormatVersion, Manifest, ManifestContentType, ManifestFile, ManifestList, TableMetadata,
+};
 use snowmelt_database::blocking;
 use snowmelt_types::{Error, Result};
 
@@ -25,13 +27,31 @@ pub async fn read_list(volume: &Volume, table: &TableMetadata) -> Result<Vec<Man
     });
     let list = Vec::from_iter(list?.consume_entries());
     // Avro cannot tell that a file was cut short between two blocks.
-    let has_some = |total| {
-        snapshot.summary().additional_properties.get(total).is_some_and(|count| count != "0")
-    };
-    match list.is_empty() && has_some("total-data-files") && has_some("total-records") {
-        true => Err(damaged(location, "it lists no manifest, and its snapshot has rows")),
-        false => Ok(list),
+    for (total, content) in [
+        ("total-data-files", ManifestContentType::Data),
+        ("total-delete-files", ManifestContentType::Deletes),
+    ] {
+        let expected = snapshot
+            .summary()
+            .additional_properties
+            .get(total)
+            .and_then(|count| count.parse::<u64>().ok());
+        let found =
+            list.iter().filter(|it| it.content == content).map(live_files).sum::<Option<u64>>();
+        if let Some((found, expected)) =
+            found.zip(expected).filter(|(found, expected)| found < expected)
+        {
+            return Err(damaged(
+                location,
+                format_args!("it leads to {found} files, and its snapshot's {total} is {expected}"),
+            ));
+        }
     }
+    Ok(list)
+}
+
+fn live_files(listed: &ManifestFile) -> Option<u64> {
+    Some(u64::from(listed.added_files_count?) + u64::from(listed.existing_files_count?))
 }
 
 pub async fn read_manifest(volume: &Volume, listed: &ManifestFile) -> Result<Manifest> {
@@ -41,9 +61,8 @@ pub async fn read_manifest(volume: &Volume, listed: &ManifestFile) -> Result<Man
     let location = listed.manifest_path.clone();
     let bytes = volume.read(&location).await?;
     let manifest = blocking(move || parsed(&location, || Manifest::parse_avro(&bytes))).await?;
-    let expected = u64::from(listed.added_files_count.unwrap_or(0))
-        + u64::from(listed.existing_files_count.unwrap_or(0));
-    match manifest.entries().len() as u64 {
+    let expected = live_files(listed).unwrap_or(0);
+    match manifest.entries().iter().filter(|entry| entry.is_alive()).count() as u64 {
         found if found < expected => Err(damaged(
             &listed.manifest_path,
             format_args!("it has {found} of its {expected} files"),

@@ -45,13 +45,22 @@ fn explain(location: &str, json: &[u8]) -> Error {
     }
 }
 
-/// Some writers gave columns defaults in format 2, which the library allows only in format 3. That adds to 2, and changes nothing.
-fn as_format_3(json: &[u8]) -> Option<TableMetadata> {
-    let mut table = serde_json::from_slice::<serde_json::Value>(json)
-        .ok()
-        .filter(|it| it["format-version"] == 2)?;
-    (table["format-version"], table["next-row-id"]) = (3.into(), 0.into());
-    serde_json::from_value(table).ok()
+/// Reads what is valid, or common, and the library refuses. Neither change alters a row.
+fn mended(json: &[u8]) -> Option<TableMetadata> {
+    let mut table =
+        serde_json::from_slice::<serde_json::Value>(json).ok().filter(|it| it.is_object())?;
+    // Format 1 keeps a former partition field as `void`, even once its column is gone. Manifests have their own specs.
+    let specs =
+        table.get_mut("partition-specs").and_then(|it| it.as_array_mut()).into_iter().flatten();
+    for fields in specs.filter_map(|spec| spec.get_mut("fields")?.as_array_mut()) {
+        fields.retain(|field| field["transform"] != "void");
+    }
+    TableMetadata::deserialize(&table).ok().or_else(|| {
+        // Some writers gave columns defaults in format 2, which the library allows only in format 3.
+        (table["format-version"] == 2).then_some(())?;
+        (table["format-version"], table["next-row-id"]) = (3.into(), 0.into());
+        serde_json::from_value(table).ok()
+    })
 }
 
 impl Metadata {
@@ -67,7 +76,7 @@ impl Metadata {
         }
         let table = serde_json::from_slice(&json)
             .ok()
-            .or_else(|| as_format_3(&json))
+            .or_else(|| mended(&json))
             .ok_or_else(|| explain(&location, &json))?;
         Ok(Self { location, table })
     }

@@ -110,6 +110,13 @@ impl Places {
         )
     }
 
+    /// Whether there are this many, and each has a key.
+    pub async fn are_all_keyed(&self, rows: u64) -> Result<bool> {
+        let keyed =
+            self.find(|table| Ok(table.scan_once(everything())), |place| place.key.is_some())?;
+        Ok(keyed.try_fold(0, async |count, places| Ok(count + places.len() as u64)).await? == rows)
+    }
+
     /// For ids that were counted up.
     pub fn with_ids(&self, mut ids: Vec<u128>) -> Result<Found> {
         ids.sort_unstable();

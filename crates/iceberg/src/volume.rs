@@ -10,7 +10,7 @@ use snowmelt_types::{Error, ErrorKind, Result};
 
 #[derive(Clone)]
 pub struct Volume {
-    pub(crate) place: StageLocation,
+    pub place: StageLocation,
     /// Its URL, with a closing slash. The second is as it was written, where that has links in it.
     urls: [String; 2],
 }
@@ -40,7 +40,7 @@ impl Volume {
         Some(format!("s3://{}", normal(location).strip_prefix("s3://")?.split('/').next()?))
     }
 
-    pub(crate) fn url_of(&self, path: &str) -> String {
+    pub fn url_of(&self, path: &str) -> String {
         format!("{}{path}", self.urls[0])
     }
 

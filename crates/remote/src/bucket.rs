@@ -1,5 +1,6 @@
 //! The objects of one bucket. Any runtime, or none, can await these calls.
 
+use std::collections::HashSet;
 use std::fmt;
 use std::fs::File;
 use std::io::Read;
@@ -8,6 +9,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use futures::future::try_join_all;
 use futures::stream::{self, BoxStream, StreamExt};
 use object_store::list::{PaginatedListOptions, PaginatedListStore};
 use object_store::path::Path as Key;
@@ -18,6 +20,7 @@ use crate::{Task, on_network, own_error, root_cause, unavailable};
 
 /// What one request carries. Each can be repeated by itself, and has a time limit of its own.
 const PIECE_BYTES: u64 = 8 << 20;
+const HEADS_AT_ONCE: usize = 16;
 /// S3 allows 10,000.
 const MOST_PARTS: u64 = 9_000;
 
@@ -147,16 +150,28 @@ impl Bucket {
                 }
             }
         });
-        let mut objects = Vec::new();
-        for object in listed.await? {
-            // The marker of a folder is listed without its closing slash, and so names no object.
-            let may_be_folder = object.size == 0
-                && !object
-                    .location
-                    .filename()
-                    .is_some_and(|it| it.contains('.') || it.starts_with('_'));
-            let is_there = !may_be_folder || self.head(object.location.clone()).await?.is_some();
-            objects.extend(is_there.then_some(object));
+        // The marker of a folder is listed without its closing slash, just as an empty file of that name would be.
+        let mut objects = listed.await?;
+        let above = |object: &ObjectMeta| {
+            let key = object.location.as_ref();
+            Vec::from_iter(key.match_indices('/').map(|(end, _)| key[..end].to_owned()))
+        };
+        let folders = HashSet::<_>::from_iter(objects.iter().flat_map(above));
+        objects.retain(|it| {
+            it.location.as_ref().starts_with(prefix)
+                && (it.size > 0 || !folders.contains(it.location.as_ref()))
+        });
+        // Spark and Hive leave a _SUCCESS in every folder that they write.
+        let (mut objects, doubtful): (Vec<_>, Vec<_>) = objects
+            .into_iter()
+            .partition(|it| it.size > 0 || it.location.filename() == Some("_SUCCESS"));
+        for some in doubtful.chunks(HEADS_AT_ONCE) {
+            objects.extend(
+                try_join_all(some.iter().map(|it| self.head(it.location.clone())))
+                    .await?
+                    .into_iter()
+                    .flatten(),
+            );
         }
         Ok(objects)
     }

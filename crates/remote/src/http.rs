@@ -20,9 +20,10 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const TIMEOUT: Duration = Duration::from_secs(60);
 const MOST_REDIRECTS: usize = 5;
 
-/// It checks where it is redirected to. Its caller checks the first address.
-pub fn client(hosts: HostPolicy) -> Result<reqwest::Client> {
+/// It checks where it is redirected to. Its caller checks the first address. With no policy, it follows no redirect.
+pub fn client(hosts: Option<HostPolicy>) -> Result<reqwest::Client> {
     let redirect = move |attempt: Attempt| {
+        let Some(hosts) = &hosts else { return attempt.stop() };
         let sheds_tls = attempt.url().scheme() == "http"
             && attempt.previous().iter().any(|it| it.scheme() == "https");
         match hosts.check_url(attempt.url().as_str()) {
@@ -47,7 +48,11 @@ pub fn client(hosts: HostPolicy) -> Result<reqwest::Client> {
 }
 
 #[derive(Debug)]
-pub struct Transport(pub reqwest::Client);
+pub struct Transport {
+    pub usual: reqwest::Client,
+    /// For a request with a session's token, which a redirect would carry to another host.
+    pub direct: reqwest::Client,
+}
 
 /// The kind decides whether object_store tries again.
 fn fault(error: reqwest::Error) -> HttpError {
@@ -66,8 +71,13 @@ impl HttpService for Transport {
         let (parts, body) = request.into_parts();
         // As bytes, a body has a length, and can be sent again after a redirect.
         let body = body.collect().await?.to_bytes();
+        let client = if parts.headers.contains_key("x-amz-security-token") {
+            &self.direct
+        } else {
+            &self.usual
+        };
         let request =
-            self.0.request(parts.method, parts.uri.to_string()).headers(parts.headers).body(body);
+            client.request(parts.method, parts.uri.to_string()).headers(parts.headers).body(body);
         let response = http::Response::from(request.send().await.map_err(fault)?);
         Ok(response.map(|body| HttpResponseBody::new(body.map_err(fault))))
     }

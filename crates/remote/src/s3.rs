@@ -44,6 +44,9 @@ fn check_plain(what: &str, text: &str) -> Result<()> {
     let is_plain = |c: char| c.is_ascii_alphanumeric() || "-._".contains(c);
     match text.starts_with(|c: char| c.is_ascii_alphanumeric()) && text.chars().all(is_plain) {
         true => Ok(()),
+        false if text.contains('@') => {
+            Err(Error::invalid("A URL cannot hold a key. Give it as CREDENTIALS."))
+        }
         false => Err(Error::invalid(format!("'{text}' is not the name of a {what}."))),
     }
 }
@@ -51,12 +54,13 @@ fn check_plain(what: &str, text: &str) -> Result<()> {
 impl Network {
     /// It follows a redirect only to an allowed host.
     pub fn http(&self) -> Result<reqwest::Client> {
-        self.s3.http.get_or_init(|| client(self.hosts.clone())).clone()
+        self.s3.http.get_or_init(|| client(Some(self.hosts.clone()))).clone()
     }
 
     fn connector(&self, hosts: HostPolicy) -> Result<Guarded> {
-        let transport =
-            self.s3.transport.get_or_init(|| Ok(HttpClient::new(Transport(self.http()?))));
+        let transport = self.s3.transport.get_or_init(|| {
+            Ok(HttpClient::new(Transport { usual: self.http()?, direct: client(None)? }))
+        });
         Ok(Guarded { hosts, transport: transport.clone()? })
     }
 

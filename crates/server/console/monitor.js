@@ -45,10 +45,11 @@ document.addEventListener("visibilitychange", () => document.hidden || poll());
 
 async function read() {
   const now = await queries.now();
-  const [rows, tables, tasks, runs] = await Promise.all([
-    queries.objects(), queries.dynamicTables(), queries.tasks(), queries.newestRuns(runsSince),
+  const [rows, tables, sources, tasks, runs] = await Promise.all([
+    queries.objects(), queries.dynamicTables(), queries.sources(), queries.tasks(), queries.newestRuns(runsSince),
   ]);
   const tableByName = new Map(tables.map((table) => [table.qualified_name, table]));
+  const sourceByPath = new Map(sources.map((source) => [pathOf(source), source]));
   const taskByPath = withRuns(tasks, runs, now);
   const objects = new Map();
   for (const row of rows) {
@@ -57,6 +58,7 @@ async function read() {
       database: row.database_name, schema: row.schema_name, name: row.name, rows: row.row_count,
       inputs: row.inputs.map((input) => keyOf(input.kind, input.name)), outputs: [],
       table: row.kind === "DYNAMIC_TABLE" ? dynamicTable(tableByName.get(row.qualified_name)) : undefined,
+      source: row.kind === "SOURCE" ? sourceByPath.get(pathOf(row)) : undefined,
       task: row.kind === "TASK" ? taskByPath.get(pathOf(row)) : undefined,
     };
     objects.set(object.key, { ...object, status: statusOf(object) });

@@ -16,6 +16,8 @@ export const dynamicTables = () =>
          FROM TABLE(INFORMATION_SCHEMA.DYNAMIC_TABLES(
              REFRESH_DATA_TIMESTAMP_START => DATEADD(second, -10, CURRENT_TIMESTAMP()), RESULT_LIMIT => 10000))`);
 
+export const sources = () => query("SHOW SOURCES IN ACCOUNT");
+
 export const tasks = () => query("SHOW TASKS IN ACCOUNT");
 
 // For each task, its newest run in each phase.
@@ -76,6 +78,11 @@ const ACTIONS = {
     refresh: "ALTER DYNAMIC TABLE IDENTIFIER(?) REFRESH",
     suspend: "ALTER DYNAMIC TABLE IDENTIFIER(?) SUSPEND",
     resume: "ALTER DYNAMIC TABLE IDENTIFIER(?) RESUME",
+  },
+  SOURCE: {
+    catchUp: "ALTER SOURCE IDENTIFIER(?) REFRESH",
+    suspend: "ALTER SOURCE IDENTIFIER(?) SUSPEND",
+    resume: "ALTER SOURCE IDENTIFIER(?) RESUME",
   },
   TASK: {
     run: "EXECUTE TASK IDENTIFIER(?)",

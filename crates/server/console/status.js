@@ -9,8 +9,8 @@ export function toneOfRun(state) {
   return { SUCCEEDED: "good", EXECUTING: "busy", UPSTREAM_FAILED: "warn", CANCELLED: "warn" }[state] ?? "idle";
 }
 
-export function statusOf({ table, task }) {
-  const [tone, word] = table ? ofTable(table) : task ? ofTask(task) : ["none", ""];
+export function statusOf({ table, task, source }) {
+  const [tone, word] = table ? ofTable(table) : task ? ofTask(task) : source ? ofSource(source) : ["none", ""];
   return { tone, word, isRunning: (table ?? task)?.isRunning ?? false };
 }
 
@@ -23,6 +23,12 @@ function ofTable({ scheduling, lastState, lag, target }) {
   if (target === null) return ["good", "On request"];
   return lag > target ? ["warn", "Late"] : ["good", "On time"];
 }
+
+function ofSource({ state }) {
+  return [{ RUNNING: "good", COPYING: "warn", STALLED: "warn", FAILED: "bad" }[state] ?? "idle", words(state)];
+}
+
+export const sourceLag = ({ lag_seconds: seconds }) => (seconds === null ? "–" : duration(seconds * 1000));
 
 function ofTask({ isStarted, last }) {
   if (last && isFailure(last.state)) return ["bad", isStarted ? "Failed" : "Failed, suspended"];
@@ -42,11 +48,12 @@ export function timing({ schedule, condition, isFinalizer, hasPredecessors }) {
 }
 
 // One short line: the trouble if there is any, and otherwise the figure that matters most.
-export function summary({ kind, rows, table, task, status }) {
+export function summary({ kind, rows, table, task, source, status }) {
   if (status.isRunning) return table ? "Refreshing…" : "Running…";
   if (status.word === "Late") return `Late: ${lagText(table)}`;
   if (["bad", "warn", "idle"].includes(status.tone)) return status.word;
   if (table) return lagText(table);
   if (task) return timing(task);
+  if (source) return `${sourceLag(source)} behind`;
   return rows === null ? words(kind) : count(rows, "row");
 }

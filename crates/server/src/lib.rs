@@ -23,6 +23,7 @@ mod rest_catalog;
 mod server;
 mod settings;
 mod sql_api;
+mod streaming;
 mod wire;
 
 pub use client::Client;

@@ -1,4 +1,4 @@
-//! `/metrics`, in Prometheus's text format. Those of tables are read by SQL at each scrape.
+//! `/metrics`, in Prometheus's text format. Those of tables and sources are read by SQL at each scrape.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -19,22 +19,48 @@ use crate::server::Shared;
 const STATUS_CLASSES: [&str; 4] = ["2xx", "3xx", "4xx", "5xx"];
 const BUCKET_SECONDS: [f64; 8] = [0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10.0, 60.0];
 
-/// The first column names the table, and each other is one of `TABLE_GAUGES`.
-const TABLES: &str = "
-    SELECT qualified_name,
-        DATEDIFF(millisecond, latest_data_timestamp, CURRENT_TIMESTAMP()) / 1000,
-        target_lag_sec,
-        (scheduling_state:state::STRING = 'SUSPENDED')::INT,
-        (last_completed_refresh_state IN ('FAILED', 'UPSTREAM_FAILED'))::INT,
-        state_bytes
-    FROM TABLE(INFORMATION_SCHEMA.DYNAMIC_TABLES(RESULT_LIMIT => 10000)) ORDER BY 1";
-const TABLE_GAUGES: [(&str, &str); 5] = [
-    ("dynamic_table_lag_seconds", "How far the data timestamp is behind the clock."),
-    ("dynamic_table_target_lag_seconds", "The target lag."),
-    ("dynamic_table_suspended", "1 if the table is suspended."),
-    ("dynamic_table_failing", "1 if the last refresh failed, or one upstream did."),
-    ("dynamic_table_state_bytes", "The memory of its operator state."),
-];
+/// Gauges with a value for each object. The query's first column names the object, and each other is a gauge.
+struct Family {
+    label: &'static str,
+    query: &'static str,
+    gauges: &'static [(&'static str, &'static str)],
+}
+
+const TABLES: Family = Family {
+    label: "table",
+    query: "
+        SELECT qualified_name,
+               DATEDIFF(millisecond, latest_data_timestamp, CURRENT_TIMESTAMP()) / 1000,
+               target_lag_sec,
+               (scheduling_state:state::STRING = 'SUSPENDED')::INT,
+               (last_completed_refresh_state IN ('FAILED', 'UPSTREAM_FAILED'))::INT,
+               state_bytes
+        FROM TABLE(INFORMATION_SCHEMA.DYNAMIC_TABLES(RESULT_LIMIT => 10000)) ORDER BY 1",
+    gauges: &[
+        ("dynamic_table_lag_seconds", "How far the data timestamp is behind the clock."),
+        ("dynamic_table_target_lag_seconds", "The target lag."),
+        ("dynamic_table_suspended", "1 if the table is suspended."),
+        ("dynamic_table_failing", "1 if the last refresh failed, or one upstream did."),
+        ("dynamic_table_state_bytes", "The memory of its operator state."),
+    ],
+};
+
+const SOURCES: Family = Family {
+    label: "source",
+    query: r#"
+        SHOW SOURCES IN ACCOUNT ->>
+        SELECT CONCAT_WS('.', "database_name", "schema_name", "name"), "lag_seconds", "retained_wal_bytes",
+               ("state" = 'SUSPENDED')::INT, ("last_error" IS NOT NULL)::INT
+        FROM $1"#,
+    gauges: &[
+        ("source_lag_seconds", "How long ago its tables were known to be current."),
+        ("source_retained_wal_bytes", "The log that PostgreSQL keeps for its slot."),
+        ("source_suspended", "1 if the source is suspended."),
+        ("source_failing", "1 if it is stalled, or has failed."),
+    ],
+};
+
+type Rows = Vec<Vec<Option<String>>>;
 
 const VALID: &str = "a metric's name and labels are valid constants";
 
@@ -115,15 +141,15 @@ fn register_server(registry: &Registry, shared: &Shared) -> prometheus::Result<(
     registry.register(Box::new(jobs.counts.seconds.clone()))
 }
 
-/// `rows` are the answer to `TABLES`. A value that is NULL is left out.
-fn register_tables(registry: &Registry, rows: &[Vec<Option<String>>]) -> prometheus::Result<()> {
-    for ((name, help), column) in TABLE_GAUGES.into_iter().zip(1..) {
-        let gauges = GaugeVec::new(Opts::new(name, help), &["table"])?;
-        for (table, value) in
+/// A value that is NULL is left out.
+fn register_family(registry: &Registry, family: &Family, rows: &Rows) -> prometheus::Result<()> {
+    for ((name, help), column) in family.gauges.iter().copied().zip(1..) {
+        let gauges = GaugeVec::new(Opts::new(name, help), &[family.label])?;
+        for (object, value) in
             rows.iter().filter_map(|row| row[0].as_ref().zip(row[column].as_ref()))
         {
             let not_a_number = |_| prometheus::Error::Msg(format!("{name} is '{value}'"));
-            gauges.with_label_values(&[table]).set(value.parse().map_err(not_a_number)?);
+            gauges.with_label_values(&[object]).set(value.parse().map_err(not_a_number)?);
         }
         registry.register(Box::new(gauges))?;
     }
@@ -131,10 +157,10 @@ fn register_tables(registry: &Registry, rows: &[Vec<Option<String>>]) -> prometh
 }
 
 /// Each scrape has a registry of its own, so a table that was dropped leaves no gauge behind.
-fn text(shared: &Shared, tables: &[Vec<Option<String>>]) -> prometheus::Result<String> {
+fn text(shared: &Shared, families: &[(Family, Rows)]) -> prometheus::Result<String> {
     let registry = Registry::new_custom(Some("snowmelt".into()), None)?;
     register_server(&registry, shared)?;
-    register_tables(&registry, tables)?;
+    families.iter().try_for_each(|(family, rows)| register_family(&registry, family, rows))?;
     TextEncoder::new().encode_to_string(&registry.gather())
 }
 
@@ -142,7 +168,11 @@ pub async fn report(
     State(shared): State<Arc<Shared>>,
     Admitted(login): Admitted,
 ) -> Result<impl IntoResponse> {
-    let tables = shared.engine.session_for(&login)?.execute(TABLES).await?.to_text()?;
-    let text = text(&shared, &tables).map_err(|cause| Failure::internal(cause.to_string()))?;
+    let (mut session, mut families) = (shared.engine.session_for(&login)?, Vec::new());
+    for family in [TABLES, SOURCES] {
+        let rows = session.execute(family.query).await?.to_text()?;
+        families.push((family, rows));
+    }
+    let text = text(&shared, &families).map_err(|cause| Failure::internal(cause.to_string()))?;
     Ok(([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text))
 }

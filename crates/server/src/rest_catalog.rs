@@ -91,7 +91,8 @@ pub fn routes() -> Router<Arc<Shared>> {
                 table(state, caller, path).await.map(|_| StatusCode::NO_CONTENT)
             }),
         )
-        .method_not_allowed_fallback(read_only);
+        .method_not_allowed_fallback(read_only)
+        .fallback(read_only);
     Router::new().nest(ROOT, routes)
 }
 

@@ -21,7 +21,7 @@ use crate::net::connection::Port;
 use crate::net::{guard, tls};
 use crate::private_file::failed;
 use crate::settings::{Settings, Tls};
-use crate::{console, refresh, rest_catalog, sql_api};
+use crate::{console, refresh, rest_catalog, sql_api, streaming};
 
 pub const HEALTH: &str = "/healthz";
 const SWEEP_INTERVAL: Duration = Duration::from_secs(60);
@@ -148,6 +148,7 @@ fn routes() -> Router<Arc<Shared>> {
         .merge(sql_api::routes())
         .merge(refresh::routes())
         .merge(rest_catalog::routes())
+        .merge(streaming::routes())
         .merge(console::routes())
         .fallback(async || Failure::not_found("There is no such route."))
 }

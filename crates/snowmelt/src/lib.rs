@@ -42,6 +42,9 @@ mod objects;
 mod session;
 
 pub use api::changes::{Consumption, Subscription};
+pub use api::channel::Channel;
+#[doc(hidden)]
+pub use api::channel::ChannelRequest;
 pub use api::check::{CheckOutcome, CheckReport, Finding};
 pub use api::engine::{Engine, EngineBuilder};
 pub use api::error::{Error, Result};
@@ -64,6 +67,8 @@ pub use session::queries::censored;
 #[doc(hidden)]
 pub use session::results::TOKEN_COLUMNS;
 pub use session::state::LoadProgress;
+#[doc(hidden)]
+pub use snowmelt_catalog::{ChannelAppend, ChannelRecord};
 #[doc(hidden)]
 pub use snowmelt_database::memory::{Budget, Held};
 pub use snowmelt_types::{ErrorKind, Position};

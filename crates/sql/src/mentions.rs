@@ -156,7 +156,9 @@ impl Found {
                     TableSource::Clone { source, .. } => {
                         self.mentions.push(Mention::Read(source.clone()));
                     }
-                    TableSource::Columns(_) | TableSource::Like(_) => return,
+                    TableSource::Columns(_) | TableSource::Mirror { .. } | TableSource::Like(_) => {
+                        return;
+                    }
                 }
                 self.write(&create.name);
             }

@@ -37,6 +37,7 @@ pub struct StagedFile {
 #[derive(Clone, Debug)]
 pub(crate) enum Home {
     Local(PathBuf),
+    Memory(Bytes),
     Object { bucket: Bucket, key: Key, e_tag: Option<String>, scratch: PathBuf },
 }
 
@@ -64,12 +65,32 @@ impl Read for Download {
 }
 
 impl StagedFile {
+    /// Rows that came with a request, and are to be read as a file is.
+    pub fn in_memory(name: &str, bytes: Bytes, modified: Timestamp) -> Self {
+        let [path, name, key, name_in_bucket, stamp] = [name; 5].map(String::from);
+        Self {
+            path,
+            name,
+            key,
+            name_in_bucket,
+            size: bytes.len() as u64,
+            home: Home::Memory(bytes),
+            modified,
+            stamp,
+        }
+    }
+
     /// Blocks. If the store fails, that is the error, whatever `reader` made of it: it would take the file for damaged.
     pub fn read<T>(&self, reader: impl FnOnce(Contents) -> Result<T>) -> Result<T> {
         match &self.home {
             Home::Local(path) => {
                 reader(File::open(path).map_err(|cause| failed("open", &self.name, cause))?.into())
             }
+            Home::Memory(bytes) => reader(Contents::Stream {
+                bytes: Box::new(bytes.clone().reader()),
+                size: self.size,
+                scratch: std::env::temp_dir(),
+            }),
             Home::Object { bucket, key, e_tag, scratch } => {
                 let fault = Arc::<OnceLock<_>>::default();
                 let pieces = bucket.read(key.clone(), 0..self.size, e_tag.clone());
@@ -86,6 +107,9 @@ impl StagedFile {
     pub async fn bytes(&self, range: Range<u64>) -> Result<Vec<u8>> {
         let range = range.start.min(self.size)..range.end.min(self.size);
         match self.home.clone() {
+            Home::Memory(bytes) => {
+                Ok(bytes[range.start.min(range.end) as usize..range.end as usize].into())
+            }
             Home::Object { bucket, key, e_tag, .. } => {
                 bucket.read(key, range, e_tag).map_ok(Vec::from).try_concat().await
             }
@@ -107,7 +131,7 @@ impl StagedFile {
     pub fn url(&self) -> String {
         match &self.home {
             Home::Local(path) => file_url(path),
-            Home::Object { .. } => self.name.clone(),
+            Home::Memory(_) | Home::Object { .. } => self.name.clone(),
         }
     }
 
@@ -137,7 +161,7 @@ impl StagedFile {
         let is_same = |found| time(&found) == Some(self.modified) && found.len() == self.size;
         match &self.home {
             Home::Local(path) => self.is_stream() || path.metadata().is_ok_and(is_same),
-            Home::Object { .. } => true,
+            Home::Memory(_) | Home::Object { .. } => true,
         }
     }
 
@@ -184,7 +208,7 @@ impl StagedFile {
     /// Removes it, unless it has changed since it was listed.
     pub async fn purge(&self) -> Result<()> {
         let is_same = match &self.home {
-            Home::Local(_) => self.is_unchanged(),
+            Home::Memory(_) | Home::Local(_) => self.is_unchanged(),
             Home::Object { bucket, key, e_tag, .. } => {
                 bucket.head(key.clone()).await?.is_some_and(|now| now.e_tag == *e_tag)
             }
@@ -196,6 +220,7 @@ impl StagedFile {
         self.check_removable()?;
         let path = match &self.home {
             Home::Local(path) => path,
+            Home::Memory(_) => return Ok(()),
             Home::Object { bucket, key, .. } => return bucket.delete(key.clone()).await,
         };
         match tokio::fs::remove_file(path).await {

@@ -7,11 +7,14 @@ import json
 import pathlib
 import random
 
+import fastavro
+import pyarrow as pa
 import pytest
 from harness import SqlError, setting
 from lake import FILES, local_volume, scanned, selected
+from pyiceberg.catalog.sql import SqlCatalog
 from pyiceberg.table import StaticTable
-from writer import Table
+from writer import LIST_SCHEMA, Table
 
 
 def create(db, table):
@@ -152,6 +155,7 @@ def test_what_cannot_be_read_is_refused_by_name(db, tmp_path):
         assert_refused(cause)
     assert db("SELECT id FROM t") == [(1,)]
 
+
 def test_a_default_fills_old_rows_even_in_format_2(db, tmp_path):
     table = Table(tmp_path / "t", 2)
     table.append("a", [{"id": 1, "n": 1}])
@@ -164,3 +168,50 @@ def test_a_default_fills_old_rows_even_in_format_2(db, tmp_path):
     db(f"ALTER ICEBERG TABLE t REFRESH '{path.name}'")
     assert db("SELECT * FROM t") == [(1, "a", 1, "1969-12-31")]
 
+
+def test_a_list_of_manifests_that_lacks_its_end_is_damaged(db, tmp_path):
+    table = Table(tmp_path / "t", 2)
+    create(db, table)
+    table.append("a", [{"id": 1, "n": 1}, {"id": 2, "n": 2}])
+    table.delete_positions(table.data()[0], [0])
+    path, _ = table.commit()
+    metadata = json.loads(path.read_text())
+    snapshot = metadata["snapshots"][0]
+    snapshot["summary"] |= {"total-data-files": "1", "total-delete-files": "1"}
+    path.write_text(json.dumps(metadata))
+    with open(snapshot["manifest-list"], "wb") as out:
+        fastavro.writer(out, LIST_SCHEMA, [table.manifest(table.data())])
+    with pytest.raises(SqlError, match="total-delete-files is 1"):
+        db(f"ALTER ICEBERG TABLE t REFRESH '{path.name}'")
+
+
+def test_rows_keep_their_lineage_when_all_are_read_again(db, tmp_path):
+    table = Table(tmp_path / "t", 3)
+    table.append("a", [{"id": 1, "n": 1}])
+    create(db, table)
+    db("CREATE STREAM s ON TABLE t")
+    path, _ = table.commit()
+    metadata = json.loads(path.read_text())
+    metadata["schemas"][0]["fields"].append(
+        {"id": 4, "name": "more", "type": "int", "required": False, "initial-default": 5}
+    )
+    path.write_text(json.dumps(metadata | {"last-column-id": 4}))
+    db(f"ALTER ICEBERG TABLE t REFRESH '{path.name}'")
+    assert db("SELECT more, METADATA$ISUPDATE FROM s ORDER BY more") == [(5, True), (None, True)]
+
+
+def test_a_former_partition_column_can_be_dropped(db, tmp_path):
+    catalog = SqlCatalog("local", uri="sqlite://", warehouse=f"file://{tmp_path}")
+    catalog.create_namespace("n")
+    rows = pa.table({"id": [1, 2], "p": ["a", "b"]})
+    table = catalog.create_table("n.t", rows.schema, properties={"format-version": "1"})
+    table.update_spec().add_identity("p").commit()
+    table.append(rows)
+    table.update_spec().remove_field("p").commit()
+    table.update_schema().delete_column("p").commit()
+    db(local_volume("v", tmp_path))
+    db(FILES)
+    db(
+        f"CREATE ICEBERG TABLE t EXTERNAL_VOLUME = 'v' CATALOG = 'files' METADATA_FILE_PATH = '{table.metadata_location}'"
+    )
+    assert db("SELECT * FROM t ORDER BY id") == [(1,), (2,)]

@@ -1,6 +1,7 @@
 import gzip
 import json
 import random
+import time
 
 import pytest
 from harness import Server, SqlError, eventually
@@ -130,3 +131,36 @@ def test_a_server_reaches_only_the_hosts_that_are_allowed(tmp_path, bucket, prox
         history = server("SELECT * FROM TABLE(INFORMATION_SCHEMA.QUERY_HISTORY())")
     with open(server.log) as log:
         assert SECRET not in json.dumps(history) + log.read()
+
+
+def test_the_markers_of_folders_are_no_files(db, bucket):
+    for key in ["in/", "in/_temporary/", "in/v1.0/", "in/v1.0/a.csv", "in/empty.csv"]:
+        put(bucket, key, "")
+    db(stage(bucket))
+    assert [row[0].split("/in/")[1] for row in db("LIST @s")] == ["empty.csv", "v1.0/a.csv"]
+
+
+def test_a_pipe_that_is_created_while_the_store_is_down_leaves_the_older_files(db, bucket, proxy):
+    put(bucket, "in/old.csv", "1\n")
+    time.sleep(1)
+    db(stage(bucket, proxy.url))
+    db("CREATE TABLE t (n INT)")
+    proxy.fate = lambda method, path: 403
+    assert "cannot load yet" in db.one("CREATE PIPE p AUTO_INGEST = TRUE AS COPY INTO t FROM @s")
+    proxy.fate = lambda method, path: None
+    put(bucket, "in/new.csv", "2\n")
+    db("CALL SYSTEM$WAIT(1)")
+    assert db("SELECT n FROM t") == [(2,)]
+
+
+def test_keys_are_not_shown_to_another_endpoint(db, bucket, proxy):
+    db(stage(bucket))
+    db(f"ALTER STAGE s SET ENDPOINT = '{proxy.url}'")
+    with pytest.raises(SqlError, match="unsigned"):
+        db("LIST @s")
+    with Proxy() as other:
+        proxy.fate = lambda method, path: (307, {"Location": other.url + path}, b"")
+        db("ALTER STAGE s SET CREDENTIALS = (AWS_KEY_ID = 'k' AWS_SECRET_KEY = 's' AWS_TOKEN = 't')")
+        with pytest.raises(SqlError):
+            db("LIST @s")
+        assert other.seen == []

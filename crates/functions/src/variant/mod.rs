@@ -15,6 +15,7 @@ use parquet_variant::Variant;
 use snowmelt_types::{ColumnType, Error, Result};
 
 pub use self::convert::{canonical, from_variant, to_variant, write_plainly};
+pub use self::encode::column as variant_column;
 pub use self::key::{key_column, keys_of, without_repeats, write_key};
 pub use self::parse::{Duplicates, JsonError, JsonProblem, parse, parse_value};
 pub use self::print::{Layout, print};

@@ -1,8 +1,8 @@
 //! The stored table's columns, as they follow the schema. They are always in its order.
 
-use iceberg::spec::{NestedFieldRef, Type};
+use iceberg::spec::Type;
 use serde::{Deserialize, Serialize};
-use snowmelt_catalog::Layout;
+use snowmelt_catalog::{Layout, folded_name};
 use snowmelt_types::{Column, Error, Result};
 
 use crate::Metadata;
@@ -16,16 +16,6 @@ pub struct Columns {
     /// No file that has been read can have a field beyond this.
     last_id: i32,
     name_mapping: Option<String>,
-}
-
-/// A name in lower case is folded as SQL would fold it, so that it needs no quotes.
-fn column_name(field: &NestedFieldRef, all: &[NestedFieldRef]) -> String {
-    let upper = field.name.to_ascii_uppercase();
-    let is_plain = field
-        .name
-        .chars()
-        .all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || "_$".contains(c));
-    if is_plain && all.iter().all(|other| other.name != upper) { upper } else { field.name.clone() }
 }
 
 impl Columns {
@@ -44,13 +34,8 @@ impl Columns {
         let mut layout = before.clone();
         layout.columns.clear();
         for field in fields {
-            let column = Column::new(column_name(field, fields), column_type(&field.field_type)?);
-            if column.name.starts_with("METADATA$") {
-                return Err(Error::unsupported(format_args!(
-                    "an Iceberg column called {}",
-                    column.name
-                )));
-            }
+            let name = folded_name(&field.name, fields.iter().map(|it| &*it.name))?;
+            let column = Column::new(name, column_type(&field.field_type)?);
             let was = match old {
                 Some(old) => {
                     let known =
@@ -71,12 +56,7 @@ impl Columns {
             new.id = was.map_or(new.id, |was| was.id);
             new.comment = field.doc.clone().or(was.and_then(|was| was.comment.clone()));
         }
-        let ids = Vec::from_iter(layout.columns.iter().map(|column| column.id));
-        layout.constraints.retain(|it| it.rule.columns().iter().all(|id| ids.contains(id)));
-        if layout.columns == before.columns {
-            // Or each refresh would alter the table, by the ids that it has used up.
-            layout = before.clone();
-        }
+        let layout = layout.in_place_of(before);
         let last_id = metadata.table.last_column_id().max(old.map_or(0, |old| old.last_id));
         let fields =
             fields.iter().map(|field| (field.id, Type::clone(&field.field_type))).collect();

@@ -6,13 +6,14 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, Int64Array, new_null_array};
-use arrow::datatypes::{DataType, Int64Type};
+use arrow::array::{ArrayRef, AsArray, Int64Array};
+use arrow::datatypes::Int64Type;
+use foldhash::HashMap;
 use futures::stream::{BoxStream, TryStreamExt};
 use iceberg::spec::{NestedFieldRef, TableMetadata};
 use roaring::RoaringTreemap;
 use snowmelt_catalog::{Id, Layout};
-use snowmelt_database::reconcile::{Reconciler, filtered};
+use snowmelt_database::reconcile::{PAIRING_BYTES, Reconciler, filtered};
 use snowmelt_database::{Database, State, read};
 use snowmelt_storage::{Projection, StoredColumn, Table, TableId, TableWriter};
 use snowmelt_types::{Result, Timestamp, row_id};
@@ -28,8 +29,6 @@ use crate::{Changes, Metadata, Volume};
 /// So that many small files do not each wait for the store in turn.
 const FILES_AHEAD: usize = 3;
 const ROWS_PER_LOOKUP: usize = 1 << 20;
-/// What a row takes in memory while it is paired, besides its values.
-const PAIRING_BYTES: usize = 128;
 
 pub struct Refresh<'a> {
     database: &'a Arc<Database>,
@@ -85,8 +84,11 @@ impl<'a> Refresh<'a> {
         let live = DeleteIndex::new(difference.kept.iter().chain(&difference.gained));
         let mut came = Vec::from_iter(difference.gained.iter().filter(|file| file.is_data()));
         if let Some(table) = self.stored.clone().filter(|_| is_reread) {
-            self.reconcile(&table, table.row_count(Timestamp::MAX), &came, false);
-            self.take_all(&table).await?;
+            let rows = table.row_count(Timestamp::MAX);
+            let has_lineage = came.iter().all(|file| file.first_row_id().is_some())
+                && self.places.are_all_keyed(rows).await?;
+            self.reconcile(&table, rows, &came, has_lineage);
+            self.take_all(&table, has_lineage).await?;
         } else if let Some(table) = self.stored.clone() {
             let stored = Stored {
                 table: &table,
@@ -161,7 +163,7 @@ impl<'a> Refresh<'a> {
         self.reconciler.as_mut().map_or(Ok(()), |reconciler| reconciler.went(columns))
     }
 
-    async fn take_all(&mut self, table: &Table) -> Result<()> {
+    async fn take_all(&mut self, table: &Table, has_lineage: bool) -> Result<()> {
         self.places.clear();
         let mut batches = read::scan(
             table,
@@ -169,9 +171,15 @@ impl<'a> Refresh<'a> {
             Projection { columns: self.columns.clone(), row_id: true },
         )?;
         while let Some(batch) = batches.try_next().await? {
+            let places = if has_lineage {
+                self.places.with_ids(ids_of(&batch).collect())?.try_concat().await?
+            } else {
+                Vec::new()
+            };
+            let keys = HashMap::from_iter(places.iter().map(|place| (place.id, place.key)));
             self.went(
                 batch.columns().to_vec(),
-                new_null_array(&DataType::Int64, batch.num_rows()),
+                Arc::new(Int64Array::from_iter(ids_of(&batch).map(|id| *keys.get(&id)?))),
             )?;
         }
         Ok(())

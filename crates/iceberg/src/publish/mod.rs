@@ -51,7 +51,22 @@ pub fn is_outstanding(database: &Database, state: &State, object: &Object) -> Re
 
 /// Writes what is outstanding, and gives the URL of the metadata. Only one call at a time may be for a table.
 pub async fn publish(database: &Arc<Database>, id: Id, volume: &Volume) -> Result<String> {
-    let mut publisher = Publisher::start(database, id, volume).await?;
+    match publish_from(database, id, volume, true).await {
+        // One of our own files is gone, and the database still has every row.
+        Err(error) if error.kind() == ErrorKind::NotFound => {
+            publish_from(database, id, volume, false).await
+        }
+        outcome => outcome,
+    }
+}
+
+async fn publish_from(
+    database: &Arc<Database>,
+    id: Id,
+    volume: &Volume,
+    keeps_directory: bool,
+) -> Result<String> {
+    let mut publisher = Publisher::start(database, id, volume, keeps_directory).await?;
     let version = publisher.version;
     let held = publisher
         .state
@@ -87,7 +102,12 @@ struct Publisher<'a> {
 }
 
 impl<'a> Publisher<'a> {
-    async fn start(database: &'a Arc<Database>, id: Id, volume: &'a Volume) -> Result<Self> {
+    async fn start(
+        database: &'a Arc<Database>,
+        id: Id,
+        volume: &'a Volume,
+        keeps_directory: bool,
+    ) -> Result<Self> {
         let state = database.state();
         let object =
             state.catalog.live(id).ok_or_else(|| not_found("The table with id", id))?.clone();
@@ -100,11 +120,9 @@ impl<'a> Publisher<'a> {
         let home = xxhash_rust::xxh3::xxh3_64(
             path.canonicalize().unwrap_or(path).as_os_str().as_encoded_bytes(),
         );
-        let known = state
-            .catalog
-            .positions
-            .get::<Head>(id, HEAD)?
-            .filter(|head| head.home == home && head.volume == volume.url_of(""));
+        let known = state.catalog.positions.get::<Head>(id, HEAD)?.filter(|head| {
+            keeps_directory && head.home == home && head.volume == volume.url_of("")
+        });
 
         let suffix = Uuid::new_v4().simple().to_string();
         let fresh = Head::new(
@@ -128,6 +146,9 @@ impl<'a> Publisher<'a> {
                 Err(error) if error.kind() == ErrorKind::NotFound => None,
                 hint => Some(format!("{}{METADATA_ENDING}", String::from_utf8_lossy(&hint?))),
             };
+            if let (None, Some(path)) = (&hint, head.metadata_path()) {
+                volume.read(&volume.url_of(&path)).await?;
+            }
             // The hint is written after the commit, and so may be one behind.
             if hint == head.metadata || hint == head.previous {
                 let is_behind = hint != head.metadata;

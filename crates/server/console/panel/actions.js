@@ -5,7 +5,7 @@ import { count } from "../format.js";
 import { poll } from "../monitor.js";
 import { act } from "../queries.js";
 
-const LABELS = { refresh: "Refresh now", run: "Run now", suspend: "Suspend", resume: "Resume" };
+const LABELS = { refresh: "Refresh now", catchUp: "Catch up", run: "Run now", suspend: "Suspend", resume: "Resume" };
 
 // Each is an object's key and an action. A table can be suspended while its refresh goes on.
 const underWay = new Set();
@@ -16,12 +16,13 @@ export function forgetOutcome() {
 }
 
 // Each action, with the reason why it cannot be taken, if there is one.
-function actionsOf({ table, task }) {
+function actionsOf({ table, task, source }) {
   if (table) {
     const { state, reason_code: code } = table.scheduling;
     const inherited = code?.startsWith("UPSTREAM_") && "Resume the table upstream instead.";
     return [["refresh"], state === "SUSPENDED" ? ["resume", inherited] : ["suspend"]];
   }
+  if (source) return [["catchUp"], [["SUSPENDED", "FAILED"].includes(source.state) ? "resume" : "suspend"]];
   if (!task) return [];
   const notRoot = (task.hasPredecessors || task.isFinalizer) && "Run the root of its graph instead.";
   return [["run", notRoot], [task.isStarted ? "suspend" : "resume"]];
@@ -40,7 +41,7 @@ export function actionBar(object) {
 }
 
 function report(action, [row]) {
-  if (action !== "refresh") return { run: "A run was asked for.", suspend: "Suspended.", resume: "Resumed." }[action];
+  if (action !== "refresh") return { catchUp: "Caught up.", run: "A run was asked for.", suspend: "Suspended.", resume: "Resumed." }[action];
   if (!row.statistics.startsWith("{")) return "Refreshed. There was no new data.";
   const { insertedRows, deletedRows } = JSON.parse(row.statistics);
   return `Refreshed: ${count(insertedRows, "row")} inserted, and ${count(deletedRows, "row")} deleted.`;

@@ -2,14 +2,15 @@
 
 import { html } from "../dom.js";
 import { bytes, duration, moment, number, words } from "../format.js";
-import { isFailure, timing } from "../status.js";
+import { isFailure, sourceLag, timing } from "../status.js";
 
-export function trouble({ table, task }) {
+export function trouble({ table, task, source }) {
   const notice = (tone, text) => text && html("p", { class: `notice ${tone}` }, text);
   if (table) {
     const tone = { FAILED: "bad", UPSTREAM_FAILED: "warn" }[table.lastState];
     return [tone && notice(tone, table.lastMessage), notice("idle", table.scheduling.reason_message)];
   }
+  if (source) return notice(source.state === "FAILED" ? "bad" : "warn", source.last_error);
   if (!task) return null;
   const suspendedItself = !task.isStarted && task.suspendedBy === "SUSPENDED_DUE_TO_ERRORS";
   return [
@@ -24,7 +25,7 @@ function targetText({ target, lagType }) {
   return target === null ? "Downstream" : `${duration(target)}, inherited`;
 }
 
-export function facts({ rows, table, task }) {
+export function facts({ rows, table, task, source }) {
   const fact = (term, value) => html("div", {}, html("dt", {}, term), html("dd", {}, value));
   return html("dl", {},
     table && [
@@ -34,6 +35,11 @@ export function facts({ rows, table, task }) {
     ],
     rows !== null && fact("Rows", number(rows)),
     table && fact("Memory", bytes(table.stateBytes)),
+    source && [
+      fact("Lag", sourceLag(source)),
+      fact("Log kept", source.retained_wal_bytes === null ? "–" : bytes(source.retained_wal_bytes)),
+      fact("Server", `${source.host}:${source.port}`),
+    ],
     task && [
       fact("Runs", timing(task)),
       fact("Last run", task.last ? `${words(task.last.state)}, ${moment(task.last.scheduled_time)}` : "–"),

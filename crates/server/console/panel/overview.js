@@ -32,6 +32,7 @@ export function show(objects, found) {
     html("p", { class: "quiet" }, `${count(objects.length, "object")}, with ${bytes(memory)} of operator state`),
     html("div", { class: "tiles" }, tile("good", "healthy"), tile("warn", "behind"), tile("bad", "failed"), tile("idle", "stopped")),
     section("Needs attention", troubled),
+    section("Sources", others("SOURCE")),
     section("Lag against target", others("DYNAMIC_TABLE")),
     section("Tasks", others("TASK")));
 }

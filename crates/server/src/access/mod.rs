@@ -162,6 +162,25 @@ impl Access {
         self.issue_token(login)
     }
 
+    async fn admit(&self, from: IpAddr, headers: &HeaderMap) -> Result<Login> {
+        let (kind, token) = (headers.get("x-snowflake-authorization-token-type"), bearer(headers)?);
+        // The header is optional, and every JWT starts with a JSON object in Base64.
+        let looks_signed = || {
+            token.starts_with("eyJ") && token.matches('.').count() == 2 && self.engine.has_logins()
+        };
+        match kind.map_or_else(looks_signed, |kind| kind == "KEYPAIR_JWT") {
+            true => self.check_signed(from, token, false),
+            false => self.check(from, None, token).await,
+        }
+    }
+
+    /// Gives a short-lived token for a request's own credential. One that is short-lived already is not renewed.
+    pub async fn trade_bearer(&self, from: IpAddr, headers: &HeaderMap) -> Result<String> {
+        let (login, own) = (self.admit(from, headers).await?, bearer(headers)?);
+        let is_short_lived = self.tokens.lock().contains_key(&digest(own));
+        if is_short_lived { Ok(own.into()) } else { self.issue_token(login) }
+    }
+
     fn issue_token(&self, login: Login) -> Result<String> {
         let token = format!("{TOKEN_PREFIX}{}", secret());
         let now = Instant::now();
@@ -191,18 +210,7 @@ impl FromRequestParts<Arc<Shared>> for Admitted {
     type Rejection = Failure;
 
     async fn from_request_parts(parts: &mut Parts, shared: &Arc<Shared>) -> Result<Self> {
-        let kind = parts.headers.get("x-snowflake-authorization-token-type");
-        let (from, token) = (Peer::of(&parts.extensions)?.address, bearer(&parts.headers)?);
-        // The header is optional, and every JWT starts with a JSON object in Base64.
-        let looks_signed = || {
-            token.starts_with("eyJ")
-                && token.matches('.').count() == 2
-                && shared.engine.has_logins()
-        };
-        match kind.map_or_else(looks_signed, |kind| kind == "KEYPAIR_JWT") {
-            true => shared.access.check_signed(from, token, false).map(Self),
-            false => shared.access.check(from, None, token).await.map(Self),
-        }
+        shared.access.admit(Peer::of(&parts.extensions)?.address, &parts.headers).await.map(Self)
     }
 }
 

@@ -55,11 +55,12 @@ impl Pieces {
 /// The limit holds both before and after decompression.
 pub async fn bytes(request: Request, limit: usize) -> Result<Vec<u8>> {
     let encoding = request.headers().get(header::CONTENT_ENCODING);
-    let is_gzip = match encoding.map(|it| it.as_bytes().to_ascii_lowercase()).as_deref() {
-        None | Some(b"" | b"identity") => false,
-        Some(b"gzip") => true,
+    let packing = match encoding.map(|it| it.as_bytes().to_ascii_lowercase()).as_deref() {
+        None | Some(b"" | b"identity") => None,
+        Some(b"gzip") => Some(Packing::Gzip),
+        Some(b"zstd") => Some(Packing::Zstd),
         Some(_) => {
-            let refusal = Failure::unsupported("a Content-Encoding other than gzip");
+            let refusal = Failure::unsupported("a Content-Encoding other than gzip or zstd");
             return Err(refusal.with_status(StatusCode::UNSUPPORTED_MEDIA_TYPE));
         }
     };
@@ -68,10 +69,11 @@ pub async fn bytes(request: Request, limit: usize) -> Result<Vec<u8>> {
     while let Some(piece) = pieces.next().await? {
         bytes.extend_from_slice(&piece);
     }
-    if is_gzip {
-        blocking_if(bytes.len() > SMALL_BYTES, move || gunzip(&bytes, limit)).await
-    } else {
-        Ok(bytes)
+    match packing {
+        Some(packing) => {
+            blocking_if(bytes.len() > SMALL_BYTES, move || unpack(packing, &bytes, limit)).await
+        }
+        None => Ok(bytes),
     }
 }
 
@@ -80,18 +82,29 @@ pub async fn json<T: DeserializeOwned + Send + 'static>(
     limit: usize,
 ) -> Result<T> {
     let bytes = bytes(request, limit).await?;
-    let is_large = bytes.len() > SMALL_BYTES;
-    let parse = move || {
-        serde_json::from_slice(&bytes)
-            .map_err(|cause| Failure::malformed(format!("The request is not valid: {cause}.")))
-    };
-    blocking_if(is_large, parse).await
+    blocking_if(bytes.len() > SMALL_BYTES, move || parsed(&bytes)).await
 }
 
-fn gunzip(bytes: &[u8], limit: usize) -> Result<Vec<u8>> {
-    let mut plain = Vec::new();
-    let read = MultiGzDecoder::new(bytes).take(limit as u64 + 1).read_to_end(&mut plain);
-    read.map_err(|cause| Failure::malformed(format!("The request is not valid gzip: {cause}.")))?;
+pub fn parsed<T: DeserializeOwned>(json: &[u8]) -> Result<T> {
+    serde_json::from_slice(json)
+        .map_err(|cause| Failure::malformed(format!("The request is not valid: {cause}.")))
+}
+
+#[derive(Clone, Copy)]
+enum Packing {
+    Gzip,
+    Zstd,
+}
+
+fn unpack(packing: Packing, bytes: &[u8], limit: usize) -> Result<Vec<u8>> {
+    let (mut plain, most) = (Vec::new(), limit as u64 + 1);
+    let (name, read) = match packing {
+        Packing::Gzip => ("gzip", MultiGzDecoder::new(bytes).take(most).read_to_end(&mut plain)),
+        Packing::Zstd => {
+            ("zstd", zstd::Decoder::new(bytes).and_then(|it| it.take(most).read_to_end(&mut plain)))
+        }
+    };
+    read.map_err(|cause| Failure::malformed(format!("The request is not valid {name}: {cause}.")))?;
     if plain.len() > limit { Err(too_large(limit)) } else { Ok(plain) }
 }
 

@@ -36,7 +36,7 @@ impl Peer {
     }
 }
 
-fn host(headers: &HeaderMap) -> Result<Authority> {
+pub fn host(headers: &HeaderMap) -> Result<Authority> {
     let host = headers.get(header::HOST).and_then(|it| Authority::try_from(it.as_bytes()).ok());
     host.ok_or_else(|| Failure::malformed("The request has no valid Host header."))
 }

@@ -4,6 +4,7 @@
 //! methods await a plain function that returns a boxed future, and the engine is compiled once.
 
 pub mod changes;
+pub mod channel;
 pub mod check;
 pub mod engine;
 pub mod error;

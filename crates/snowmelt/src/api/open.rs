@@ -21,9 +21,10 @@ use crate::background::custom_refresh::CustomDml;
 use crate::background::outside;
 use crate::background::scheduler::BackgroundWork;
 use crate::execute::builtins::SqlBuiltins;
-use crate::objects::container;
+use crate::objects::{container, source};
 use crate::session::running::Statements;
 use crate::session::services::{Scheduler, Services};
+use crate::session::sources::Sources;
 use crate::session::tasks::runner::Runner;
 use crate::session::watcher::Watcher;
 
@@ -47,8 +48,8 @@ pub async fn open(options: Options) -> Result<Arc<Services>> {
     let is_new = store.last_commit().is_none();
     // Temporary databases save nothing on workers, and so can share a place there.
     let path = store.path()?.canonicalize().ok().filter(|_| is_durable);
-    let identity = path.map_or(0, |path| xxh3_64(path.as_os_str().as_encoded_bytes()));
-    let pool = cluster.map_or_else(|| Pool::new(workers), |it| Pool::on(it, identity));
+    let identity = path.map(|path| xxh3_64(path.as_os_str().as_encoded_bytes()));
+    let pool = cluster.map_or_else(|| Pool::new(workers), |it| Pool::on(it, identity.unwrap_or(0)));
     let budget = Budget::new(shares, store.path()?, workers);
     let runtime = budget.runtime()?;
     let checkpoints =
@@ -75,6 +76,7 @@ pub async fn open(options: Options) -> Result<Arc<Services>> {
             scheduler,
             roots,
             watcher: Watcher::new(database.state().at),
+            sources: Sources::new(identity),
             procedures: options.procedures,
             schedules_in_background: options.background_scheduler && !database.clock.is_simulated(),
             builtins: Box::new(SqlBuiltins),
@@ -99,6 +101,7 @@ pub async fn close(services: &Arc<Services>) -> Result<()> {
     let Services { database, refresher, runner, .. } = &**services;
     outside::publish_before_closing(services).await;
     database.stop_tasks().await;
+    source::before_closing(services).await;
     let saved = database.save().await;
     checkpoints::close(refresher).await;
     refresher.clear();

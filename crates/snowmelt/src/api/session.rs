@@ -199,7 +199,7 @@ impl Session {
         let table = name(table)?;
         let append = async {
             let mut context = self.context().await;
-            let appended = dml::append(&mut context, &table, batches.into_iter()).await;
+            let appended = dml::append(&mut context, &table, batches.into_iter(), None).await;
             context.abort_on_error(appended)
         };
         guarded(&self.engine.services.database, append).await

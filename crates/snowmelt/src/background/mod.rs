@@ -9,5 +9,6 @@ pub mod maintenance;
 pub mod outside;
 mod polling;
 pub mod scheduler;
+mod sources;
 mod task_run;
 mod triggers;

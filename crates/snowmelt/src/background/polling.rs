@@ -38,6 +38,8 @@ pub fn follows_files(object: &Object) -> bool {
         | Kind::Function(_)
         | Kind::Sequence(_)
         | Kind::FileFormat(_)
+        | Kind::Secret(_)
+        | Kind::Source(_)
         | Kind::Tag(_)
         | Kind::Policy(_)
         | Kind::Task(_) => false,

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use futures::future::join3;
+use futures::future::join4;
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
 use snowmelt_catalog::RunRecord;
@@ -17,7 +17,7 @@ use tokio::time::sleep;
 
 use super::graph_run::start_run;
 use super::triggers::{self, Outlook};
-use super::{maintenance, outside, polling};
+use super::{maintenance, outside, polling, sources};
 use crate::session::services::{Background, Services};
 use crate::session::tasks::graph_run::GraphRun;
 
@@ -54,10 +54,11 @@ pub async fn in_background(services: Arc<Services>) {
     services
         .database
         .closing
-        .run_until_cancelled(join3(
+        .run_until_cancelled(join4(
             work,
             polling::on_real_clock(&services, Timestamp::MAX),
             outside::on_real_clock(&services, Timestamp::MAX),
+            sources::on_real_clock(&services, Timestamp::MAX),
         ))
         .await;
 }
@@ -70,10 +71,11 @@ async fn wait(services: &Arc<Services>, duration: Duration) -> Result<()> {
         on_simulated_clock(services, duration).await
     } else {
         let end = services.database.clock.now().plus(duration);
-        let waited = join3(
+        let waited = join4(
             on_real_clock(services, end),
             polling::on_real_clock(services, end),
             outside::on_real_clock(services, end),
+            sources::on_real_clock(services, end),
         )
         .await
         .0;
@@ -111,6 +113,7 @@ async fn on_simulated_clock(services: &Arc<Services>, duration: Duration) -> Res
     let _alone = services.scheduler.moving_clock.lock().await;
     let end = services.database.clock.now().plus(duration);
     services.watcher.look_soon();
+    sources::catch_up_all(services).await;
     loop {
         services.runner.alarms.settled(&services.database.locks).await;
         if !simulate_step(services, end).await? {

@@ -2,7 +2,7 @@
 
 use arrow::array::{ArrayRef, RecordBatch};
 use futures::TryStreamExt;
-use snowmelt_catalog::{Layout, LoadRecordChange, TableColumn};
+use snowmelt_catalog::{ChannelAppend, Layout, LoadRecordChange, TableColumn};
 use snowmelt_database::locks::LockMode;
 use snowmelt_database::output::Output;
 use snowmelt_database::read;
@@ -66,8 +66,9 @@ pub async fn append(
     cx: &mut StatementContext,
     table: &ObjectName,
     batches: impl Iterator<Item = RecordBatch>,
+    channel: Option<ChannelAppend>,
 ) -> Result<u64> {
-    let prepared = cx.prepare(Verb::Insert, &[table], LockMode::Insert, |_, _| Ok(())).await?;
+    let mut prepared = cx.prepare(Verb::Insert, &[table], LockMode::Insert, |_, _| Ok(())).await?;
     let layout = &prepared.targets[0].layout;
     let mut inserter = Inserter::of(&cx.database, &prepared.targets[0], &[])?;
     let settings = cx.current_time_settings();
@@ -89,7 +90,14 @@ pub async fn append(
         let values = batch.columns().iter().zip(&columns).map(convert);
         inserter.insert(&values.collect::<Result<Vec<_>>>()?).await?;
     }
-    finish_insert(cx, prepared, inserter).await
+    let rows = prepared.effects.writes.push_mut(inserter.finish().await?).inserted();
+    if let Some(mut append) = channel {
+        // The name may be another table's by now, which then has no such channel.
+        (append.key.table, append.record.rows_inserted, append.record.rows_parsed) =
+            (prepared.targets[0].object.id, rows, rows);
+        prepared.effects.channels.push(append);
+    }
+    cx.finish(prepared.effects).await.map(|()| rows)
 }
 
 pub async fn truncate(cx: &mut StatementContext, truncate: &Truncate) -> Result<Output> {

@@ -7,7 +7,7 @@ use snowmelt_types::Result;
 
 use crate::objects::drop::resolve_named;
 use crate::objects::{
-    alert, container, pipe, policy, routine, sequence, stage, stream, table, tag, task,
+    alert, container, pipe, policy, routine, sequence, source, stage, stream, table, tag, task,
 };
 use crate::session::context::StatementContext;
 
@@ -41,6 +41,8 @@ pub fn describe(cx: &StatementContext, Describe { kind, name }: &Describe) -> Re
         Kind::Stage(_) | Kind::FileFormat(_) => {
             stage::describe_stage_or_format(cx, &state.catalog, object)
         }
+        Kind::Secret(_) => source::show_secrets(&item),
+        Kind::Source(_) => source::show_sources(cx, &state.catalog, &item),
         Kind::Pipe(_) => pipe::show_pipes(cx, &item),
         Kind::Sequence(_) => sequence::show_sequences(&state.catalog, &item),
         Kind::Tag(_) => tag::show_tags(&item),

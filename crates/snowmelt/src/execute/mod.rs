@@ -33,7 +33,7 @@ use crate::dml;
 use crate::objects::drop::{drop_object, undrop};
 use crate::objects::{
     access, account, alert, container, dynamic_table, external_table, file_format, iceberg, pipe,
-    policy, routine, sequence, stage, stream, table, tag, task, view,
+    policy, routine, sequence, source, stage, stream, table, tag, task, view,
 };
 use crate::session::context::StatementContext;
 use crate::session::deadline;
@@ -118,7 +118,9 @@ async fn dispatch(
         if statement.class() == Class::Ddl {
             cx.commit_transaction().await?;
         }
-        hand_over(cx, statement).await
+        let slots = source::Slots::at_stake(&cx.services, &statement);
+        let output = hand_over(cx, statement).await?;
+        slots.release(cx, output).await
     }
     .await;
     cx.is_creating = false;
@@ -128,6 +130,7 @@ async fn dispatch(
 async fn hand_over(cx: &mut StatementContext, statement: Statement) -> Result<Output> {
     match statement {
         Statement::Policy(statement) => policy::policy_statement(cx, &statement).await,
+        Statement::Source(statement) => source::source_statement(cx, &statement).await,
         Statement::Query(query) => run_query(cx, &query).await,
         Statement::Explain(explain) => dynamic_table::explain(cx, &explain),
         Statement::Insert(insert) => dml::insert(cx, &insert).await,

@@ -3,7 +3,8 @@
 use snowmelt_catalog::{AccessControl, DEFAULT_ROLE};
 use snowmelt_sql::mentions::{self, Mention};
 use snowmelt_sql::statement::{
-    AccountStatement, AlertStatement, FileStatement, PolicyStatement, Statement, TaskStatement, Use,
+    AccountStatement, AlertStatement, FileStatement, PolicyStatement, SourceAction, Statement,
+    TaskStatement, Use,
 };
 use snowmelt_types::Result;
 
@@ -55,6 +56,7 @@ pub fn rule_of(statement: &Statement) -> Rule {
         Task(task) => creates_if(matches!(**task, TaskStatement::Create { .. })),
         Alert(alert) => creates_if(matches!(**alert, AlertStatement::Create { .. })),
         Account(account) => creates_if(matches!(**account, AccountStatement::Create { .. })),
+        Source(source) => creates_if(matches!(source.action, SourceAction::Create(..))),
         Policy(policy) => creates_if(matches!(policy, PolicyStatement::Create(_))),
         Statement::Use(self::Use::Role(_) | self::Use::SecondaryRoles(_)) => Rule::ChangesRole,
         AlterAccount(_) => Rule::AccountAdmin,

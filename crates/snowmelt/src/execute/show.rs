@@ -9,7 +9,7 @@ use super::variables::show_variables;
 use crate::objects::listing::{filtered, in_scope, terse_listing};
 use crate::objects::{
     account, activity, alert, container, dynamic_table, external_table, file_format, iceberg, pipe,
-    policy, routine, sequence, stage, stream, table, tag, task, view,
+    policy, routine, sequence, source, stage, stream, table, tag, task, view,
 };
 use crate::session::context::StatementContext;
 
@@ -22,6 +22,7 @@ pub fn show(cx: &StatementContext, show: &Show) -> Result<Output> {
         | ShowKind::PrimaryKeys
         | ShowKind::UniqueKeys
         | ShowKind::ImportedKeys => table::show_parts(cx, &state, show),
+        ShowKind::Channels => pipe::show_channels(cx, &state.catalog, show),
         ShowKind::Locks => activity::show_locks(cx, &state.catalog),
         ShowKind::Transactions => activity::show_transactions(cx),
         ShowKind::MaterializedViews => {
@@ -85,6 +86,8 @@ fn show_objects(
         ObjectKind::FileFormat => file_format::show_file_formats(&items),
         ObjectKind::Tag => tag::show_tags(&items),
         ObjectKind::MaskingPolicy | ObjectKind::RowAccessPolicy => policy::show_policies(&items),
+        ObjectKind::Secret => source::show_secrets(&items),
+        ObjectKind::Source => source::show_sources(cx, catalog, &items),
         ObjectKind::Pipe => pipe::show_pipes(cx, &items),
     }
 }

@@ -6,8 +6,8 @@ use snowmelt_catalog::{AccountKey, Catalog};
 use snowmelt_sql::mentions::{self, Mention};
 use snowmelt_sql::statement::{
     AccountKind, AlertChange, AlertStatement, Class, DynamicBody, DynamicTableAction,
-    DynamicTableOptions, Explain, FileStatement, OutputColumn, Root, Statement, TableSource,
-    TargetLag, TaskAction, TaskDefinition, TaskStatement, Use,
+    DynamicTableOptions, Explain, FileStatement, ObjectKind, OutputColumn, Root, Statement,
+    TableSource, TargetLag, TaskAction, TaskDefinition, TaskStatement, Use,
 };
 use snowmelt_sql::strict::unnamed_column;
 use snowmelt_sql::{ast, parse_duration};
@@ -72,6 +72,7 @@ fn check_mentions(cx: &StatementContext, statement: &Statement) -> Result<()> {
 fn check_clauses(cx: &StatementContext, catalog: &Catalog, statement: &Statement) -> Result<()> {
     match statement {
         Statement::Use(Use::Warehouse(name)) => check_warehouse(catalog, name, "002043"),
+        Statement::Source(it) if it.kind == ObjectKind::Source => Err(extension("A source")),
         Statement::Explain(Explain::Query(_)) => Ok(()),
         Statement::Explain(_) => Err(extension("EXPLAIN of a dynamic table")),
         Statement::AlterAccount(change)

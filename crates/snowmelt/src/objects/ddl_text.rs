@@ -7,7 +7,7 @@ use snowmelt_types::{ColumnType, Error, QualifiedName, Result};
 
 use super::{
     access, alert, container, dynamic_table, external_table, file_format, iceberg, pipe, policy,
-    routine, sequence, stage, stream, table, tag, task, view,
+    routine, sequence, source, stage, stream, table, tag, task, view,
 };
 use crate::session::context::StatementContext;
 
@@ -131,6 +131,8 @@ pub fn statement(catalog: &Catalog, object: &Object) -> String {
         Kind::ExternalTable(table) => external_table::external_table_text(object, table),
         Kind::Stage(stage) => stage::stage_text(object, stage),
         Kind::FileFormat(options) => file_format::file_format_text(object, options),
+        Kind::Secret(secret) => source::secret_text(object, secret),
+        Kind::Source(it) => source::source_text(object, it),
         Kind::Pipe(pipe) => pipe::pipe_text(object, pipe),
         Kind::Task(task) if let Some(alert) = &task.definition.alert => {
             alert::alert_text(&task.definition, alert)

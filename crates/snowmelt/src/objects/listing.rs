@@ -31,6 +31,9 @@ pub fn scope_id(cx: &StatementContext, catalog: &Catalog, scope: Option<&ShowSco
             cx.resolve_any(catalog, ObjectKind::Table, name, Privilege::Any)?.id
         }
         Some(ShowScope::Task(name)) => cx.resolve_task(catalog, name, Privilege::Monitor)?.id,
+        Some(ShowScope::Pipe(name)) => {
+            cx.resolve(catalog, ObjectKind::Pipe, name, Privilege::Any)?.id
+        }
         Some(ShowScope::Account) => ACCOUNT,
         Some(ShowScope::Database(name)) => {
             cx.resolve_database(catalog, name.as_ref(), Privilege::Usage).map_err(missing)?.id

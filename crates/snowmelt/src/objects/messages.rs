@@ -226,3 +226,7 @@ pub fn notification_history(
         })
     }))
 }
+
+pub fn with_hint(error: &Error) -> String {
+    [Some(error.message()), error.hint()].into_iter().flatten().collect::<Vec<_>>().join(" ")
+}

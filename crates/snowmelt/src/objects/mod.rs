@@ -23,6 +23,7 @@ pub mod pipeline;
 pub mod policy;
 pub mod routine;
 pub mod sequence;
+pub mod source;
 pub mod stage;
 pub mod stream;
 pub mod table;

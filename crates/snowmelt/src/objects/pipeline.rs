@@ -90,7 +90,10 @@ impl<'a> Tracer<'a> {
     /// False if the object is no part of a pipeline.
     fn node(&mut self, object: &Object) -> bool {
         match &object.kind {
-            Kind::Table(_) | Kind::Stage(_) => {}
+            Kind::Table(_) => self.reads(
+                object.properties.mirror.as_ref().and_then(|it| self.catalog.live(it.source)),
+            ),
+            Kind::Stage(_) | Kind::Source(_) => {}
             Kind::View(view) => self.query(&view.query),
             Kind::DynamicTable(table) => self.query(&table.query),
             Kind::Stream(stream) => self.reads(self.catalog.live(stream.source)),
@@ -105,6 +108,7 @@ impl<'a> Tracer<'a> {
             | Kind::Procedure(_)
             | Kind::Function(_)
             | Kind::Sequence(_)
+            | Kind::Secret(_)
             | Kind::Tag(_)
             | Kind::Policy(_)
             | Kind::FileFormat(_) => return false,

@@ -24,6 +24,7 @@ use super::native::NativeProcedure;
 use super::queries::Queries;
 use super::resolver::Resolver;
 use super::running::Statements;
+use super::sources::Sources;
 use super::tasks::graph_run::GraphRun;
 use super::tasks::runner::Runner;
 use super::watcher::Watcher;
@@ -35,6 +36,7 @@ pub struct Services {
     pub scheduler: Arc<Scheduler>,
     pub roots: StageRoots,
     pub watcher: Watcher,
+    pub sources: Sources,
     pub procedures: Vec<NativeProcedure>,
     pub schedules_in_background: bool,
     /// Strict mode holds in this process, whatever the account says.

@@ -66,6 +66,15 @@ pub fn store_access(
     } else if split_url(url).0 == "s3compat" && options.get("ENDPOINT").is_none() {
         return Err(Error::invalid(format!("'{url}' needs an ENDPOINT.")));
     }
+    let is_known =
+        |name: &String| ["AWS_KEY_ID", "AWS_SECRET_KEY", "AWS_TOKEN"].contains(&name.as_str());
+    if options.get("CREDENTIALS").is_some_and(|it| it != "()")
+        || !options.within("CREDENTIALS").0.keys().all(is_known)
+    {
+        return Err(Error::invalid(
+            "CREDENTIALS are AWS_KEY_ID, AWS_SECRET_KEY and perhaps AWS_TOKEN, in parentheses.",
+        ));
+    }
     integration.map_or(Ok(()), |name| check_allowed(rights, name, url))?;
     let identity = match (text("CREDENTIALS.AWS_KEY_ID"), text("CREDENTIALS.AWS_SECRET_KEY")) {
         (Some(id), Some(secret)) => {

@@ -15,7 +15,9 @@ use std::collections::btree_map::Entry;
 use std::sync::Arc;
 
 use imbl::OrdMap;
-use snowmelt_catalog::{Catalog, Id, Kind, Layout, LoadRecordChange, Object, Offset, wrong_kind};
+use snowmelt_catalog::{
+    Catalog, ChannelAppend, Id, Kind, Layout, LoadRecordChange, Object, Offset, wrong_kind,
+};
 use snowmelt_database::locks::{LockHolder, LockMode, Owner};
 use snowmelt_database::output::Output;
 use snowmelt_database::reloads::Reload;
@@ -58,6 +60,7 @@ pub struct WriteSet {
     /// Each stream that was consumed, and its new offset.
     pub consumed: BTreeMap<Id, Offset>,
     pub load_records: Vec<LoadRecordChange>,
+    pub channels: Vec<ChannelAppend>,
     /// The files to delete once their rows are durable.
     pub purged: Vec<StagedFile>,
     /// Of the rows that it read.
@@ -76,6 +79,7 @@ impl WriteSet {
             writes,
             consumed: BTreeMap::new(),
             load_records,
+            channels: Vec::new(),
             purged,
             rests_on: Durability::reached(),
             regions: Vec::new(),
@@ -86,6 +90,7 @@ impl WriteSet {
         self.writes.iter().all(StagedWrite::is_empty)
             && self.consumed.is_empty()
             && self.load_records.is_empty()
+            && self.channels.is_empty()
     }
 
     pub fn apply(self, edit: &mut Edit) -> Result<()> {
@@ -116,6 +121,7 @@ impl WriteSet {
             }
         }
         self.load_records.into_iter().for_each(|change| edit.catalog.change_load_records(change));
+        self.channels.into_iter().try_for_each(|append| append.apply(&mut edit.catalog))?;
         edit.hold(self.locks);
         Ok(())
     }
@@ -306,6 +312,7 @@ impl StatementContext {
         all.writes.append(&mut effects.writes);
         all.consumed.append(&mut effects.consumed);
         all.load_records.append(&mut effects.load_records);
+        all.channels.append(&mut effects.channels);
         all.purged.append(&mut effects.purged);
         all.regions.append(&mut effects.regions);
         Ok(())

@@ -46,6 +46,7 @@ impl Cursor<'_> {
         let mut load = Load {
             table,
             columns,
+            is_streaming: false,
             files: own_stage.into(),
             transform: None,
             format: None,
@@ -55,11 +56,33 @@ impl Cursor<'_> {
         };
         match (self.eat("FROM"), self.peek(0)) {
             (true, Token::LParen) => self.parenthesized(|c| c.transform(&mut load))?,
-            (true, _) => load.files.location = self.location()?,
+            (true, _) => self.load_source(&mut load)?,
             (false, _) => {}
         }
         self.options(unsupported::COPY_OPTIONS, |c, name| c.load_option(name, &mut load))?;
         Ok(load)
+    }
+
+    fn load_source(&mut self, load: &mut Load) -> Result<()> {
+        if !self.eat("TABLE") {
+            return self.location().map(|location| load.files.location = location);
+        }
+        let start = self.position();
+        self.parenthesized(|c| {
+            c.expect("DATA_SOURCE")?;
+            c.expect_token(&Token::LParen)?;
+            c.expect("TYPE")?;
+            c.expect_token(&Token::RArrow)?;
+            let kind = c.string()?;
+            if !kind.eq_ignore_ascii_case("STREAMING") {
+                return Err(
+                    Error::unsupported(format_args!("a DATA_SOURCE of the type {kind}")).at(start)
+                );
+            }
+            c.expect_token(&Token::RParen)
+        })?;
+        load.is_streaming = true;
+        Ok(())
     }
 
     fn transform(&mut self, load: &mut Load) -> Result<()> {
@@ -79,7 +102,7 @@ impl Cursor<'_> {
             }
         })?;
         self.expect("FROM")?;
-        load.files.location = self.location()?;
+        self.load_source(load)?;
         if *self.peek(0) == Token::LParen {
             self.parenthesized(|c| c.list(|c| c.stage_argument(load)))?;
         }
@@ -275,6 +298,11 @@ impl Cursor<'_> {
             | "REGION"
             | "AWS_ACCESS_POINT_ARN" => {
                 for (name, value) in self.flattened_value(name)? {
+                    if name == "ENDPOINT" && value.as_text().is_some_and(|it| it.contains('@')) {
+                        return Err(Error::invalid(
+                            "An ENDPOINT cannot hold a password. Give keys as CREDENTIALS.",
+                        ));
+                    }
                     into.0.insert(
                         name,
                         value.as_text().map_or_else(|| value.to_string(), String::from),

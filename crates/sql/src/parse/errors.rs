@@ -122,7 +122,7 @@ pub fn discreet(error: Error, tokens: &[TokenWithSpan]) -> Error {
     let leads_to_secret = |it: &TokenWithSpan| {
         KEPT_SECRETS
             .iter()
-            .chain(&["CREDENTIALS", "ENCRYPTION"])
+            .chain(&["CREDENTIALS", "ENCRYPTION", "PASSWORD"])
             .any(|word| is_word(&it.token, word))
     };
     match error.message().split_once(", found ") {

@@ -32,6 +32,7 @@ mod row_pattern;
 mod sequence;
 mod session;
 mod show;
+mod source;
 mod stage;
 mod stream;
 mod table;

@@ -64,7 +64,10 @@ impl Cursor<'_> {
         if mode == Some(CreateMode::OrAlter)
             && (is_materialized
                 || kind.is_policy()
-                || matches!(kind, Sequence | ExternalTable | Stage | FileFormat | Pipe))
+                || matches!(
+                    kind,
+                    Sequence | ExternalTable | Stage | FileFormat | Pipe | Secret | Source
+                ))
         {
             let noun = if is_materialized {
                 "materialized view".into()
@@ -123,6 +126,7 @@ impl Cursor<'_> {
             DynamicTable => self.create_dynamic_table(mode, transient),
             Alert => self.create_alert(mode),
             Tag => self.create_tag(mode),
+            Secret | Source => self.create_source(kind, mode),
             MaskingPolicy | RowAccessPolicy => self.create_policy(kind, mode),
             Stream => self.create_stream(mode),
             Procedure => self.create_procedure(mode, modifiers),
@@ -219,6 +223,7 @@ impl Cursor<'_> {
             ObjectKind::Stream => self.alter_stream(if_exists),
             ObjectKind::Alert => self.alter_alert(if_exists),
             ObjectKind::Tag => self.alter_tag(if_exists),
+            ObjectKind::Secret | ObjectKind::Source => self.alter_source(kind, if_exists),
             ObjectKind::MaskingPolicy | ObjectKind::RowAccessPolicy => {
                 self.alter_policy(kind, if_exists)
             }

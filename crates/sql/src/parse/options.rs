@@ -9,7 +9,7 @@ use super::cursor::Cursor;
 use super::unsupported;
 use crate::ast;
 use crate::statement::{
-    Anchor, HIDDEN, PointInTime, Properties, Property, Written, is_unused_secret,
+    Anchor, HIDDEN, PointInTime, Properties, Property, Written, is_kept_secret, is_unused_secret,
 };
 use crate::tokenizer::Token;
 
@@ -77,7 +77,7 @@ impl Cursor<'_> {
     ) -> Result<()> {
         let mut seen = HashSet::new();
         while matches!(self.peek(0), Token::Word(_))
-            && !["AS", "IF", "REFRESH USING", "TRIGGERS", "USING TEMPLATE"]
+            && !["AS", "FROM SOURCE", "IF", "REFRESH USING", "TRIGGERS", "USING TEMPLATE"]
                 .iter()
                 .any(|end| self.at(end))
         {
@@ -150,6 +150,11 @@ impl Cursor<'_> {
     /// `= value`, `= (NAME = value ...)` or a list of those. Each value is named by the way to it, as in
     /// `STORAGE_LOCATIONS.1.NAME`.
     pub fn flattened_value(&mut self, name: &str) -> Result<Vec<(String, OptionValue)>> {
+        if is_kept_secret(name) {
+            // Only a string can be found, and hidden, in a definition's text.
+            self.expect_token(&Token::Eq)?;
+            return Ok(vec![(name.into(), OptionValue::Text(self.string()?))]);
+        }
         let is_list = *self.peek(2) == Token::LParen;
         if *self.peek(1) != Token::LParen || !is_list && *self.peek(3) != Token::Eq {
             let value = self.value()?;

@@ -22,6 +22,7 @@ const KINDS: &[(&str, ShowKind)] = &[
     ("VARIABLES", ShowKind::Variables),
     ("MATERIALIZED VIEWS", ShowKind::MaterializedViews),
     ("ICEBERG TABLES", ShowKind::IcebergTables),
+    ("CHANNELS", ShowKind::Channels),
     ("LOCKS", ShowKind::Locks),
     ("TRANSACTIONS", ShowKind::Transactions),
 ];
@@ -86,6 +87,11 @@ impl Cursor<'_> {
                 | ShowKind::Transactions
         ) {
             return Err(self.expected("ACCOUNT"));
+        }
+        if kind == ShowKind::Channels && self.eat("PIPE") {
+            return self.object_name().map(ShowScope::Pipe);
+        } else if kind == ShowKind::Channels && self.eat("TABLE") {
+            return self.object_name().map(ShowScope::Table);
         }
         use ShowKind::{Columns, ImportedKeys, PrimaryKeys, UniqueKeys};
         if matches!(kind, Columns | PrimaryKeys | UniqueKeys | ImportedKeys)

@@ -43,6 +43,9 @@ impl Cursor<'_> {
             None if columns.is_empty() && self.eat("USING TEMPLATE") => {
                 TableSource::Template(self.query()?)
             }
+            None if constraints.is_empty() && self.iceberg.is_none() && self.eat("FROM SOURCE") => {
+                self.mirror(columns)?
+            }
             None if self.eat("AS") => TableSource::Query { columns, query: self.query()? },
             None if self.iceberg.as_ref().is_some_and(|it| it.is_external())
                 && columns.is_empty() =>
@@ -52,14 +55,14 @@ impl Cursor<'_> {
             None if columns.is_empty() => return Err(self.expected("columns, AS, LIKE or CLONE")),
             None => TableSource::Columns(typed(columns).map_err(|error| error.at(columns_start))?),
         };
-        if matches!(source, TableSource::Template(_)) {
+        if matches!(source, TableSource::Template(_) | TableSource::Mirror { .. }) {
             self.options(unsupported::CLAUSES, |c, name| {
                 c.property(name, OF_TABLE, &mut properties)
             })?;
         }
         if mode == CreateMode::OrAlter && !matches!(source, TableSource::Columns(_)) {
             return Err(Error::unsupported(
-                "CREATE OR ALTER TABLE with AS, LIKE, CLONE or USING TEMPLATE",
+                "CREATE OR ALTER TABLE with AS, LIKE, CLONE, FROM SOURCE or USING TEMPLATE",
             )
             .at(columns_start));
         }

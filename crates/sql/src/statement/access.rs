@@ -13,8 +13,8 @@ use super::HIDDEN;
 /// The options whose values another system is shown. They have to be kept as they are.
 pub const KEPT_SECRETS: [&str; 5] =
     ["AWS_KEY_ID", "AWS_SECRET_KEY", "AWS_TOKEN", "BEARER_TOKEN", "OAUTH_CLIENT_SECRET"];
-/// Those of systems that we do not reach.
-const UNUSED_SECRETS: [&str; 2] = ["AZURE_SAS_TOKEN", "MASTER_KEY"];
+/// Those that we never send.
+const UNUSED_SECRETS: [&str; 3] = ["AWS_SESSION_TOKEN", "AZURE_SAS_TOKEN", "MASTER_KEY"];
 
 /// An option within another is named by both, as in `CREDENTIALS.AWS_KEY_ID`. It never prints a value.
 #[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -38,10 +38,24 @@ pub fn without_secrets(text: &str) -> Cow<'_, str> {
     static SECRET: LazyLock<Regex> = LazyLock::new(|| {
         let names = [&KEPT_SECRETS[..], &UNUSED_SECRETS].concat().join("|");
         let gap = r"(?:\s|/\*.*?\*/|(?:--|//)[^\n]*\n)*";
-        Regex::new(&format!(r#"(?is)((?:{names})"?{gap}={gap}(?:[\\']*'|\$\$|"))[^\\'$"]+"#))
-            .expect("it is valid")
+        // The password of anything but a secret is more likely a column.
+        let option = format!(r#"(?:{names}|\bSECRET\s[^;]*?\bPASSWORD)"?{gap}={gap}"#);
+        // A quote ends the value, unless more of a value follows it.
+        let quoted = r"(?:[^'\\]|\\+[^'\\]|[\\']+[^\s\\',;)$])+";
+        Regex::new(&format!(
+            r#"(?is)({option}[\\']*'){quoted}|({option}\$\$)(?:[^$]|\$[^$])+|({option}")[^"]+"#
+        ))
+        .expect("it is valid")
     });
-    SECRET.replace_all(text, format!("${{1}}{HIDDEN}"))
+    // Without one of these, such a name is a column's.
+    static CLAUSE: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?i)CREDENTIALS|ENCRYPTION|AUTHENTICATION|\bSECRET\b").expect("it is valid")
+    });
+    if CLAUSE.is_match(text) {
+        SECRET.replace_all(text, format!("${{1}}${{2}}${{3}}{HIDDEN}"))
+    } else {
+        text.into()
+    }
 }
 
 impl AccessOptions {

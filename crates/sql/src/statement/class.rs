@@ -91,6 +91,10 @@ impl Statement {
                 Class::Operation
             }
             Alert(_) => Class::Ddl,
+            Source(statement) if statement.action == super::SourceAction::Refresh => {
+                Class::Operation
+            }
+            Source(_) => Class::Ddl,
             Account(statement) => of_account(statement),
         }
     }

@@ -153,6 +153,8 @@ pub enum FileAction {
 pub struct Load {
     pub table: ObjectName,
     pub columns: Vec<String>,
+    /// FROM TABLE(DATA_SOURCE(TYPE => 'STREAMING')). It then has no files.
+    pub is_streaming: bool,
     pub files: Files,
     pub transform: Option<Transform>,
     pub format: Option<FormatChoice>,

@@ -30,7 +30,7 @@ object_kinds! {
     ExternalTable,
     Stage,
     FileFormat,
-    Pipe, Task, Alert, Tag, MaskingPolicy, RowAccessPolicy, Schema, Database,
+    Pipe, Secret, Source, Task, Alert, Tag, MaskingPolicy, RowAccessPolicy, Schema, Database,
 }
 
 pub struct KindInfo {
@@ -61,6 +61,8 @@ impl ObjectKind {
             Stage => ("STAGE", Stage, false, &[All]),
             FileFormat => ("FILE FORMAT", FileFormat, false, &[All]),
             Pipe => ("PIPE", Pipe, false, &[All]),
+            Secret => ("SECRET", Secret, false, &[Read, Usage]),
+            Source => ("SOURCE", Source, false, &[Monitor, Operate, Usage]),
             Task => ("TASK", Task, false, &[Monitor, Operate]),
             Alert => ("ALERT", Alert, false, &[Monitor, Operate]),
             Tag => ("TAG", Tag, false, &[All]),

@@ -18,6 +18,7 @@ mod policy;
 mod privilege;
 mod script;
 mod session;
+mod source;
 mod stream;
 mod table;
 mod tag;
@@ -37,6 +38,7 @@ pub use policy::*;
 pub use privilege::Privilege;
 pub use script::*;
 pub use session::*;
+pub use source::*;
 pub use stream::*;
 pub use table::*;
 pub use tag::*;
@@ -78,6 +80,7 @@ pub enum Statement {
     Task(Box<TaskStatement>),
     Alert(Box<AlertStatement>),
     Policy(PolicyStatement),
+    Source(Box<SourceStatement>),
     CreateTag(CreateTag),
     AlterTag(AlterTag),
     SetTags(SetTags),

@@ -169,6 +169,7 @@ pub enum ShowKind {
     Parameters,
     Variables,
     IcebergTables,
+    Channels,
     MaterializedViews,
     Locks,
     Transactions,
@@ -184,4 +185,6 @@ pub enum ShowScope {
     Table(ObjectName),
     /// For its parameters.
     Task(ObjectName),
+    /// For its channels.
+    Pipe(ObjectName),
 }

@@ -31,6 +31,12 @@ pub enum TableSource {
         point: Option<PointInTime>,
     },
     Like(ObjectName),
+    /// FROM SOURCE, with the columns whose types were written.
+    Mirror {
+        source: ObjectName,
+        table: String,
+        types: Vec<(String, ColumnType)>,
+    },
     /// USING TEMPLATE: a query that describes the columns.
     Template(Box<ast::Query>),
 }

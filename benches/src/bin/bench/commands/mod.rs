@@ -17,6 +17,7 @@ mod load;
 mod memory;
 mod merge;
 mod nexmark;
+mod postgres;
 mod queries;
 mod restart;
 mod serve;
@@ -72,6 +73,8 @@ pub enum Benchmark {
     Lag,
     /// Publishing and following an append to an Iceberg table, on ten times the rows
     Lake,
+    /// Following PostgreSQL under pgbench: lag, a backlog and a large transaction
+    Postgres,
     /// The processor time of idle tables
     Idle,
     /// Reading a stream and merging it, against DuckDB
@@ -131,6 +134,7 @@ impl Benchmark {
             Self::Tpcds => tpcds::run(options).await,
             Self::Layout => layout::run(options).await,
             Self::Lag => lag::run(options).await,
+            Self::Postgres => postgres::run(options).await,
             Self::Lake => lake::run(options).await,
             Self::Idle => idle::run(options).await,
             Self::Merge => merge::run(options).await,

@@ -2,6 +2,7 @@
 
 pub mod dbsp;
 pub mod duckdb;
+pub mod postgres;
 
 use std::io::{BufRead, BufReader, BufWriter, Write};
 use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};

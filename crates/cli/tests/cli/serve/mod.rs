@@ -7,6 +7,7 @@ mod kills;
 mod lifecycle;
 mod limits;
 mod sql_api;
+mod streaming;
 mod users;
 
 use std::io::{Read, Write};

@@ -79,7 +79,13 @@ fn try_out(catalog: &Catalog, object: &Arc<Object>) -> Result<()> {
                 .find_in(ObjectKind::Stage, &table.stage)
                 .map_or(Ok(()), |stage| rights.authorize(stage, &Privilege::Read));
         }
-        Kind::Database
+        Kind::Source(source) => {
+            return catalog
+                .find_in(ObjectKind::Secret, &source.secret_name()?)
+                .map_or(Ok(()), |secret| rights.authorize(secret, &Privilege::Read));
+        }
+        Kind::Secret(_)
+        | Kind::Database
         | Kind::Schema
         | Kind::Table(_)
         | Kind::Stream(_)

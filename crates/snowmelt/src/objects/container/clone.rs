@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use snowmelt_catalog::{
-    ACCOUNT, AccessControl, AccountKey, Iceberg, Id, Kind, LoadRecord, LoadRecordChange, Object,
-    Offset, On, Suspension, Task, TaskState,
+    ACCOUNT, AccessControl, AccountKey, Iceberg, Id, Kind, LoadRecord, LoadRecordChange, Mirror,
+    Object, Offset, On, Suspension, Task, TaskState,
 };
 use snowmelt_database::{Database, Edit, State};
 use snowmelt_sql::statement::{ObjectKind, PointInTime, Privilege};
@@ -71,7 +71,7 @@ fn privilege_to_clone(object: &Object) -> Privilege {
     use ObjectKind::*;
     match object.object_kind() {
         Table | View | DynamicTable | ExternalTable => Privilege::Select,
-        Stream | Task | Alert | Pipe => Privilege::Ownership,
+        Stream | Task | Alert | Pipe | Secret | Source => Privilege::Ownership,
         Stage => Privilege::Read,
         Tag | MaskingPolicy | RowAccessPolicy => Privilege::Any,
         Procedure | Function | Sequence | FileFormat | Schema | Database => Privilege::Usage,
@@ -123,6 +123,11 @@ pub async fn clone_contents(
         if let Some(Iceberg::External(table)) = &mut object.properties.iceberg {
             table.is_automatic = false;
         }
+        // Without its source, a mirror's copy is an ordinary table.
+        object.properties.mirror = object
+            .properties
+            .mirror
+            .and_then(|it| Some(Mirror { source: *ids.get(&it.source)?, ..it }));
         object.properties.policies.iter_mut().for_each(|it| it.policy = copy_of(it.policy));
         for namespace in object.namespaces_mut() {
             let copy = catalog.container_of(namespace).and_then(|home| ids.get(&home));
@@ -132,6 +137,8 @@ pub async fn clone_contents(
         }
         match &mut object.kind {
             Kind::Table(layout) => layout.redirect(copy_of),
+            Kind::Secret(_) => {}
+            Kind::Source(source) => source.is_suspended = true,
             Kind::DynamicTable(table) => {
                 // It keeps its rows, but knows no version of its new sources.
                 table.revision += 1;

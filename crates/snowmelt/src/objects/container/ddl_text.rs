@@ -75,11 +75,11 @@ impl Script<'_> {
     }
 }
 
-/// Sequences, file formats and stages need nothing of the other kinds, and so can all come first.
+/// Sequences, file formats, stages and sources need nothing of the other kinds, and so can all come first.
 fn rank(object: &Object) -> u8 {
     match object.kind {
-        Kind::Sequence(_) | Kind::Tag(_) | Kind::FileFormat(_) => 0,
-        Kind::Stage(_) => 1,
+        Kind::Sequence(_) | Kind::Tag(_) | Kind::FileFormat(_) | Kind::Secret(_) => 0,
+        Kind::Stage(_) | Kind::Source(_) => 1,
         Kind::Table(_)
         | Kind::View(_)
         | Kind::DynamicTable(_)
@@ -120,7 +120,7 @@ fn needs(catalog: &Catalog, object: &Object) -> Vec<Id> {
     let mut namespace = catalog.name_of(object).namespace();
     let mentions = match &object.kind {
         Kind::Stream(stream) => return vec![stream.source],
-        Kind::Tag(_) => return Vec::new(),
+        Kind::Secret(_) | Kind::Source(_) | Kind::Tag(_) => return Vec::new(),
         Kind::Policy(policy) => mentions::in_expression(&policy.body),
         Kind::Task(task) => {
             return task

@@ -120,6 +120,8 @@ fn worst(state: &State, object: &Object, lookups: &[Lookup], depth: usize) -> Op
             | Kind::Sequence(_)
             | Kind::FileFormat(_)
             | Kind::Pipe(_)
+            | Kind::Secret(_)
+            | Kind::Source(_)
             | Kind::Task(_)
             | Kind::Tag(_)
             | Kind::Policy(_) => {}

@@ -41,10 +41,6 @@ fn open_volume(services: &Services, rights: &Rights, name: &str, writes: bool) -
         Ok(access)
     };
     let place = services.roots.directory(url, &access)?;
-    if writes && place.bucket.is_none() {
-        std::fs::create_dir_all(&place.directory)
-            .map_err(|cause| snowmelt_stages::failed("create", url, cause))?;
-    }
     Ok(Volume::new(place, url))
 }
 
@@ -172,7 +168,7 @@ pub async fn refresh_table(cx: &mut StatementContext, id: Id, path: Option<&str>
         let mut refreshed = Object::clone(object);
         refreshed.properties.iceberg = Some(Iceberg::External(table));
         if Some(&layout) != object.layout() || refreshed != **object {
-            table::put_altered(&mut edit.catalog, refreshed, layout)?;
+            table::put_followed(&mut edit.catalog, refreshed, layout)?;
         }
         changes.apply(&mut edit, id);
         edit.hold(locks);
@@ -189,12 +185,25 @@ fn own_volume(services: &Services, object: &Object) -> Result<Volume> {
     let table = object
         .managed_iceberg()
         .ok_or_else(|| Error::internal("a table is not ours to publish"))?;
-    open_volume(
-        services,
-        &Rights::of_owner(&services.database.state().catalog, &object.owner),
-        &table.volume,
-        true,
-    )
+    let catalog = services.database.state().catalog;
+    let volume =
+        open_volume(services, &Rights::of_owner(&catalog, &object.owner), &table.volume, true)?;
+    let (root, url) = (&volume.place.directory, volume.url_of(""));
+    if volume.place.bucket.is_none() && !root.is_dir() {
+        // It may be a disk that is not mounted just now.
+        if snowmelt_iceberg::published(&catalog, object.id)?
+            .is_some_and(|last| last.starts_with(&url))
+        {
+            return Err(Error::new(
+                ErrorKind::Unavailable,
+                format!("The volume's directory '{}' is gone.", root.display()),
+            )
+            .with_hint("Put it back, or create it to have the table published anew."));
+        }
+        std::fs::create_dir_all(root)
+            .map_err(|cause| snowmelt_stages::failed("create", &url, cause))?;
+    }
+    Ok(volume)
 }
 
 /// Gives the URL of the metadata.

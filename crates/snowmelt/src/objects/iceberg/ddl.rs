@@ -108,6 +108,11 @@ pub fn defined(
             String::from,
         );
         relative(&base_location)?;
+        if base_location.contains(['#', '?']) {
+            return Err(Error::invalid(
+                "A BASE_LOCATION cannot have # or ?, where readers would end its URL.",
+            ));
+        }
         let target_file_megabytes =
             written.target_file_megabytes.unwrap_or(like.and_then(|it| it.target_file_megabytes));
         let merges_on_read =

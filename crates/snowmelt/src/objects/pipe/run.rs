@@ -16,6 +16,7 @@ use snowmelt_stages::file::StagedFile;
 use snowmelt_stages::location::StageLocation;
 use snowmelt_types::{Error, ErrorKind, Namespace, Result, Timestamp};
 
+use super::show::as_pipe;
 use crate::objects::stage::{self, Moved, Outcome, Pending};
 use crate::session::context::StatementContext;
 
@@ -75,6 +76,9 @@ pub async fn run_pipe(
     let mut own = for_pipe(cx, &object.owner, pipe.namespace.clone());
     own.session.defined_settings = Some(pipe.settings.clone());
     let load = copy_of(pipe)?;
+    if load.is_streaming {
+        return Err(Error::invalid("A streaming pipe has no files to load."));
+    }
     let mut outcomes = Vec::new();
     loop {
         let (step, is_last) = pipe_step(&mut own, object.id, &load, refreshed).await?;
@@ -108,7 +112,15 @@ async fn pipe_step(
         })
     };
     let is_ready = |file: &_| refreshed.is_some() || has_settled(&cx.database, &place, file);
-    files.retain(|file| is_news(&catalog, file) && is_ready(file));
+    let unlisted = catalog
+        .get(id)
+        .and_then(|it| as_pipe(it)?.unlisted_before)
+        .filter(|_| refreshed.is_none() && place.bucket.is_some());
+    files.retain(|file| {
+        is_news(&catalog, file)
+            && is_ready(file)
+            && unlisted.is_none_or(|before| file.modified >= before)
+    });
     if files.is_empty() {
         return Ok((Vec::new(), true));
     }
@@ -133,7 +145,9 @@ async fn pipe_step(
             None => pending.push(Pending { file, checksum }),
         }
     }
-    if let Some(changes) = stage::evolution(load, &loader, &pending).await? {
+    if let Some(changes) =
+        stage::evolution(load, (&loader.target, &loader.options, &loader.recipe), &pending).await?
+    {
         drop(loader);
         return stage::evolve(cx, changes).await.map(|()| (Vec::new(), false));
     }

@@ -98,10 +98,7 @@ pub fn apply_settings(
     match kind {
         Kind::FileFormat(options) => file_format::set_format_options(options, format),
         Kind::Stage(stage) => set_stage_options(cx, catalog, stage, format, settings),
-        Kind::Pipe(pipe) => {
-            pipe::set_pipe_options(pipe, settings);
-            Ok(())
-        }
+        Kind::Pipe(pipe) => pipe::set_pipe_options(pipe, settings),
         Kind::ExternalTable(_) if format.is_some() => unchangeable("FILE_FORMAT"),
         Kind::ExternalTable(table) => {
             table.is_automatic = settings.is_automatic.unwrap_or(table.is_automatic);
@@ -116,6 +113,8 @@ pub fn apply_settings(
         | Kind::Procedure(_)
         | Kind::Function(_)
         | Kind::Sequence(_)
+        | Kind::Secret(_)
+        | Kind::Source(_)
         | Kind::Tag(_)
         | Kind::Policy(_)
         | Kind::Task(_) => Err(Error::internal("an object has no such settings")),
@@ -192,6 +191,22 @@ fn set_stage_options(
         (Some(_), None) => return unchangeable("The URL of an internal stage"),
         (Some(url), _) => stage.url = Some(absolute_url(cx, url)?),
         (None, _) => {}
+    }
+    let is_moved = settings
+        .access
+        .get("ENDPOINT")
+        .is_some_and(|new| stage.access.get("ENDPOINT") != Some(new));
+    if let Some(url) = stage.url.as_ref().filter(|_| is_moved) {
+        // It takes the same right as a new URL.
+        absolute_url(cx, url)?;
+    }
+    let leaves_endpoint = settings.url.as_ref().is_some_and(|url| url.starts_with("s3://"))
+        && stage.access.0.remove("ENDPOINT").is_some();
+    // Keys are never shown to a store that they were not given for.
+    if is_moved || leaves_endpoint || settings.integration.is_some() {
+        stage.access.0.retain(|name, _| !name.starts_with("CREDENTIALS"));
+    } else if !settings.access.within("CREDENTIALS").is_empty() {
+        stage.integration = None;
     }
     stage.access.overlay(&settings.access);
     stage.integration = settings.integration.clone().or(stage.integration.take());

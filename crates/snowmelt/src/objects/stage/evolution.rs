@@ -4,32 +4,35 @@
 use snowmelt_database::blocking;
 use snowmelt_formats::{ColumnMatch, FileColumn, file_columns};
 use snowmelt_sql::statement::{
-    AlterTable, ColumnAction, ColumnDefinition, Load, ObjectKind, Privilege, TableAction,
+    AlterTable, ColumnAction, ColumnDefinition, Load, LoadOptions, ObjectKind, Privilege,
+    TableAction,
 };
 use snowmelt_stages::file::StagedFile;
+use snowmelt_stages::rows::FileScan;
 use snowmelt_types::{ColumnType, Error, ErrorKind, Result};
 
 use super::infer::merged;
-use super::load::{Loader, Pending};
+use super::load::Pending;
 use crate::objects::table;
 use crate::session::context::StatementContext;
+use crate::session::transaction::Target;
 
 const MAX_NEW_COLUMNS: usize = 100;
 
 /// What these files ask of the table, if anything.
 pub async fn evolution(
     load: &Load,
-    loader: &Loader,
+    (target, options, scan): (&Target, &LoadOptions, &FileScan),
     files: &[Pending],
 ) -> Result<Option<[AlterTable; 2]>> {
-    let column_match = loader.options.column_match;
-    if !loader.target.object.properties.schema_evolution
+    let column_match = options.column_match;
+    if !target.object.properties.schema_evolution
         || column_match == ColumnMatch::ByPosition
         || !load.columns.is_empty()
     {
         return Ok(None);
     }
-    let format = loader.recipe.format.clone();
+    let format = scan.format.clone();
     let file_type = format.file_type();
     let files =
         Vec::from_iter(files.iter().map(|it| it.file.clone()).filter(|file| !file.is_stream()));
@@ -53,7 +56,7 @@ pub async fn evolution(
     let found = merged(files, file_type, ignores_case);
     let key =
         |name: &str| if ignores_case { name.trim().to_uppercase() } else { name.trim().into() };
-    let old = loader.target.layout.declared().columns;
+    let old = target.layout.declared().columns;
     let added =
         found.iter().filter(|new| old.iter().all(|it| key(&it.name) != new.name)).map(|new| {
             // Later files will have larger numbers than these.

@@ -26,6 +26,7 @@ use super::locate::{chosen_format, locate};
 use super::validate::validate;
 use crate::dml::{self, Inserter};
 use crate::objects::file_format;
+use crate::objects::messages::with_hint;
 use crate::session::context::StatementContext;
 use crate::session::results::PastLoad;
 use crate::session::stage_source::StageSource;
@@ -112,10 +113,6 @@ pub fn unread(table: Id, place: &StageLocation, pending: &Pending, at: Timestamp
     }
 }
 
-pub fn with_hint(error: &Error) -> String {
-    [Some(error.message()), error.hint()].into_iter().flatten().collect::<Vec<_>>().join(" ")
-}
-
 pub async fn copy_into_table(cx: &mut StatementContext, load: &Load) -> Result<Output> {
     let mut loader = prepare_load(cx, load, LockMode::Load, OnError::AbortStatement).await?;
     let files = loader.place.chosen(&load.files).await?;
@@ -147,7 +144,9 @@ pub async fn copy_into_table(cx: &mut StatementContext, load: &Load) -> Result<O
     if let Some(validation) = load.validation {
         return validate(&loader, pending, validation).await;
     }
-    if let Some(changes) = evolution(load, &loader, &pending).await? {
+    if let Some(changes) =
+        evolution(load, (&loader.target, &loader.options, &loader.recipe), &pending).await?
+    {
         drop(loader);
         evolve(cx, changes).await?;
         return Box::pin(copy_into_table(cx, load)).await;
@@ -195,6 +194,11 @@ pub async fn prepare_load(
     mode: LockMode,
     on_error: OnError,
 ) -> Result<Loader> {
+    if load.is_streaming {
+        return Err(Error::invalid(
+            "Rows from DATA_SOURCE come only through the channels of a pipe.",
+        ));
+    }
     let Prepared { mut targets, effects, .. } =
         cx.prepare(Verb::Insert, &[&load.table], mode, |_, _| Ok(())).await?;
     let state = cx.state()?;
@@ -277,7 +281,7 @@ pub async fn load_files(
 }
 
 /// How a file's fields become the listed columns.
-fn columns(
+pub fn columns(
     binder: &Binder,
     load: &Load,
     table: &Target,

@@ -8,7 +8,7 @@ use snowmelt_sql::statement::{FormatChoice, Location, ObjectKind, Options, Privi
 use snowmelt_stages::failed;
 use snowmelt_stages::location::StageLocation;
 use snowmelt_stages::roots::{FILE_SCHEME, split_url};
-use snowmelt_types::Result;
+use snowmelt_types::{Error, Result};
 
 use crate::objects::file_format;
 use crate::session::context::StatementContext;
@@ -31,7 +31,11 @@ pub fn local_path(cx: &StatementContext, written: &str) -> Result<PathBuf> {
 
 /// The same URL, or for a local one the same from any directory.
 pub fn absolute_url(cx: &StatementContext, written: &str) -> Result<String> {
-    if split_url(written).0 != "file" {
+    let (scheme, rest) = split_url(written);
+    if scheme.starts_with("s3") && rest.split('/').next().is_some_and(|bucket| bucket.contains('@'))
+    {
+        return Err(Error::invalid("A URL cannot hold a key. Give it as CREDENTIALS."));
+    } else if scheme != "file" {
         // It may stand for a directory of this machine, or lead to any bucket.
         return cx
             .rights(&cx.database.state().catalog)

@@ -20,8 +20,8 @@ pub use self::ddl_text::stage_text;
 pub use self::evolution::{evolution, evolve};
 pub use self::infer::infer_schema;
 pub use self::load::{
-    Moved, Outcome, Pending, copy_into_table, forget_removed, load_files, prepare_load,
-    status_word, unread,
+    Moved, Outcome, Pending, columns as load_columns, copy_into_table, forget_removed, load_files,
+    prepare_load, status_word, unread,
 };
 pub use self::locate::{absolute_url, locate};
 pub use self::query::read_staged_files;

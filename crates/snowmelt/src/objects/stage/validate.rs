@@ -9,8 +9,9 @@ use snowmelt_sql::statement::{ObjectKind, Privilege, Validation};
 use snowmelt_stages::rows::{Ending, Reading};
 use snowmelt_types::{Error, ErrorKind, ObjectName, Result};
 
-use super::load::{Loader, Pending, with_hint};
+use super::load::{Loader, Pending};
 use crate::dml;
+use crate::objects::messages::with_hint;
 use crate::objects::table_function::Arguments;
 
 /// Reads as a load would, and keeps nothing.

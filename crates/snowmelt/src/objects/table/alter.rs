@@ -115,13 +115,30 @@ pub async fn alter_table(cx: &mut StatementContext, alter: &AlterTable) -> Resul
 }
 
 /// Gives a table other columns. Its policies and tags stay with those that are left.
-pub fn put_altered(catalog: &mut Catalog, mut table: Object, new: Layout) -> Result<()> {
+fn put_altered(catalog: &mut Catalog, mut table: Object, new: Layout) -> Result<()> {
     let (old, declared) =
         (table.layout().map(Layout::declared).unwrap_or_default(), new.declared());
     policy::follow_columns(&mut table.properties.policies, &old, &declared)?;
     catalog.change_tags(table.id, |tags| follow_columns(tags, &old, &declared));
     catalog.put(Object { kind: Kind::Table(new), ..table });
     Ok(())
+}
+
+/// The same for a table that follows another system's. There a masked column can go, and come back bare, with
+/// nobody here to see it.
+#[cfg(any(feature = "iceberg", feature = "postgres"))]
+pub fn put_followed(catalog: &mut Catalog, table: Object, new: Layout) -> Result<()> {
+    let is_gone = |name: &&String| {
+        table
+            .layout()
+            .and_then(|old| old.find(name))
+            .is_some_and(|old| new.columns.iter().all(|it| it.id != old.id))
+    };
+    match table.properties.policies.iter().flat_map(|it| it.column.iter().chain(&it.arguments)).find(is_gone) {
+Some(name) => Err(Error::data(format!("The column {name} of {} has been dropped or has changed its type, and a policy depends on it.", table.name))
+.with_hint("Take the policy off the table, refresh, and set one again where it is needed.")),
+None => put_altered(catalog, table, new),
+}
 }
 
 async fn move_table(cx: &mut StatementContext, alter: &AlterTable) -> Result<Output> {

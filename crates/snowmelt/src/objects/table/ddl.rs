@@ -17,7 +17,7 @@ use super::columns::{add_column, add_constraint, settle};
 use super::show::relation_columns;
 use super::template::template_columns;
 use crate::dml::Inserter;
-use crate::objects::{iceberg, policy};
+use crate::objects::{iceberg, policy, source};
 use crate::session::context::{StatementContext, already_there, created};
 use crate::session::resolver::Resolver;
 use crate::session::rules::bind_rules;
@@ -92,6 +92,10 @@ pub async fn create_new(
         }
         TableSource::Query { columns, query } => {
             return create_as(cx, object, create, columns, query).await;
+        }
+        TableSource::Mirror { source, table, types } => {
+            return Box::pin(source::create_mirror(cx, object, create, (source, table, types)))
+                .await;
         }
         TableSource::Clone { source, point } => {
             return create_clone(cx, &state, object, create, source, point.as_ref()).await;
@@ -248,6 +252,7 @@ async fn create_clone(
             properties: cx.modified(
                 Properties {
                     iceberg: object.properties.iceberg.clone(),
+                    mirror: None,
                     ..source.properties.clone()
                 },
                 create.modifiers,

@@ -4,6 +4,7 @@ use snowmelt_catalog::{Catalog, ColumnDefault, Constraint, Layout, Object, Rule,
 use snowmelt_sql::{write_identifier, write_string as string};
 
 use crate::objects::ddl_text::{clustering, collate, column, full_name, list, properties};
+use crate::objects::source;
 
 fn table_column(it: &TableColumn) -> String {
     let default = match &it.default {
@@ -43,6 +44,8 @@ pub fn constraint(catalog: &Catalog, layout: &Layout, constraint: &Constraint) -
 pub fn table_text(catalog: &Catalog, object: &Object, layout: &Layout) -> String {
     if object.external_iceberg().is_some() {
         return properties(object);
+    } else if let Some(text) = source::mirror_text(catalog, object) {
+        return text;
     }
     let constraints = catalog.constraints(object).into_iter();
     let constraints = constraints.map(|it| constraint(catalog, layout, it));

@@ -16,6 +16,6 @@ pub use self::show_columns::{
     ColumnRow, column_rows, digits, lengths, second_digits, show_parts, type_name,
 };
 
-#[cfg(feature = "iceberg")]
-pub use self::alter::put_altered;
+#[cfg(any(feature = "iceberg", feature = "postgres"))]
+pub use self::alter::put_followed;
 pub use self::ddl::create_new;
