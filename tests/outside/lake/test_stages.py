@@ -106,7 +106,7 @@ def test_a_wrong_key_or_a_store_that_is_down_is_named_and_no_key_is_shown(db, bu
     db(f"ALTER STAGE s SET {CREDENTIALS} ENDPOINT = 'http://127.0.0.1:1'")
     with pytest.raises(SqlError, match="Could not list.*refused"):
         db("LIST @s")
-    db(f"ALTER STAGE s SET ENDPOINT = '{ENDPOINT}'")
+    db(f"ALTER STAGE s SET {CREDENTIALS} ENDPOINT = '{ENDPOINT}'")
     db.close()
     assert len(db("LIST @s")) == 1
 

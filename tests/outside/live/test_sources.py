@@ -62,10 +62,14 @@ def test_plain_changes_need_no_copy(pg, db):
     [
         "ALTER TABLE t ALTER note TYPE text USING replace(note, 'b', 'z')",
         "TRUNCATE t; INSERT INTO t VALUES (1, 'a'), (2, 'z'), (3, 'c')",
-        "ALTER PUBLICATION everything SET (publish = ''); COMMIT; UPDATE t SET note = 'z' WHERE id = 2; COMMIT;"
-        "ALTER PUBLICATION everything SET (publish = 'insert, update, delete')",
-        "DROP PUBLICATION everything; COMMIT; UPDATE t SET note = 'z' WHERE id = 2; COMMIT;"
-        "CREATE PUBLICATION everything FOR ALL TABLES",
+        (
+            "ALTER PUBLICATION everything SET (publish = ''); COMMIT; UPDATE t SET note = 'z' WHERE id = 2; COMMIT;"
+            "ALTER PUBLICATION everything SET (publish = 'insert, update, delete')"
+        ),
+        (
+            "DROP PUBLICATION everything; COMMIT; UPDATE t SET note = 'z' WHERE id = 2; COMMIT;"
+            "CREATE PUBLICATION everything FOR ALL TABLES"
+        ),
         "DROP TABLE t; CREATE TABLE t (id int PRIMARY KEY, note text); INSERT INTO t VALUES (1, 'a'), (2, 'z'), (3, 'c')",
         "SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots; UPDATE t SET note = 'z' WHERE id = 2",
     ],
