@@ -64,6 +64,16 @@ def rows(connect):
 
 
 @pytest.fixture
+def samples(rows):
+    """Makes the table SAMPLES, and gives the name of its database."""
+    from samples import CREATE
+
+    for statement in CREATE:
+        rows(statement)
+    return rows("SELECT CURRENT_DATABASE()")[0][0]
+
+
+@pytest.fixture
 def enforced(rows):
     # Other tests leave objects whose owners have no privileges.
     rows("ALTER ACCOUNT SET ACCESS_CONTROL = ENFORCE FORCE = TRUE")

@@ -89,18 +89,26 @@ async fn small_commits_are_compacted_into_files_unasked() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn the_history_of_refreshes_is_bounded() {
-    let database = Database::new().await;
+    let mut database = Database::new().await;
     let script = "ALTER ACCOUNT SET MINIMUM_SCHEDULE_INTERVAL = '1 second';
         CREATE TABLE t (n INT);
         CREATE DYNAMIC TABLE d TARGET_LAG = '1 second' AS SELECT n FROM t;
         CALL SYSTEM$WAIT(5, 'HOURS');";
     run(&mut database.engine.session(), script).await;
     database.engine.close().await.unwrap();
-    // 24,001 refreshes. The cap of 20,000 is applied after every thousandth, and idle ones are packed by 64.
-    // Two more entries are left over.
+    // 24,001 refreshes. The wait logs the first two and the last, and of those between only the 20,000 that would be kept.
+    // Idle ones are packed by 64.
     let log = rusqlite::Connection::open(database.directory.path().join("commits.sqlite")).unwrap();
     let kept: i64 = log.query_row("SELECT count(*) FROM logs", [], |row| row.get(0)).unwrap();
-    assert_eq!(kept, 20_000 / 64 + 2);
+    assert_eq!(kept, 20_000 / 64 + 20_000 % 64 + 3);
+
+    // Further entries push out the oldest packs.
+    database.restart(1).await;
+    run(&mut database.engine.session(), "CALL SYSTEM$WAIT(1, 'HOURS')").await;
+    database.engine.close().await.unwrap();
+    let packs = "SELECT count(*) FROM logs WHERE log = 'idle_refreshes'";
+    let packs: i64 = log.query_row(packs, [], |row| row.get(0)).unwrap();
+    assert!((20_000 / 64..=21_000 / 64 + 1).contains(&packs), "{packs}");
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -79,10 +79,12 @@ impl ChannelAppend {
     /// The code of the error for an append that is out of turn.
     pub const STALE: &str = "390410";
 
-    pub fn apply(self, catalog: &mut Catalog) -> Result<()> {
-        let Self { key, continuation, record: new } = self;
-        let old = catalog.positions.channel(&key)?;
-        if continuation.is_some() && continuation != old.as_ref().map(|old| old.continuation) {
+    /// Gives the channel as it is, unless this append may not come next.
+    pub fn in_turn(&self, catalog: &Catalog) -> Result<Option<ChannelRecord>> {
+        let (key, old) = (&self.key, catalog.positions.channel(&self.key)?);
+        if self.continuation.is_some()
+            && self.continuation != old.as_ref().map(|old| old.continuation)
+        {
             return Err(Error::invalid(format!(
                 "The channel {} has since been opened again, written to or dropped.",
                 key.name
@@ -90,6 +92,12 @@ impl ChannelAppend {
             .with_code(Self::STALE, "55000")
             .with_hint("Open it again, and go on after its offset token."));
         }
+        Ok(old)
+    }
+
+    pub fn apply(self, catalog: &mut Catalog) -> Result<()> {
+        let old = self.in_turn(catalog)?;
+        let Self { key, record: new, .. } = self;
         let old = old.unwrap_or(ChannelRecord::new(new.created_on, 0));
         let record = ChannelRecord {
             created_on: old.created_on,

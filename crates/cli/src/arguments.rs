@@ -250,8 +250,8 @@ fn mapping(text: &str) -> Result<(String, PathBuf), &'static str> {
 }
 
 /// Ends the process if the arguments are wrong, or ask for help.
-pub fn parse() -> Command {
-    let matches = CommandLine::command().get_matches();
+pub fn parse(arguments: Vec<std::ffi::OsString>) -> Command {
+    let matches = CommandLine::command().get_matches_from(arguments);
     let line = CommandLine::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let mut command = line.command.unwrap_or(Command::Shell(line.shell));
     if let (Command::Run(run), Some((_, matches))) = (&mut command, matches.subcommand()) {

@@ -2,7 +2,6 @@
 
 use std::fmt;
 use std::io::{self, Write};
-use std::process::ExitCode;
 
 use crate::output::printable;
 
@@ -102,14 +101,14 @@ impl Stop {
         }
     }
 
-    pub fn report(self) -> ExitCode {
+    pub fn report(self) -> u8 {
         match self {
-            Self::Failed => ExitCode::FAILURE,
-            Self::Interrupted => INTERRUPTED_STATUS.into(),
-            Self::ClosedPipe => CLOSED_PIPE_STATUS.into(),
+            Self::Failed => 1,
+            Self::Interrupted => INTERRUPTED_STATUS,
+            Self::ClosedPipe => CLOSED_PIPE_STATUS,
             Self::Fatal(text) => {
                 tell(text);
-                ExitCode::FAILURE
+                1
             }
         }
     }

@@ -11,7 +11,7 @@ use futures::stream::{self, BoxStream, StreamExt};
 use serde_json::Value as Json;
 use snowmelt_catalog::Object;
 use snowmelt_sql::bind::Relation;
-use snowmelt_sql::statement::without_secrets;
+use snowmelt_sql::without_secrets;
 use snowmelt_types::{Column, ColumnType, QualifiedName, Result, Timestamp};
 
 use crate::read::computed;

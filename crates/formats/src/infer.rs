@@ -52,11 +52,12 @@ pub fn file_columns(
     name: &str,
     format: &FileFormat,
     records: usize,
+    skips_bad_rows: bool,
 ) -> Result<Vec<FileColumn>> {
     let columns = match format.file_type() {
         FileType::Parquet => parquet_columns(&crate::reader::seekable(file, name)?),
         FileType::Csv => csv::columns(file, name, format, records),
-        FileType::Json => return json_columns(file, name, format, records),
+        FileType::Json => return json_columns(file, name, format, records, skips_bad_rows),
     };
     columns.map_err(|error| error.context(format_args!("Cannot read '{name}'")))
 }
@@ -70,10 +71,11 @@ fn json_columns(
     name: &str,
     format: &FileFormat,
     mut records: usize,
+    skips_bad_rows: bool,
 ) -> Result<Vec<FileColumn>> {
     let mut columns = Vec::new();
     let mut places = HashMap::<String, usize>::default();
-    for batch in FileReader::open(file, name, format, Shape::Fields(1), false)? {
+    for batch in FileReader::open(file, name, format, Shape::Fields(1), skips_bad_rows)? {
         let crate::Batch { columns: values, lines, .. } = batch?;
         let batch = Batch::new(values, lines.len(), Variant);
         let value = batch.decoded(0);
@@ -82,6 +84,7 @@ fn json_columns(
                 |error: Error| error.context(format_args!("Cannot read '{name}': line {line}"));
             let fields = match value(row) {
                 Value::Object(fields) => fields,
+                _ if skips_bad_rows => continue,
                 other => return Err(blame(json::not_an_object(&other))),
             };
             for (key, value) in fields {

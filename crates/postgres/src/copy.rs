@@ -8,7 +8,7 @@ use snowmelt_catalog::{Layout, Object, folded_name};
 use snowmelt_database::reconcile::{PAIRING_BYTES, Reconciler};
 use snowmelt_database::{Database, blocking};
 use snowmelt_storage::{Projection, StagedWrite};
-use snowmelt_types::{Column, Error, Result, Timestamp};
+use snowmelt_types::{Column, ColumnType, Error, Result, Timestamp};
 
 use crate::changes::Texts;
 use crate::connection::{Connection, each_value};
@@ -26,7 +26,7 @@ fn layout_for(mirror: &Mirror, new: &Description) -> Result<Layout> {
     let chosen = mirror.object.properties.mirror.as_ref().map_or(&[][..], |it| &it.types);
     let mut layout = before.clone();
     layout.columns.clear();
-    for attribute in &new.columns {
+    for (position, attribute) in new.columns.iter().enumerate() {
         let name = folded_name(&attribute.name, new.columns.iter().map(|it| &*it.name))?;
         let was = match old {
             Some(old) => old
@@ -40,7 +40,13 @@ fn layout_for(mirror: &Mirror, new: &Description) -> Result<Layout> {
         let is_chosen = |name: &str| {
             chosen.iter().find(|(listed, _)| listed == name).map(|(_, chosen)| *chosen)
         };
-        let column_type = is_chosen(&name).unwrap_or(attribute.column_type());
+        let column_type =
+            is_chosen(was.map_or(&name, |was| &was.name)).unwrap_or(attribute.column_type());
+        if new.key.contains(&position)
+            && ![attribute.column_type(), ColumnType::TEXT].contains(&column_type)
+        {
+            return Err(Error::invalid(format!("The column {name} is in the key, and {column_type} might not tell its values apart.")).with_hint("It can have its own type, or STRING."));
+        }
         let column = layout.add(Column::new(name, column_type));
         column.id =
             was.filter(|was| was.column_type == column_type).map_or(column.id, |was| was.id);

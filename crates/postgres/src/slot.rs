@@ -87,6 +87,8 @@ impl Snapshot {
     /// It waits for the transactions that are writing there.
     pub async fn take(link: &Link) -> Result<Self> {
         let (mut connection, slot) = (link.connect(Purpose::Replication).await?, new_name());
+        // Or the server would go on waiting, with a slot and a WAL sender, after we had gone. Windows cannot check.
+        connection.query("SELECT set_config('client_connection_check_interval', '500ms', false) WHERE version() !~* 'windows|visual|mingw'").await?;
         connection.query("BEGIN READ ONLY ISOLATION LEVEL REPEATABLE READ").await?;
         let created = connection
             .row(&format!(

@@ -8,6 +8,9 @@ use xxhash_rust::xxh3::xxh3_64;
 use crate::connection::Connection;
 use crate::values::Form;
 
+/// Types below this are built in, and never change.
+const FIRST_USER_OID: u32 = 16384;
+
 /// A digest of all that can change a table's rows with no word in the log. `None` if there is no such table.
 pub type Stamp = Option<u64>;
 
@@ -49,23 +52,32 @@ fn named(name: &str) -> String {
     )
 }
 
-/// Gives a row for each table. It locks none of them, and so never waits for DDL.
+/// Gives a row for each table. It locks none of them, and so never waits for DDL. An `xmin` shows
+/// a change that was undone again, such as a partition's time away from its table.
 pub fn stamps_query<'a>(publication: &str, tables: impl Iterator<Item = &'a str>) -> String {
     let (tables, publication) =
         (Vec::from_iter(tables.map(escape_literal)).join(", "), escape_literal(publication));
     let table = named("wanted.name");
     format!(
-        "SELECT (SELECT concat_ws('|', c.oid, c.relispartition, p.oid, p.xmin,
-           (WITH RECURSIVE tree(oid) AS (
-              SELECT c.oid UNION ALL SELECT inhrelid FROM tree JOIN pg_inherits ON inhparent = tree.oid WHERE c.relkind = 'p')
-            SELECT array_agg((t.oid, t.relfilenode, t.relreplident, ARRAY(
+        "SELECT (SELECT concat_ws('|', c.oid, p.oid, p.xmin,
+           ARRAY(SELECT xmin::text FROM pg_inherits WHERE inhrelid = c.oid UNION ALL SELECT xmin::text FROM pg_depend
+            WHERE classid = 'pg_class'::regclass AND objid = c.oid AND refclassid = 'pg_namespace'::regclass ORDER BY 1),
+           ARRAY(WITH RECURSIVE tree(oid, attached) AS (
+              SELECT c.oid, '' UNION ALL
+              SELECT inhrelid, i.xmin::text FROM tree JOIN pg_inherits i ON inhparent = tree.oid WHERE c.relkind = 'p')
+            SELECT (t.oid, attached, t.relfilenode, t.relreplident, ARRAY(
               SELECT (indkey, indisreplident, indimmediate)::text FROM pg_index
-              WHERE indrelid = t.oid AND (indisprimary OR indisreplident) ORDER BY 1))::text ORDER BY t.oid)
-            FROM tree, LATERAL (SELECT * FROM pg_class WHERE pg_class.oid = tree.oid OFFSET 0) t),
-           ARRAY(SELECT (attnum, attname, atttypid, atttypmod, attgenerated, ARRAY(
-              SELECT enumlabel FROM pg_type y JOIN pg_enum e ON enumtypid IN (y.oid, y.typelem, y.typbasetype)
-              WHERE y.oid = atttypid ORDER BY e.oid))::text
+              WHERE indrelid = t.oid AND (indisprimary OR indisreplident) ORDER BY 1))::text
+            FROM tree, LATERAL (SELECT * FROM pg_class WHERE pg_class.oid = tree.oid OFFSET 0) t ORDER BY t.oid),
+           ARRAY(SELECT (attnum, attname, atttypid, atttypmod, attgenerated)::text
             FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped ORDER BY attnum),
+           ARRAY(WITH RECURSIVE used(oid) AS (
+              SELECT atttypid FROM pg_attribute WHERE attrelid = c.oid AND atttypid >= {FIRST_USER_OID} UNION
+              SELECT part FROM used JOIN pg_type y USING (oid), unnest(ARRAY[typelem, typbasetype] ||
+                ARRAY(SELECT atttypid FROM pg_attribute WHERE attrelid = typrelid)) part WHERE part >= {FIRST_USER_OID})
+            SELECT (ARRAY(SELECT enumlabel FROM pg_enum e WHERE enumtypid = used.oid ORDER BY e.oid), ARRAY(
+              SELECT atttypid FROM pg_type y JOIN pg_attribute ON attrelid = typrelid WHERE y.oid = used.oid ORDER BY attnum))::text
+            FROM used ORDER BY oid),
            ARRAY(SELECT oid FROM pg_publication_rel WHERE prpubid = p.oid AND (prrelid = c.oid OR c.relispartition) ORDER BY 1),
            ARRAY(SELECT oid FROM pg_publication_namespace WHERE pnpubid = p.oid AND (pnnspid = n.oid OR c.relispartition) ORDER BY 1))
          FROM {table} LEFT JOIN pg_publication p ON pubname = {publication})
@@ -94,6 +106,33 @@ async fn check_publication(connection: &mut Connection, publication: &str) -> Re
         None => Err(Error::new(ErrorKind::NotFound, format!("PostgreSQL has no publication {name}."))
             .with_hint(format!("There, run CREATE PUBLICATION {name} FOR TABLE, followed by the tables."))),
     }
+}
+
+/// Says whether a partition lacks a replica identity. `has_key` is of the whole table.
+async fn check_partitions(
+    connection: &mut Connection,
+    (oid, name): (u32, &str),
+    has_key: bool,
+) -> Result<bool> {
+    let sql = format!(
+"SELECT relid, relkind = 'r' AND relpersistence = 'p', relreplident = 'f', pg_get_replica_identity_index(relid) IS NOT NULL
+         FROM pg_partition_tree({oid}) JOIN pg_class ON oid = relid WHERE isleaf"
+);
+    let mut lacks_identity = false;
+    for row in connection.query(&sql).await? {
+        let (partition, is_full, is_keyed): (String, _, _) =
+            (row.get(0)?, row.flag(2)?, row.flag(3)?);
+        if !row.flag(1)? {
+            return Err(Error::unsupported(format_args!(
+                "the unlogged or foreign partition {partition}, whose changes are not in the log"
+            )));
+        } else if is_keyed && !has_key {
+            return Err(Error::invalid(format!("The partition {partition} has a key, and its table {name} has none."))
+.with_hint("In PostgreSQL, give the table a primary key, or each partition REPLICA IDENTITY FULL."));
+        }
+        lacks_identity |= !is_full && !is_keyed;
+    }
+    Ok(lacks_identity)
 }
 
 /// The description has no stamp yet.
@@ -162,9 +201,9 @@ pub async fn describe(
     }
     let filter = row.optional(4)?.unwrap_or_else(|| String::from("true"));
     let rows = format!("{} {name} WHERE {filter}", if is_partitioned { "" } else { "ONLY" });
-    Ok(Published {
-        lacks_identity: description.key.is_empty() && !row.flag(5)? && !is_partitioned,
-        description,
-        rows,
-    })
+    let lacks_identity = match is_partitioned {
+        true => check_partitions(connection, (oid, &name), !description.key.is_empty()).await?,
+        false => description.key.is_empty() && !row.flag(5)?,
+    };
+    Ok(Published { lacks_identity, description, rows })
 }

@@ -48,7 +48,7 @@ impl Form {
                 (precision @ 1..=38, scale) if scale <= precision => {
                     Self::Number { precision: precision as u8, scale: scale as u8 }
                 }
-                (39.., scale @ ..=18) => Self::Number { precision: 38, scale: scale as u8 },
+                (39.., scale @ ..=37) => Self::Number { precision: 38, scale: scale as u8 },
                 _ => ANY_NUMBER,
             },
             _ => Self::Text,
@@ -121,7 +121,7 @@ impl Attribute {
                     "is not within the years 1 to 9999",
                 )?;
             }
-            (_, ColumnType::Int | ColumnType::Number { .. }) => {
+            (Form::Number { .. }, ColumnType::Int | ColumnType::Number { .. }) => {
                 let scale = if let ColumnType::Number { scale, .. } = target {
                     usize::from(scale)
                 } else {
@@ -149,7 +149,13 @@ impl Form {
         Ok(match (self, text) {
             (Self::Boolean, text) => Value::Boolean(text == "t"),
             (Self::Float, text) => Value::Float(text.parse().map_err(|_| malformed())?),
-            (Self::Integer | Self::Number { .. } | Self::Json, Cow::Borrowed(text)) => json(text)?,
+            (Self::Integer | Self::Number { .. }, Cow::Borrowed(text)) => match json(text)? {
+                Value::Float(number) if number.is_finite() => {
+                    return Err(Error::data(format!("'{text}' has more than 38 digits")));
+                }
+                exact => exact,
+            },
+            (Self::Json, Cow::Borrowed(text)) => json(text)?,
             (Self::Json, Cow::Owned(text)) => owned(json(&text)?),
             (_, text) => Value::Text(text),
         })

@@ -20,7 +20,7 @@ use crate::refresher::Refresher;
 pub const LOG: &str = "refreshes";
 pub const KEPT: Duration = DAY.saturating_mul(7);
 /// More than a week at the shortest lag that needs no asking.
-const KEPT_PER_TABLE: u64 = 20_000;
+pub const KEPT_PER_TABLE: u64 = 20_000;
 const ENTRIES_BETWEEN_TRIMS: u64 = 1_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -117,25 +117,23 @@ pub fn append(
     });
     if edit.catalog.get(table).is_some() {
         idle_history::follow(refresher, edit, table, data_timestamp, entry)?;
-        let progress = edit.catalog.progress_mut(table);
-        progress.logged += 1;
-        if progress.logged.is_multiple_of(ENTRIES_BETWEEN_TRIMS) {
-            edit.notes.push(LogChange::KeepNewest {
-                log: LOG,
-                subject: table,
-                count: KEPT_PER_TABLE,
-            });
-            let count = KEPT_PER_TABLE / idle_history::PACKED as u64;
-            edit.notes.push(LogChange::KeepNewest {
-                log: idle_history::LOG,
-                subject: table,
-                count,
-            });
-        }
+        count_entries(edit, table, 1);
     }
     Ok(())
 }
 
+/// Notes that some were logged, and now and then removes those beyond the limit.
+pub fn count_entries(edit: &mut Edit, table: Id, added: u64) {
+    let logged = &mut edit.catalog.progress_mut(table).logged;
+    *logged += added;
+    if *logged % ENTRIES_BETWEEN_TRIMS < added {
+        edit.notes.push(LogChange::KeepNewest { log: LOG, subject: table, count: KEPT_PER_TABLE });
+        let count = KEPT_PER_TABLE / idle_history::PACKED as u64;
+        edit.notes.push(LogChange::KeepNewest { log: idle_history::LOG, subject: table, count });
+    }
+}
+
+#[derive(Clone)]
 pub struct Row {
     pub table: Id,
     pub data_timestamp: Timestamp,

@@ -54,6 +54,11 @@ pub struct Pack {
 }
 
 impl Streak {
+    /// The table's newest entry, if that found no data.
+    pub fn last(&self) -> Option<&Row> {
+        self.rows.last()
+    }
+
     /// Gives the rows of a pack, once there are enough.
     fn add(&mut self, row: Row) -> Option<Vec<Row>> {
         let is_newest = self.latest < Some(row.data_timestamp);
@@ -88,6 +93,18 @@ pub fn follow(
 ) -> Result<()> {
     let row = Row { table, data_timestamp, entry: entry.clone() };
     let Some(rows) = refresher.with_streak(table, |streak| streak.add(row)) else { return Ok(()) };
+    let range = rows[0].data_timestamp..Timestamp(data_timestamp.0 + 1);
+    edit.notes.push(LogChange::Remove { log: history::LOG, subject: table, range });
+    add_pack(edit, &rows)
+}
+
+/// Whether so many entries, this far apart, can be one pack.
+pub fn fits_a_pack(count: usize, period: Duration) -> bool {
+    count == PACKED && period * (PACKED as u32) < LONGEST_SPAN
+}
+
+/// `rows` are a streak.
+pub fn add_pack(edit: &mut Edit, rows: &[Row]) -> Result<()> {
     let first = rows[0].data_timestamp;
     let stretch = rows[1..].iter().map(Stretch::of).fold(Stretch::of(&rows[0]), Stretch::then);
     let mut before = first;
@@ -97,9 +114,7 @@ pub fn follow(
     });
     let details = Details(rows[0].entry.clone(), times.collect());
     let body = format!("{}\n{}", encode(&Summary { first, stretch })?, encode(&details)?);
-    let range = first..Timestamp(data_timestamp.0 + 1);
-    edit.notes.push(LogChange::Remove { log: history::LOG, subject: table, range });
-    edit.notes.push(LogChange::Append { log: LOG, subject: table, at: data_timestamp, body });
+    edit.notes.push(LogChange::Append { log: LOG, subject: rows[0].table, at: before, body });
     Ok(())
 }
 

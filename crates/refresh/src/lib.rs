@@ -23,6 +23,7 @@
 
 pub mod binding;
 pub mod checkpoints;
+pub mod coasting;
 mod difference;
 mod feeding;
 pub mod frozen;

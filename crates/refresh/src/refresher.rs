@@ -174,6 +174,11 @@ impl Refresher {
         })
     }
 
+    pub fn periods(&self, lineage: &Lineage) -> Vec<(Id, Duration)> {
+        let slots = self.slots.lock();
+        lineage.graph.periods(|id| slots.get(&id).map_or(Duration::ZERO, |slot| slot.work))
+    }
+
     pub fn skip_tick(&self, id: Id, at: Timestamp) {
         self.slots.lock().entry(id).or_default().last_tick = Some(at);
     }

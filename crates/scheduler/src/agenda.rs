@@ -30,16 +30,45 @@ pub struct Agenda {
 }
 
 impl Graph {
+    /// For each table, the longest chain of work from the base tables through it.
+    fn paths(&self, work: impl Fn(u64) -> Duration) -> Vec<Duration> {
+        let mut paths: Vec<Duration> = Vec::with_capacity(self.nodes.len());
+        for placed in &self.nodes {
+            paths.push(
+                work(placed.node.id)
+                    + placed.cascade.iter().map(|up| paths[*up]).max().unwrap_or_default(),
+            );
+        }
+        paths
+    }
+
+    /// Each table that ticks reach, its own or its consumers', with the period at whose multiples it refreshes.
+    pub fn periods(&self, work: impl Fn(u64) -> Duration) -> Vec<(u64, Duration)> {
+        let own = self.nodes.iter().zip(self.paths(work)).map(|(placed, path)| {
+            match (placed.node.lag, placed.suspended_by) {
+                (Lag::Interval(lag), None) => period(lag, path),
+                _ => Duration::MAX,
+            }
+        });
+        let mut periods = Vec::from_iter(own);
+        for (place, placed) in self.nodes.iter().enumerate().rev() {
+            placed.cascade.iter().for_each(|up| periods[*up] = periods[*up].min(periods[place]));
+        }
+        self.nodes
+            .iter()
+            .map(|placed| placed.node.id)
+            .zip(periods)
+            .filter(|(_, period)| *period < Duration::MAX)
+            .collect()
+    }
+
     pub fn agenda(&self, now: Timestamp, activity: impl Fn(u64) -> Activity) -> Agenda {
         let mut agenda = Agenda::default();
-        // For each table, the longest chain of work from the base tables through it.
-        let mut paths: Vec<Duration> = Vec::with_capacity(self.nodes.len());
-        // For each, the oldest tick of it and of the DOWNSTREAM tables that rely on it for theirs.
+        let paths = self.paths(|id| activity(id).work);
+        // For each table, the oldest tick of it and of the DOWNSTREAM tables that rely on it for theirs.
         let mut oldest: Vec<Timestamp> = Vec::with_capacity(self.nodes.len());
-        for placed in &self.nodes {
-            let Activity { last_tick, work, is_refreshing } = activity(placed.node.id);
-            let path = work + placed.cascade.iter().map(|up| paths[*up]).max().unwrap_or_default();
-            paths.push(path);
+        for (placed, path) in self.nodes.iter().zip(paths) {
+            let Activity { last_tick, is_refreshing, .. } = activity(placed.node.id);
             let relying =
                 placed.cascade.iter().filter(|up| self.nodes[**up].node.lag == Lag::Downstream);
             let stalest = relying.map(|up| oldest[*up]).fold(last_tick, Ord::min);
@@ -69,7 +98,7 @@ pub(crate) fn period(lag: Duration, work: Duration) -> Duration {
     Duration::from_nanos_u128(SHORTEST_PERIOD.as_nanos() << multiple.max(1).ilog2())
 }
 
-fn tick_after(time: Timestamp, period: Duration) -> Timestamp {
+pub fn tick_after(time: Timestamp, period: Duration) -> Timestamp {
     let micros = Timestamp(0).plus(period).0;
     Timestamp(time.0 - time.0.rem_euclid(micros)).plus(period)
 }

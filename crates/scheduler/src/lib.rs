@@ -19,7 +19,7 @@ mod graph;
 mod tests;
 mod timetable;
 
-pub use agenda::{Activity, Agenda};
+pub use agenda::{Activity, Agenda, tick_after};
 pub use cron::Cron;
 pub use graph::{Graph, Lag, Node};
 pub use timetable::Timetable;

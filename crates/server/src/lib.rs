@@ -31,3 +31,4 @@ pub use failure::Failure;
 pub use refresh::{Refreshed, RefreshedTable};
 pub use server::{Listener, Server};
 pub use settings::{Limits, Settings, Tls};
+pub use wire::{Bindings, bound_values};

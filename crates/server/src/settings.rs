@@ -33,6 +33,15 @@ pub struct Limits {
     pub result_bytes: usize,
 }
 
+impl Limits {
+    pub const DEFAULT: Self = Self {
+        request_bytes: 64 << 20,
+        upload_bytes: 1 << 30,
+        connections: 512,
+        result_bytes: 16 << 30,
+    };
+}
+
 pub const LOGIN_BYTES: usize = 64 << 10;
 pub const MAX_SESSIONS: usize = 4096;
 pub const MAX_RUNNING: usize = 1024;

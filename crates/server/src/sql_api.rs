@@ -19,7 +19,8 @@ use crate::net::{body, query_string};
 use crate::server::Shared;
 use crate::settings::PATIENCE;
 use crate::wire::{
-    Bindings, Pages, SEVERAL_DONE, Style, bound_values, row_type, several_row_type, statistics,
+    Bindings, Pages, SEVERAL_DONE, Style, bound_values, formatted, row_type, several_row_type,
+    statistics,
 };
 
 const STATEMENTS: &str = "/api/v2/statements";
@@ -67,8 +68,19 @@ async fn submit(
     if says(&options.nullable, "false") {
         return Err(Failure::unsupported("nullable=false").with_status(StatusCode::BAD_REQUEST));
     }
-    let submission = body::json(request, shared.settings.limits.request_bytes).await?;
-    let style = if says(&options.native_text, "true") { Style::ApiText } else { Style::Api };
+    let submission: Submission = body::json(request, shared.settings.limits.request_bytes).await?;
+    let has = |name: &str| {
+        submission
+            .parameters
+            .iter()
+            .flatten()
+            .any(|(own, value)| own.eq_ignore_ascii_case(name) && !value.is_null())
+    };
+    let style = if says(&options.native_text, "true") {
+        Style::ApiText
+    } else {
+        Style::Api(formatted(has))
+    };
     let (job, is_async) =
         (Job::new(&login.holder(), style, Default::default()), says(&options.r#async, "true"));
     if is_async {
@@ -102,6 +114,7 @@ async fn start_once(
         count: parameters.take_number("MULTI_STATEMENT_COUNT")?,
         timeout: timeout.filter(|seconds| *seconds > 0).map(Duration::from_secs),
         only_describes: false,
+        row_limit: None,
         parameters: Parameters::new(None),
         ends_session: true,
     };
@@ -119,11 +132,15 @@ async fn start_once(
         start();
         return Ok(job);
     };
-    blocking_if(true, move || match shared.requests.claim(&request_id, &job, start)? {
-        Claim::New => Ok(job),
-        Claim::Starting(first) => Ok(first),
-        Claim::Started(id) => shared.jobs.find_resent(&id),
-        Claim::BeforeRestart => Err(Failure::already_taken("before the server restarted")),
+    let is_void =
+        |shared: &Shared, id: &str| shared.jobs.find(id).is_some_and(|job| job.had_no_effect());
+    blocking_if(true, move || {
+        match shared.requests.claim(&request_id, &job, |id| is_void(&shared, id), start)? {
+            Claim::New => Ok(job),
+            Claim::Starting(first) => Ok(first),
+            Claim::Started(id) => shared.jobs.find_resent(&id),
+            Claim::BeforeRestart => Err(Failure::already_taken("before the server restarted")),
+        }
     })
     .await
 }
@@ -180,11 +197,13 @@ async fn answer(job: Arc<Job>, handle: String, partition: usize) -> Result<Respo
                 "statementHandles": Vec::from_iter(children.iter().map(|child| &child.id)),
             }),
             Some(Err(failure)) => {
-                return Ok(
-                    (failure.status, Json(with_handle(json!(failure), &handle))).into_response()
-                );
+                let mut body = with_handle(json!(failure), &handle);
+                if let Some(ids) = job.finished.get() {
+                    body["statementHandles"] = json!(ids);
+                }
+                return Ok((failure.status, Json(body)).into_response());
             }
-            Some(Ok(Outcome::Upload(_))) | None => {
+            Some(Ok(Outcome::Upload(_) | Outcome::Download(_))) | None => {
                 return Err(Failure::not_found("It has no result."));
             }
         };
@@ -213,7 +232,11 @@ fn rows(pages: &Pages, partition: usize, style: Style) -> Result<Value> {
     let page = pages.take(partition).ok_or_else(|| {
         Failure::malformed(format!("The result has partitions 0 to {}.", pages.len() - 1))
     })?;
-    let style = if style == Style::ApiText { style } else { Style::Api };
+    let style = if let Style::ApiText | Style::Api(_) = style {
+        style
+    } else {
+        Style::Api(Default::default())
+    };
     let mut body = json!({});
     body["data"] = pages.json_value(page, style)?;
     if partition == 0 {

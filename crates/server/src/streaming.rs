@@ -4,7 +4,8 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use axum::extract::{Path, Query, Request, State};
-use axum::http::StatusCode;
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post, put};
 use axum::{Extension, Json, Router};
 use serde::Deserialize;
@@ -123,8 +124,17 @@ impl Address {
     }
 }
 
-async fn hostname(_: Admitted, request: Request) -> Result<Json<Value>> {
-    Ok(Json(json!({ "hostname": host(request.headers())?.as_str() })))
+/// Snowflake's tutorial takes these two answers as plain text, and its reference shows them as JSON.
+fn one_value(headers: &HeaderMap, name: &str, value: String) -> Response {
+    let accepted = headers.get(header::ACCEPT).and_then(|it| it.to_str().ok());
+    match accepted.is_some_and(|it| it.contains("application/json")) {
+        true => Json(json!({ name: value })).into_response(),
+        false => value.into_response(),
+    }
+}
+
+async fn hostname(_: Admitted, headers: HeaderMap) -> Result<Response> {
+    Ok(one_value(&headers, "hostname", host(&headers)?.to_string()))
 }
 
 /// Trades whatever admits a request for a short-lived token.
@@ -132,7 +142,7 @@ async fn token(
     State(shared): State<Arc<Shared>>,
     Extension(peer): Extension<Peer>,
     request: Request,
-) -> Result<Json<Value>> {
+) -> Result<Response> {
     let headers = request.headers().clone();
     let form = HashMap::<_, _>::from_iter(
         url::form_urlencoded::parse(&body::bytes(request, LOGIN_BYTES).await?).into_owned(),
@@ -145,7 +155,7 @@ async fn token(
             "Send grant_type=urn:ietf:params:oauth:grant-type:jwt-bearer.",
         ));
     }
-    Ok(Json(json!({ "token": shared.access.trade_bearer(peer.address, &headers).await? })))
+    Ok(one_value(&headers, "token", shared.access.trade_bearer(peer.address, &headers).await?))
 }
 
 async fn open(
@@ -156,6 +166,7 @@ async fn open(
 ) -> Result<Json<Value>> {
     #[derive(Default, Deserialize)]
     struct Options {
+        #[serde(alias = "offsetToken")]
         offset_token: Option<String>,
     }
     let (address, bytes) = (Address::new(names), body::bytes(request, LOGIN_BYTES).await?);
@@ -192,6 +203,13 @@ async fn append(
 ) -> Result<Json<Value>> {
     let address = Address::new(names);
     let offset_token = query.remove("endOffsetToken").or(query.remove("offsetToken"));
+    if offset_token.is_none()
+        && query.keys().any(|name| name.to_ascii_lowercase().contains("offset"))
+    {
+        return Err(Failure::malformed(
+            "The token that is stored with the rows is called endOffsetToken.",
+        ));
+    }
     let continuation = match query.get("continuationToken") {
         None if address.1 == ELASTIC && offset_token.is_none() => None,
         _ if address.1 == ELASTIC => {

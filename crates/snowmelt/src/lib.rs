@@ -56,7 +56,7 @@ pub use api::session::Session;
 pub use api::statement::{Parameter, Script, Statement, StatementKind};
 pub use api::status::SessionStatus;
 #[doc(hidden)]
-pub use api::upload::Upload;
+pub use api::transfer::{Download, Upload};
 pub use api::worker::{Worker, WorkerBuilder};
 pub use arrow;
 pub use objects::dynamic_table::RefreshAction;
@@ -71,6 +71,8 @@ pub use session::state::LoadProgress;
 pub use snowmelt_catalog::{ChannelAppend, ChannelRecord};
 #[doc(hidden)]
 pub use snowmelt_database::memory::{Budget, Held};
+#[doc(hidden)]
+pub use snowmelt_functions::parse_json;
 pub use snowmelt_types::{ErrorKind, Position};
 #[doc(hidden)]
 pub use snowmelt_types::{sync_directory, used_bytes};

@@ -19,9 +19,9 @@ pub mod strict;
 pub use column_type::column_type;
 pub use duration::parse_duration;
 pub use parse::{
-    Parsed, Variables, parse, parse_block, parse_column_type, parse_expression,
+    Parsed, Variables, number_parameters, parse, parse_block, parse_column_type, parse_expression,
     parse_function_body, parse_in, parse_location, parse_name, parse_overload, parse_query,
-    parse_routine, select_of, write_identifier, write_string,
+    parse_routine, select_of, without_secrets, write_identifier, write_string,
 };
 pub use split::{Source, Splitter};
 pub use sqlparser::ast;

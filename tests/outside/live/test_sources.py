@@ -268,7 +268,9 @@ def test_a_clone_starts_suspended_with_no_slot(pg, db, orders):
     db("DELETE FROM public.own")
 
 
-@pytest.mark.parametrize("drop", ["DROP SOURCE s", "DROP SCHEMA public", "CREATE OR REPLACE DATABASE snowmelt"])
+@pytest.mark.parametrize(
+    "drop", ["DROP SOURCE s", "DROP TABLE t", "DROP SCHEMA public", "CREATE OR REPLACE DATABASE snowmelt"]
+)
 def test_the_slot_goes_with_its_source(pg, db, orders, drop):
     db(drop)
     assert pg.slots() == []
@@ -377,3 +379,69 @@ def test_a_temporary_database_leaves_no_slot(pg):
 def test_the_example_runs():
     ran = subprocess.run([*AS_USER, "examples/postgres/run"], check=True, capture_output=True, text=True)
     assert "Tromsø" in ran.stdout.split("Oslo")[-1]
+
+
+PARTITIONED = """
+    CREATE TABLE t (id int PRIMARY KEY, n int) PARTITION BY RANGE (id);
+    CREATE TABLE p PARTITION OF t DEFAULT; INSERT INTO t VALUES (1, 1);
+    DROP PUBLICATION everything; CREATE PUBLICATION everything FOR TABLE t WITH (publish_via_partition_root)"""
+
+
+@pytest.mark.parametrize(
+    "before, steps",
+    [
+        (
+            PARTITIONED,
+            ["ALTER TABLE t DETACH PARTITION p", "UPDATE p SET n = 9", "ALTER TABLE t ATTACH PARTITION p DEFAULT"],
+        ),
+        (
+            f"{ORDERS}; CREATE SCHEMA w; DROP PUBLICATION everything; CREATE PUBLICATION everything FOR TABLES IN SCHEMA public",
+            ["ALTER TABLE t SET SCHEMA w", "DELETE FROM w.t WHERE id = 1", "ALTER TABLE w.t SET SCHEMA public"],
+        ),
+        ("CREATE TYPE c AS (a int, b int); CREATE TABLE t AS SELECT '(1,2)'::c", ["ALTER TYPE c DROP ATTRIBUTE a"]),
+        (
+            "CREATE TYPE e AS ENUM ('x'); CREATE DOMAIN d AS e; CREATE TYPE c AS (a d[]); CREATE TABLE t AS SELECT '({x})'::c",
+            ["ALTER TYPE e RENAME VALUE 'x' TO 'y'"],
+        ),
+    ],
+)
+def test_changes_that_leave_the_table_looking_the_same(pg, db, before, steps):
+    pg(before)
+    pg.follow(db, "t")
+    for step in steps:
+        pg(step)
+    pg.assert_mirrored(db, "t")
+
+
+def test_what_cannot_be_followed_is_refused(pg, db):
+    pg(f"{PARTITIONED}; CREATE UNLOGGED TABLE q PARTITION OF t FOR VALUES FROM (5) TO (6)")
+    with pytest.raises(SqlError, match="unlogged or foreign partition public.q"):
+        pg.follow(db, "t")
+    pg("DROP TABLE q")
+    with pytest.raises(SqlError, match="ID is in the key"):
+        db("CREATE TABLE t (id FLOAT) FROM SOURCE s TABLE 't'")
+    pg("ALTER TABLE t DROP CONSTRAINT t_pkey; ALTER TABLE p ADD PRIMARY KEY (id)")
+    with pytest.raises(SqlError, match="public.p has a key"):
+        pg.follow(db, "t")
+
+
+def test_a_chosen_type_follows_its_column(pg, db):
+    pg("CREATE TABLE t AS SELECT 0.5 AS r")
+    pg.follow(db)
+    db("CREATE TABLE t (r FLOAT) FROM SOURCE s TABLE 't'")
+    pg("ALTER TABLE t RENAME r TO q")
+    db("ALTER SOURCE s REFRESH")
+    assert "Q FLOAT" in db.one("SELECT GET_DDL('TABLE', 't')")
+    assert db("DESCRIBE TABLE t")[0][:2] == ("Q", "FLOAT")
+
+
+def test_a_copy_that_is_given_up_leaves_nothing_waiting(pg, db):
+    pg(ORDERS)
+    pg.follow(db)
+    writer = pg.connect()
+    writer.cursor().execute("DELETE FROM t")
+    db("ALTER SESSION SET STATEMENT_TIMEOUT_IN_SECONDS = 1")
+    with pytest.raises(SqlError, match="timeout"):
+        db("CREATE TABLE t FROM SOURCE s TABLE 't'")
+    eventually(lambda: not pg("SELECT FROM pg_replication_slots"), seconds=20)
+    writer.close()

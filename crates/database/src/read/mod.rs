@@ -6,6 +6,7 @@ mod hints;
 mod joins;
 mod key_filter;
 mod materialized;
+mod never_null;
 mod planner;
 mod range_join;
 mod ranking;
@@ -41,6 +42,7 @@ use crate::output::{self, Batches, Output, with_schema};
 
 pub use self::file_urls::{FILE_URL, FileUrls, RELATIVE_PATH, file_url};
 pub use self::key_filter::hash_keys;
+pub use self::never_null::never_null;
 pub use self::scan::StoredTable;
 pub use self::source::{Computed, computed, held};
 pub use self::source_first::run_source_first;

@@ -45,8 +45,9 @@ pub struct StoredTable {
     columns: Vec<StoredColumn>,
     bundled: Arc<[StoredColumn]>,
     schema: SchemaRef,
+    not_null: Arc<Vec<bool>>,
     /// The positions of its primary key, if an index can find rows by that.
-    key: Vec<usize>,
+    key: Box<[usize]>,
     /// Keys that a join will ask for. Rows with any other may be left out.
     wanted: Option<Box<KeyLookup>>,
     /// Likewise, each for the column at a position.
@@ -54,6 +55,15 @@ pub struct StoredTable {
 }
 
 impl StoredTable {
+    /// For each column. Rows of the past may be older than the constraint.
+    pub(super) fn never_null(&self) -> Vec<bool> {
+        let is_newest = self
+            .snapshot
+            .table(self.id)
+            .is_ok_and(|it| it.version_at(self.at) == it.version_at(Timestamp::MAX));
+        self.not_null.iter().map(|not_null| *not_null && is_newest).collect()
+    }
+
     pub fn new(id: TableId, layout: &Layout, snapshot: Snapshot, at: Timestamp) -> Self {
         let fields = layout.visible().into_iter().map(|column| match &*column.name {
             // A copy of a stream has a column of this name.
@@ -69,8 +79,9 @@ impl StoredTable {
             snapshot,
             at,
             columns,
+            not_null: Arc::new(layout.columns.iter().map(|it| it.not_null).collect()),
             schema,
-            key: key.unwrap_or_default(),
+            key: key.unwrap_or_default().into(),
             wanted: None,
             bundled: Arc::default(),
             runtime_filters: Arc::default(),

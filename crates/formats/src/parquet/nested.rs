@@ -58,7 +58,18 @@ impl Node {
         let within = |items: &ArrayRef, offsets: &OffsetBuffer<i32>| {
             items.slice(offsets[0] as usize, (offsets[array.len()] - offsets[0]) as usize)
         };
+        let recast = |plain| Self::new(&arrow::compute::cast(array, &plain)?, field, format);
         let contents = match array.data_type() {
+            // Arrow from other libraries has further layouts for the same values.
+            DataType::LargeUtf8 | DataType::Utf8View => return recast(DataType::Utf8),
+            DataType::LargeList(item)
+            | DataType::FixedSizeList(item, _)
+            | DataType::ListView(item)
+            | DataType::LargeListView(item) => {
+                return recast(DataType::List(item.clone()));
+            }
+            DataType::Dictionary(_, values) => return recast(*values.clone()),
+            DataType::RunEndEncoded(_, values) => return recast(values.data_type().clone()),
             DataType::Utf8 if holds_json(field) => variants(parse_json(array.as_string())?),
             DataType::Utf8 => NodeContents::Text(array.as_string().clone()),
             DataType::Binary if format.parquet.binary_as_text => {

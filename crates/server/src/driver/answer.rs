@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use snowmelt::StatementKind;
 
 use super::sessions::Driver;
-use super::{Refusal, Reply, success, upload};
+use super::{Refusal, Reply, download, success, upload};
 use crate::access::digest;
 use crate::failure::{Failure, Result};
 use crate::jobs::{Child, Job, Outcome, SessionAfter};
@@ -41,15 +41,16 @@ pub fn pending(id: &str, is_async: bool) -> Response {
 
 /// A list replaces all that a driver knew, so it is always whole.
 pub fn parameters(session: &SessionAfter) -> Value {
-    let all = [
-        ("AUTOCOMMIT", json!(session.autocommit)),
-        ("TIMEZONE", json!(session.time_zone)),
-        // Bound rows stay in the request, however many they are.
-        ("CLIENT_STAGE_ARRAY_BINDING_THRESHOLD", json!(0)),
+    let own = session
+        .parameters()
+        .map(|(name, text)| (name, text.parse::<bool>().map_or_else(|_| json!(text), Value::from)));
+    let fixed = [
+        // Bound rows stay in the request, however many they are. To Node's driver, 0 means that none do.
+        ("CLIENT_STAGE_ARRAY_BINDING_THRESHOLD", json!(i32::MAX)),
         ("CLIENT_TELEMETRY_ENABLED", json!(false)),
         ("CLIENT_SESSION_KEEP_ALIVE_HEARTBEAT_FREQUENCY", json!(3600)),
     ];
-    all.into_iter().map(|(name, value)| json!({ "name": name, "value": value })).collect()
+    own.chain(fixed).map(|(name, value)| json!({ "name": name, "value": value })).collect()
 }
 
 fn type_id(kind: StatementKind) -> u32 {
@@ -80,8 +81,14 @@ fn type_id(kind: StatementKind) -> u32 {
 
 /// Drivers read the counts of any other statement from JSON alone.
 fn is_in_arrow(job: &Job, pages: &Pages) -> bool {
-    let allows = job.ended().and_then(|it| it.session.as_ref()).is_none_or(|it| it.allows_arrow);
-    job.style == Style::DriverArrow && allows && pages.answer.kind() == StatementKind::Query
+    let Style::DriverArrow(parameter) = job.style else { return false };
+    let mut parameters = job
+        .ended()
+        .and_then(|it| it.session.as_ref())
+        .into_iter()
+        .flat_map(SessionAfter::parameters);
+    pages.answer.kind() == StatementKind::Query
+        && !parameters.any(|(name, value)| name == parameter && value.eq_ignore_ascii_case("JSON"))
 }
 
 pub async fn answer(job: Arc<Job>, requester: Requester) -> Reply {
@@ -96,9 +103,12 @@ fn data(job: &Job, requester: &Requester) -> Result<Value> {
     let mut data = match ended.outcome.as_ref().map_err(Failure::clone)? {
         Outcome::Rows(pages) => rows(job, pages, requester)?,
         Outcome::Upload(upload) => upload::instructions(upload, requester)?,
+        Outcome::Download(download) => download::instructions(job, download, requester),
         Outcome::Several(children) => several(children),
     };
     data["queryId"] = json!(requester.id);
+    // Without it, JDBC reads a TIMESTAMP_TZ in an older form.
+    data["version"] = 1.into();
     if let Some(session) = &ended.session {
         data["parameters"] = parameters(session);
         data["finalDatabaseName"] = json!(session.status.database);
@@ -118,6 +128,10 @@ fn rows(job: &Job, pages: &Pages, requester: &Requester) -> Result<Value> {
         "statementTypeId": type_id(answer.kind()),
         "arrayBindSupported": answer.kind() == StatementKind::Insert,
     });
+    // A parameter takes any type.
+    let parameter = text_row_type("")[0].take();
+    data["numberOfBinds"] = answer.parameter_count().into();
+    data["metaDataOfBinds"] = vec![parameter; answer.parameter_count()].into();
     // A statement that was only described may have no columns, which one driver cannot read.
     if answer.columns().is_empty() {
         data["rowtype"] = text_row_type("status");

@@ -57,7 +57,14 @@ fn driver(headers: &HeaderMap) -> Driver {
     let agent = headers.get(header::USER_AGENT).and_then(|it| it.to_str().ok()).unwrap_or_default();
     let python = agent.strip_prefix("PythonConnector/");
     let major = python.and_then(|version| version.split('.').next()?.parse::<u32>().ok());
-    Driver { reads_arrow: python.is_some(), names_each_file: major.is_some_and(|it| it < 5) }
+    let format_parameter = match agent.split('/').next() {
+        Some("PythonConnector") => Some("PYTHON_CONNECTOR_QUERY_RESULT_FORMAT"),
+        Some("Go") => Some("GO_QUERY_RESULT_FORMAT"),
+        Some("JDBC") => Some("JDBC_QUERY_RESULT_FORMAT"),
+        _ => None,
+    };
+    let names_each_file = major.is_some_and(|it| it < 5) || agent.starts_with("JavaScript/");
+    Driver { format_parameter, names_each_file }
 }
 
 pub async fn log_in(

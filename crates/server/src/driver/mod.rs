@@ -4,6 +4,7 @@
 //! other statuses as a reason to send the request again, some without end.
 
 mod answer;
+mod download;
 mod login;
 mod query;
 mod sessions;
@@ -13,7 +14,7 @@ use std::sync::Arc;
 
 use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
-use axum::http::{HeaderMap, header};
+use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post, put};
 use axum::{Json, Router};
@@ -40,7 +41,9 @@ pub fn routes() -> Router<Arc<Shared>> {
         // One driver doubles the slash before the id.
         .route("/monitoring/queries/{*id}", get(query::status))
         .route("/pages/{id}/{page}", get(answer::page))
-        .route("/uploads/{secret}", put(upload::receive))
+        .route("/downloads/{id}/{key}/{index}", get(download::send))
+        // Node's driver first asks for the file, and sends it only if there is none.
+        .route("/uploads/{secret}", put(upload::receive).get(StatusCode::NOT_FOUND))
 }
 
 type Reply = Result<Response, Refusal>;

@@ -47,6 +47,7 @@ impl Query {
             count,
             timeout: timeout.filter(|seconds| *seconds > 0).map(Duration::from_secs),
             only_describes: self.describe_only == Some(true),
+            row_limit: parameters.take_number("ROWS_PER_RESULTSET")?,
             parameters,
             ends_session: false,
         })
@@ -87,7 +88,7 @@ fn start_once(
         return shared.jobs.find_resent(id);
     }
     let permit = shared.jobs.permit()?;
-    let style = if login.driver.reads_arrow { Style::DriverArrow } else { Style::DriverJson };
+    let style = login.driver.format_parameter.map_or(Style::DriverJson, Style::DriverArrow);
     let job = Job::new(
         &login.user.holder(),
         style,

@@ -29,7 +29,8 @@ pub struct Login {
 /// What a driver can do.
 #[derive(Clone, Copy)]
 pub struct Driver {
-    pub reads_arrow: bool,
+    /// If it reads Arrow, the parameter by which it can ask for JSON.
+    pub format_parameter: Option<&'static str>,
     /// Given a pattern, it repeats a PUT for each file that matches.
     pub names_each_file: bool,
 }

@@ -73,11 +73,20 @@ pub fn instructions(upload: &Upload, requester: &Requester) -> Result<Value> {
         "command": "UPLOAD", "src_locations": [upload.path()], "parallel": 4, "threshold": i32::MAX,
         "autoCompress": upload.compresses(), "overwrite": upload.overwrites(),
         "sourceCompression": "auto_detect", "encryptionMaterial": null, "statementTypeId": 0x7102,
-        "stageInfo": {
-            "locationType": "GCS", "location": "snowmelt/stage/", "path": "stage/", "region": "local",
-            "creds": {}, "isClientSideEncrypted": false, "presignedUrl": url,
-        },
+        "stageInfo": stage_info(&url),
     }))
+}
+
+pub fn stage_info(url: &str) -> Value {
+    json!({
+        "locationType": "GCS",
+        "location": "snowmelt/stage/",
+        "path": "stage/",
+        "region": "local",
+        "creds": {},
+        "isClientSideEncrypted": false,
+        "presignedUrl": url,
+    })
 }
 
 pub async fn receive(

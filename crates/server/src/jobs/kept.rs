@@ -39,15 +39,17 @@ struct Queue {
     bytes: usize,
 }
 
+fn is_spent((job, _, ended): &(Arc<Job>, usize, Instant)) -> bool {
+    job.pages().is_some_and(Pages::were_all_taken) || ended.elapsed() > TIME_TO_READ
+}
+
 impl Queue {
     fn forget_oldest(&mut self, by_id: &mut HashMap<String, Arc<Job>>) -> bool {
         self.forget(0, by_id)
     }
 
     fn forget_oldest_spent(&mut self, by_id: &mut HashMap<String, Arc<Job>>) -> bool {
-        let spent = self.jobs.iter().position(|(job, _, ended)| {
-            job.pages().is_some_and(Pages::were_all_taken) || ended.elapsed() > TIME_TO_READ
-        });
+        let spent = self.jobs.iter().position(is_spent);
         spent.is_some_and(|position| self.forget(position, by_id))
     }
 
@@ -82,7 +84,16 @@ impl Kept {
 
     /// The bytes go back by [`release`](Self::release), or stay with a job that ends.
     pub fn reserve(&mut self, bytes: usize) -> Result<()> {
-        if self.reserved + bytes > self.limit || !self.make_room(bytes) {
+        // Room is made only once the result is whole, so that one which is too large pushes out no other.
+        let unread = || {
+            self.awaited
+                .jobs
+                .iter()
+                .filter(|it| !is_spent(it))
+                .map(|(_, bytes, _)| bytes)
+                .sum::<usize>()
+        };
+        if self.bytes() + bytes > self.limit && self.reserved + bytes + unread() > self.limit {
             let problem = format!(
                 "The result does not fit in the {} bytes that the server keeps for all results, \
                  beside those that are still to be read. \
@@ -96,19 +107,14 @@ impl Kept {
     }
 
     pub fn reserve_anyway(&mut self, bytes: usize) {
-        self.make_room(bytes);
         self.reserved += bytes;
     }
 
-    fn make_room(&mut self, bytes: usize) -> bool {
-        while self.bytes() + bytes > self.limit {
-            if !self.delivered.forget_oldest(&mut self.by_id)
-                && !self.awaited.forget_oldest_spent(&mut self.by_id)
-            {
-                return false;
-            }
-        }
-        true
+    fn make_room(&mut self, bytes: usize) {
+        while self.delivered.bytes + self.awaited.bytes + bytes > self.limit
+            && (self.delivered.forget_oldest(&mut self.by_id)
+                || self.awaited.forget_oldest_spent(&mut self.by_id))
+        {}
     }
 
     pub fn release(&mut self, bytes: usize) {
@@ -117,8 +123,8 @@ impl Kept {
 
     pub fn end(&mut self, job: &Arc<Job>, ended: Ended, reserved: usize) {
         let bytes = reserved + JOB_BYTES;
-        self.reserve_anyway(JOB_BYTES);
-        self.release(bytes);
+        self.release(reserved);
+        self.make_room(bytes);
         self.by_id.extend(ended.query_id.clone().map(|id| (id, job.clone())));
         let _ = job.ended.set(ended);
         let has_more_pages = job.pages().is_some_and(|pages| pages.len() > 1);

@@ -45,6 +45,10 @@ pub struct Job {
     /// Whether a client was told to come back for the result.
     is_promised: AtomicBool,
     was_shown: AtomicBool,
+    /// It failed, and is sure to have changed nothing.
+    is_void: AtomicBool,
+    /// The ids of a script's statements whose results are kept.
+    pub finished: SetOnce<Vec<String>>,
     ended: SetOnce<Ended>,
 }
 
@@ -59,28 +63,35 @@ pub struct Ended {
 #[derive(Clone)]
 pub struct SessionAfter {
     pub status: SessionStatus,
-    pub autocommit: bool,
-    pub allows_arrow: bool,
-    pub time_zone: Option<String>,
+    /// The values of [`DRIVER_PARAMETERS`].
+    parameters: Vec<String>,
 }
+
+/// Those by which drivers read their answers.
+#[rustfmt::skip]
+const DRIVER_PARAMETERS: [&str; 13] = [
+    "AUTOCOMMIT", "BINARY_OUTPUT_FORMAT", "DATE_OUTPUT_FORMAT", "GO_QUERY_RESULT_FORMAT", "JDBC_QUERY_RESULT_FORMAT",
+    "JS_TREAT_INTEGER_AS_BIGINT", "PYTHON_CONNECTOR_QUERY_RESULT_FORMAT", "TIMESTAMP_LTZ_OUTPUT_FORMAT",
+    "TIMESTAMP_NTZ_OUTPUT_FORMAT", "TIMESTAMP_OUTPUT_FORMAT", "TIMESTAMP_TZ_OUTPUT_FORMAT", "TIMEZONE", "TIME_OUTPUT_FORMAT",
+];
 
 impl SessionAfter {
     pub fn of(session: &Session) -> Self {
-        let is =
-            |name, value| session.parameter(name).is_some_and(|it| it.eq_ignore_ascii_case(value));
-        Self {
-            status: session.status(),
-            time_zone: session.parameter("TIMEZONE"),
-            autocommit: is("AUTOCOMMIT", "true"),
-            allows_arrow: !is("PYTHON_CONNECTOR_QUERY_RESULT_FORMAT", "JSON"),
-        }
+        let parameters =
+            DRIVER_PARAMETERS.iter().map(|name| session.parameter(name).unwrap_or_default());
+        Self { status: session.status(), parameters: parameters.collect() }
+    }
+
+    pub fn parameters(&self) -> impl Iterator<Item = (&str, &str)> {
+        DRIVER_PARAMETERS.into_iter().zip(self.parameters.iter().map(String::as_str))
     }
 }
 
 pub enum Outcome {
-    Rows(Pages),
+    Rows(Box<Pages>),
     /// A PUT, whose files the client is yet to send.
     Upload(Upload),
+    Download(snowmelt::Download),
     Several(Vec<Child>),
 }
 
@@ -99,7 +110,7 @@ impl Job {
     }
 
     fn with_id(id: String, holder: &str, style: Style, cancel: CancellationToken) -> Arc<Self> {
-        let (is_promised, was_shown, ended) = Default::default();
+        let (is_promised, was_shown, is_void, finished, ended) = Default::default();
         let created = SystemTime::now();
         let page_key = secret();
         Arc::new(Self {
@@ -111,8 +122,14 @@ impl Job {
             cancel,
             is_promised,
             was_shown,
+            is_void,
+            finished,
             ended,
         })
+    }
+
+    pub fn had_no_effect(&self) -> bool {
+        self.ended().is_some() && self.is_void.load(Ordering::Relaxed)
     }
 
     pub fn ended(&self) -> Option<&Ended> {

@@ -84,11 +84,20 @@ impl RequestLog {
 
     /// Gives an id to `job`, unless it is taken. If it was not, `start` is called once that is
     /// durable. This blocks.
-    pub fn claim(&self, request_id: &str, job: &Arc<Job>, start: impl FnOnce()) -> Result<Claim> {
+    pub fn claim(
+        &self,
+        request_id: &str,
+        job: &Arc<Job>,
+        is_void: impl Fn(&str) -> bool,
+        start: impl FnOnce(),
+    ) -> Result<Claim> {
         let whole = digest(request_id.to_ascii_lowercase());
         let key: Key = std::array::from_fn(|index| whole[index]);
         let mut files = self.0.lock();
-        if let Some(claim) = files.find(&key) {
+        // As in Snowflake, a request that failed may be tried again.
+        if let Some(claim) =
+            files.find(&key).filter(|it| !matches!(it, Claim::Started(id) if is_void(id)))
+        {
             return Ok(claim);
         }
         let file = files.append(key, job);
@@ -137,8 +146,13 @@ mod tests {
 
     fn is_new(log: &RequestLog, id: &str) -> bool {
         let mut has_started = false;
-        log.claim(id, &Job::new("", Style::Api, Default::default()), || has_started = true)
-            .unwrap();
+        log.claim(
+            id,
+            &Job::new("", Style::ApiText, Default::default()),
+            |_| false,
+            || has_started = true,
+        )
+        .unwrap();
         has_started
     }
 

@@ -1,5 +1,6 @@
 //! What a job does: it waits for its session, runs its statements, and gathers their rows.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use axum::http::StatusCode;
@@ -11,7 +12,7 @@ use tokio::time::{Instant, sleep_until};
 use super::{Child, Ended, Job, Jobs, Outcome, SessionAfter};
 use crate::context::Parameters;
 use crate::failure::{Failure, Result};
-use crate::wire::Pages;
+use crate::wire::{Pages, Style};
 
 pub struct Work {
     pub text: String,
@@ -20,6 +21,8 @@ pub struct Work {
     pub count: Option<u64>,
     pub timeout: Option<Duration>,
     pub only_describes: bool,
+    /// The most rows to answer with, whatever the session says.
+    pub row_limit: Option<u64>,
     /// Asked for this statement alone.
     pub parameters: Parameters,
     pub ends_session: bool,
@@ -112,15 +115,33 @@ impl<'a> RunningJob<'a> {
             return work.check_ending(&session).map(|()| outcome);
         }
         let statement =
-            work.values.iter().cloned().fold(statements.remove(0), Statement::bind_rows);
+            work.values.iter().cloned().try_fold(statements.remove(0), Statement::bind_columns)?;
         let rows = match work.only_describes {
             true => session.describe(statement).await?,
+            false if work.ends_session => self.begin_alone(&mut session, statement).await?,
             false => self.begin(&mut session, statement).await?,
         };
         work.check_ending(&session)?;
         // A query needs its session no longer, so the next can run beside it.
         drop(session);
-        self.gather(rows).await
+        let is_query = rows.kind() == StatementKind::Query;
+        let outcome = self.gather(rows.limited(work.row_limit.unwrap_or(0) as usize)).await;
+        self.job.is_void.store(outcome.is_err() && is_query, Relaxed);
+        outcome
+    }
+
+    /// Notes whether a failure has changed nothing. A block or a CALL keeps the statements that it finished.
+    async fn begin_alone(&mut self, session: &mut Session, statement: Statement) -> Result<Rows> {
+        let rows = self.begin(session, statement.clone()).await;
+        if rows.is_err() {
+            let is_void = tokio::select! {
+                biased;
+                _ = self.stopped() => false,
+                described = session.describe(statement) => !described.is_ok_and(|it| it.kind() == StatementKind::Call),
+            };
+            self.job.is_void.store(is_void, Relaxed);
+        }
+        rows
     }
 
     /// Each result stays reserved until the last is in, so that none pushes out another.
@@ -128,13 +149,23 @@ impl<'a> RunningJob<'a> {
         let mut results = Vec::new();
         for (statement, number) in all.into_iter().zip(1..) {
             let before = self.reserved;
-            let (child, ended) =
-                self.child(session, statement).await.map_err(|failure| Failure {
-                    message: format!("Statement {number} failed: {}", failure.message),
-                    ..failure
-                })?;
-            results.push((child, ended, self.reserved - before));
+            match self.child(session, statement).await {
+                Ok((child, ended)) => results.push((child, ended, self.reserved - before)),
+                Err(mut failure) => {
+                    failure.message = format!("Statement {number} failed: {}", failure.message);
+                    // Snowflake's clients would never read them.
+                    if self.job.style == Style::ApiText {
+                        self.keep(results);
+                    }
+                    return Err(failure);
+                }
+            }
         }
+        Ok(Outcome::Several(self.keep(results)))
+    }
+
+    /// Makes each result a job of its own.
+    fn keep(&mut self, results: Vec<(Child, Ended, usize)>) -> Vec<Child> {
         let mut kept = self.jobs.kept.lock();
         let mut children = Vec::new();
         for (child, ended, bytes) in results {
@@ -150,7 +181,8 @@ impl<'a> RunningJob<'a> {
             self.reserved -= bytes;
             children.push(child);
         }
-        Ok(Outcome::Several(children))
+        self.job.finished.set(children.iter().map(|it| it.id.clone()).collect()).ok();
+        children
     }
 
     async fn child(
@@ -159,8 +191,8 @@ impl<'a> RunningJob<'a> {
         statement: Statement,
     ) -> Result<(Child, Ended)> {
         let rows = self.begin(session, statement).await?;
-        if rows.upload().is_some() {
-            return Err(Failure::unsupported("PUT as one of several statements"));
+        if rows.upload().is_some() || rows.download().is_some() {
+            return Err(Failure::unsupported("PUT or GET as one of several statements"));
         }
         let kind = rows.kind();
         let outcome = Ok(self.gather(rows).await?);
@@ -183,7 +215,9 @@ impl<'a> RunningJob<'a> {
 
     async fn gather(&mut self, rows: Rows) -> Result<Outcome> {
         if let Some(upload) = rows.upload() {
-            return Ok(Outcome::Upload(upload.clone()));
+            return Ok(Outcome::Upload(upload));
+        } else if let Some(download) = rows.download() {
+            return Ok(Outcome::Download(download));
         }
         // Any other statement has had its effect, and so must not be said to have failed.
         let is_query = rows.kind() == StatementKind::Query;
@@ -208,7 +242,7 @@ impl<'a> RunningJob<'a> {
         tokio::select! {
             biased;
             stopped = stopped, if is_query => Err(stopped),
-            answer = answer => answer.map(|(answer, held)| Outcome::Rows(Pages::new(answer, held, self.jobs.page_writers.clone()))),
+            answer = answer => answer.map(|(answer, held)| Outcome::Rows(Pages::new(answer, held, self.jobs.page_writers.clone()).into())),
         }
     }
 

@@ -34,11 +34,15 @@ fn invalid(problem: String) -> Failure {
     Failure::of_statement("100037", "22018", problem)
 }
 
-/// A column for each parameter.
+/// A column for each parameter, called by its number or its name.
 pub fn bound_values(bindings: Option<Bindings>) -> Result<Option<RecordBatch>> {
     let Some(mut bindings) = bindings.filter(|it| !it.is_empty()) else { return Ok(None) };
     let mut columns = Vec::new();
-    for name in (1..=bindings.len()).map(|number| number.to_string()) {
+    let names = match bindings.keys().any(|name| name.starts_with(|c: char| c.is_ascii_digit())) {
+        true => Vec::from_iter((1..=bindings.len()).map(|number| number.to_string())),
+        false => bindings.keys().cloned().collect(),
+    };
+    for name in names {
         let binding = bindings.remove(&name).ok_or_else(|| {
             invalid(format!("Bind variable :{name} is not set. They are numbered from 1."))
         })?;
@@ -75,6 +79,8 @@ fn column(Binding { kind, value }: Binding) -> Result<ArrayRef> {
             Arc::new(cells.read::<_, TimestampMicrosecondArray>(micros)?.with_timezone("UTC"))
         }
         "TIMESTAMP_TZ" => Arc::new(cells.zoned()?),
+        "VARIANT" | "OBJECT" | "ARRAY" => snowmelt::parse_json(&cells.texts.into())
+            .map_err(|cause| invalid(format!("A bound {kind} is not JSON: {}", cause.message())))?,
         _ => return Err(Failure::unsupported(format!("binding a value of the type {kind}"))),
     })
 }

@@ -64,14 +64,20 @@ fn cells(
     wire: &WireType,
     style: Style,
 ) -> Result<StringArray> {
-    let digits = if style == Style::Api { API_DIGITS } else { wire.scale.unwrap_or(0) };
+    let is_api = matches!(style, Style::Api(_));
+    let kind = ["date", "time", "timestamp_ntz", "timestamp_ltz", "timestamp_tz"]
+        .iter()
+        .position(|name| *name == wire.name);
+    let is_formatted =
+        matches!((style, kind), (Style::Api(formatted), Some(kind)) if formatted[kind]);
+    let digits = if is_api { API_DIGITS } else { wire.scale.unwrap_or(0) };
     let times = |times: &ArrayRef| -> Result<Vec<Option<String>>> {
         let micros = cast(times, &DataType::Int64)?;
         Ok(micros.as_primitive::<Int64Type>().iter().map(|it| Some(seconds(it?, digits))).collect())
     };
     Ok(match column.data_type() {
-        _ if style == Style::ApiText => of.to_text(column)?,
-        DataType::Boolean if style != Style::Api => {
+        _ if style == Style::ApiText || is_formatted => of.to_text(column)?,
+        DataType::Boolean if !is_api => {
             column.as_boolean().iter().map(|it| Some(if it? { "1" } else { "0" })).collect()
         }
         DataType::Date32 => {

@@ -15,6 +15,9 @@ pub fn statistics(answer: &Answer, duplicates: &str) -> Option<Value> {
         ("numRowsDeleted", "number of rows deleted"),
         (duplicates, "number of multi-joined rows updated"),
     ];
+    if let Some(rows) = answer.rows_created() {
+        return Some(serde_json::json!({ "numRowsInserted": rows }));
+    }
     matches!(answer.kind(), Insert | MultiInsert | Update | Delete | Merge | Load).then(|| {
         let found =
             counts.into_iter().filter_map(|(key, column)| Some((key, total(answer, column)?)));

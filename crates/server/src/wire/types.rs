@@ -59,9 +59,9 @@ pub fn has_offsets(data_type: &DataType) -> bool {
 /// The protocols add this to an offset in minutes.
 pub const OFFSET_BIAS: i32 = 1440;
 
-fn describe(name: &str, wire: &WireType) -> Value {
+fn describe(name: &str, wire: &WireType, is_nullable: bool) -> Value {
     json!({
-        "name": name, "type": wire.name, "nullable": true,
+        "name": name, "type": wire.name, "nullable": is_nullable,
         "precision": wire.precision, "scale": wire.scale,
         "length": wire.length, "byteLength": wire.byte_length(),
         "database": "", "schema": "", "table": "", "collation": null,
@@ -69,7 +69,10 @@ fn describe(name: &str, wire: &WireType) -> Value {
 }
 
 pub fn row_type(columns: &[Column]) -> Value {
-    columns.iter().map(|column| describe(column.name(), &WireType::of(column))).collect()
+    columns
+        .iter()
+        .map(|column| describe(column.name(), &WireType::of(column), column.is_nullable()))
+        .collect()
 }
 
 /// The one value that a request of several statements answers with.
@@ -79,7 +82,7 @@ pub const SEVERAL_DONE: &str = "Multiple statements executed successfully.";
 pub fn text_row_type(name: &str) -> Value {
     let text =
         WireType { name: "text".into(), precision: None, scale: None, length: Some(LONGEST_TEXT) };
-    json!([describe(name, &text)])
+    json!([describe(name, &text, true)])
 }
 
 pub fn several_row_type() -> Value {

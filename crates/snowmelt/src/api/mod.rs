@@ -18,5 +18,5 @@ pub mod rows;
 pub mod session;
 pub mod statement;
 pub mod status;
-pub mod upload;
+pub mod transfer;
 pub mod worker;

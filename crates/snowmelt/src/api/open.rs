@@ -77,7 +77,7 @@ pub async fn open(options: Options) -> Result<Arc<Services>> {
             roots,
             watcher: Watcher::new(database.state().at),
             sources: Sources::new(identity),
-            procedures: options.procedures,
+            procedures: options.procedures.into(),
             schedules_in_background: options.background_scheduler && !database.clock.is_simulated(),
             builtins: Box::new(SqlBuiltins),
             background: Box::new(BackgroundWork),

@@ -14,6 +14,14 @@ use crate::session::native::NativeProcedure;
 
 type Failure = Box<dyn StdError + Send + Sync>;
 
+impl Engine {
+    /// Gives an open engine the procedures of a builder.
+    #[doc(hidden)]
+    pub fn add_procedures(&self, builder: EngineBuilder) {
+        self.services.procedures.write().extend(builder.0.procedures);
+    }
+}
+
 impl EngineBuilder {
     /// Lets `CALL name(...)` run Rust, in any schema that has no SQL procedure of that name. The
     /// name has one part, and matches in any case. It is not stored, so register it at each opening.

@@ -16,7 +16,8 @@ use snowmelt_types::Position;
 
 use super::error::{Error, Result};
 use super::statement::StatementKind;
-use super::upload::Upload;
+use super::transfer::{Download, Upload};
+use crate::session::details::Details;
 use crate::session::value::Table;
 
 /// A column of a result.
@@ -27,9 +28,16 @@ pub struct Column(Shown);
 struct Shown {
     column: snowmelt_types::Column,
     settings: TimeSettings,
+    is_nullable: bool,
 }
 
 impl Column {
+    /// False only if it is sure to hold no NULL.
+    #[doc(hidden)]
+    pub fn is_nullable(&self) -> bool {
+        self.0.is_nullable
+    }
+
     /// Its name, which another column of the same result may have too.
     pub fn name(&self) -> &str {
         &self.0.column.name
@@ -57,9 +65,9 @@ impl Column {
 pub struct Rows {
     columns: Vec<Column>,
     batches: BoxStream<'static, Result<RecordBatch>>,
-    pub(super) kind: StatementKind,
+    kind: StatementKind,
     pub(super) query_id: Option<String>,
-    pub(super) upload: Option<Upload>,
+    details: Details,
 }
 
 impl Rows {
@@ -81,12 +89,14 @@ impl Rows {
         Self {
             columns: columns
                 .into_iter()
-                .map(|column| Column(Shown { column, settings: settings.clone() }))
+                .map(|column| {
+                    Column(Shown { column, settings: settings.clone(), is_nullable: true })
+                })
                 .collect(),
             batches: batches.fuse().boxed(),
             kind: StatementKind::Query,
             query_id: None,
-            upload: None,
+            details: Details::default(),
         }
     }
 
@@ -103,8 +113,43 @@ impl Rows {
     /// The PUT that is yet to get its files, in a session that
     /// [leaves them to the caller](crate::Session::leave_uploads_to_caller).
     #[doc(hidden)]
-    pub fn upload(&self) -> Option<&Upload> {
-        self.upload.as_ref()
+    pub fn upload(&self) -> Option<Upload> {
+        self.details.put.clone().map(Upload)
+    }
+
+    /// The same for a GET.
+    #[doc(hidden)]
+    pub fn download(&self) -> Option<Download> {
+        self.details.get.clone().map(Download)
+    }
+
+    /// Ends a query's rows after so many, unless that is 0.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn limited(self, limit: usize) -> Self {
+        if limit == 0 || self.kind != StatementKind::Query {
+            return self;
+        }
+        let batches =
+            futures::stream::try_unfold((self.batches, limit), |(mut batches, left)| async move {
+                let batch = if left > 0 { batches.try_next().await? } else { None };
+                Ok(batch.map(|it| {
+                    (
+                        it.slice(0, it.num_rows().min(left)),
+                        (batches, left.saturating_sub(it.num_rows())),
+                    )
+                }))
+            });
+        Self { batches: batches.fuse().boxed(), ..self }
+    }
+
+    /// A block leaves the details of its last statement, which are not its own.
+    pub(super) fn described(mut self, kind: StatementKind, mut details: Details) -> Self {
+        for (column, never_null) in self.columns.iter_mut().zip(&details.never_null) {
+            column.0.is_nullable = !never_null || kind != StatementKind::Query;
+        }
+        details.rows_created.take_if(|_| kind != StatementKind::Other);
+        Self { kind, details, ..self }
     }
 
     /// Reads the batches that are left into memory.
@@ -130,7 +175,13 @@ impl Rows {
     }
 
     fn answer(self, batches: Vec<RecordBatch>) -> Answer {
-        Answer { columns: self.columns, batches, kind: self.kind, query_id: self.query_id }
+        Answer {
+            columns: self.columns,
+            batches,
+            kind: self.kind,
+            query_id: self.query_id,
+            details: self.details,
+        }
     }
 }
 
@@ -155,14 +206,35 @@ pub struct Answer {
     batches: Vec<RecordBatch>,
     kind: StatementKind,
     pub(super) query_id: Option<String>,
+    details: Details,
 }
 
 impl Answer {
+    /// Rows that were read in another way, such as a stream's.
+    #[doc(hidden)]
+    pub fn gathered(columns: Vec<Column>, batches: Vec<RecordBatch>) -> Self {
+        Self { columns, batches, kind: StatementKind::Query, ..Self::default() }
+    }
+
+    /// How many parameters the statement has.
+    #[doc(hidden)]
+    pub fn parameter_count(&self) -> usize {
+        self.details.parameters
+    }
+
+    /// Those of a CREATE TABLE ... AS.
+    #[doc(hidden)]
+    pub fn rows_created(&self) -> Option<u64> {
+        self.details.rows_created
+    }
+
     pub(super) fn of(Table { columns, batches }: Table) -> Self {
         Self {
             columns: columns
                 .into_iter()
-                .map(|column| Column(Shown { column, settings: TimeSettings::utc() }))
+                .map(|column| {
+                    Column(Shown { column, settings: TimeSettings::utc(), is_nullable: true })
+                })
                 .collect(),
             batches,
             ..Self::default()

@@ -21,7 +21,6 @@ use super::error::{Error, Result};
 use super::report::{RefreshReport, TableRefresh};
 use super::rows::{Answer, Rows};
 use super::statement::{Script, Statement};
-use super::upload::Upload;
 use crate::dml;
 use crate::execute::columns::describe_statement;
 use crate::execute::execute;
@@ -165,12 +164,12 @@ impl Session {
 
     async fn rows(&mut self, start: Position, output: Result<Output>) -> Result<Rows> {
         let mut context = self.context().await;
-        let upload = context.pending_put.take();
+        let details = std::mem::take(&mut context.details);
         let output = output.map_err(|error| Error::new(error.cause.or_at(start)))?;
-        let mut rows = Rows::new(output, Some(start), &context.current_time_settings());
-        rows.kind = context.class.into();
-        rows.upload = upload.map(|put| Upload(Box::new(put)));
-        Ok(rows)
+        let rows = Rows::new(output, Some(start), &context.current_time_settings());
+        Ok(rows
+            .described(context.class.into(), details)
+            .limited(context.session.settings.row_limit))
     }
 
     /// Inserts Arrow batches into a table as one statement, and gives the number of rows. Columns

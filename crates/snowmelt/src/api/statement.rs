@@ -5,6 +5,8 @@ use snowmelt_sql::statement::Class;
 use snowmelt_sql::{Source, Splitter};
 use snowmelt_types::{Error, Result};
 
+use super::error;
+
 /// One SQL statement, with the values of its parameters.
 ///
 /// A parameter is written `?`, or `:1`, `:2` and so on. Its value is never read as SQL.
@@ -48,6 +50,20 @@ impl Statement {
     #[must_use]
     pub fn bind_rows(self, rows: RecordBatch) -> Self {
         Self { rows: Some(rows), ..self }
+    }
+
+    /// As `bind_rows`. Unless the columns are called 1, 2 and so on, each is for the `:name` of its own name.
+    #[doc(hidden)]
+    pub fn bind_columns(self, rows: RecordBatch) -> error::Result<Self> {
+        let names =
+            Vec::from_iter(rows.schema_ref().fields().iter().map(|field| field.name().as_str()));
+        if names.first() == Some(&"1") {
+            return Ok(self.bind_rows(rows));
+        }
+        let (source, used) =
+            snowmelt_sql::number_parameters(&self.source, &names).map_err(error::Error::new)?;
+        let rows = rows.project(&used).map_err(|cause| error::Error::new(cause.into()))?;
+        Ok(Self { source, ..self }.bind_rows(rows))
     }
 
     /// The first row of values, and any others.

@@ -10,6 +10,8 @@ use futures::future::join4;
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
 use snowmelt_catalog::RunRecord;
+use snowmelt_database::State;
+use snowmelt_refresh::coasting;
 use snowmelt_refresh::run::Report;
 use snowmelt_refresh::schedule::{self, Tick};
 use snowmelt_types::{Result, Timestamp};
@@ -94,7 +96,7 @@ async fn until<T>(services: &Arc<Services>, over: impl Future<Output = T>) -> Re
         ended = &mut over => return Ok(ended),
         alone = services.scheduler.moving_clock.lock() => alone,
     };
-    let start = services.database.clock.now();
+    let (start, mut quiet) = (services.database.clock.now(), None);
     loop {
         services.runner.alarms.settled(&services.database.locks).await;
         if let Some(ended) = (&mut over).now_or_never() {
@@ -103,7 +105,7 @@ async fn until<T>(services: &Arc<Services>, over: impl Future<Output = T>) -> Re
             }
             return Ok(ended);
         }
-        if !simulate_step(services, Timestamp::MAX).await? {
+        if !simulate_step(services, Timestamp::MAX, &mut quiet).await? {
             return Ok(over.await);
         }
     }
@@ -114,9 +116,10 @@ async fn on_simulated_clock(services: &Arc<Services>, duration: Duration) -> Res
     let end = services.database.clock.now().plus(duration);
     services.watcher.look_soon();
     sources::catch_up_all(services).await;
+    let mut quiet = None;
     loop {
         services.runner.alarms.settled(&services.database.locks).await;
-        if !simulate_step(services, end).await? {
+        if !simulate_step(services, end, &mut quiet).await? {
             break;
         }
     }
@@ -132,8 +135,12 @@ async fn keep_time(services: &Arc<Services>) -> Result<()> {
 }
 
 /// Does the next thing: at one instant new files come first, then refreshes, then the tasks that were waiting, and
-/// then new runs. False if nothing is left to do up to `end`.
-async fn simulate_step(services: &Arc<Services>, end: Timestamp) -> Result<bool> {
+/// then new runs. False if nothing is left to do up to `end`. `quiet` is the state since which only refreshes have run.
+async fn simulate_step(
+    services: &Arc<Services>,
+    end: Timestamp,
+    quiet: &mut Option<State>,
+) -> Result<bool> {
     services.database.save_beyond(NOTES_PER_COMMIT).await?;
     polling::look_if_due(services).await;
     let refresh = match refresh_tick(services).await? {
@@ -142,11 +149,20 @@ async fn simulate_step(services: &Arc<Services>, end: Timestamp) -> Result<bool>
     };
     let alarms = &services.runner.alarms;
     if alarms.ring(services.database.clock.now()) {
+        *quiet = None;
         return Ok(true);
     }
     let tasks = task_tick(services).await;
     if tasks.has_started {
+        *quiet = None;
         return Ok(true);
+    }
+    let horizon = [tasks.next, alarms.next()].into_iter().flatten().fold(end, Ord::min);
+    let state = State { at: services.database.clock.now(), ..services.database.state() };
+    quiet.take_if(|it| !it.catalog.has_same_objects(&state.catalog));
+    let quiet = quiet.get_or_insert(state);
+    if horizon < Timestamp::MAX && refresh.is_some_and(|next| next < horizon) {
+        coasting::coast(&services.refresher, quiet, horizon).await?;
     }
     let next = [refresh, tasks.next, alarms.next()].into_iter().flatten().min();
     Ok(next

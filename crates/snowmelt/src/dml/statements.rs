@@ -9,7 +9,7 @@ use snowmelt_database::read;
 use snowmelt_sql::bind::{Binder, RowsToChange};
 use snowmelt_sql::statement::{Delete, Insert, ObjectKind, Privilege, Truncate, Update};
 use snowmelt_sql::{ast, names};
-use snowmelt_types::{Error, ObjectName, Result, quote_identifier};
+use snowmelt_types::{ColumnType, Error, ObjectName, Result, quote_identifier};
 
 use super::inserter::{Inserter, change_rows, listed};
 use super::merge::joined_change;
@@ -83,9 +83,16 @@ pub async fn append(
         };
         let columns = inserter.list(&names)?;
         let convert = |(values, column): (&ArrayRef, &TableColumn)| {
-            settings.cast_array(values, column.column_type).map_err(|error| {
-                error.context(format_args!("Column {}", quote_identifier(&column.name)))
-            })
+            let is_ours = !values.data_type().is_nested()
+                || ColumnType::from_arrow(values.data_type()).is_some();
+            let values = if is_ours {
+                Ok(values.clone())
+            } else {
+                snowmelt_formats::nested_as_variants(values)
+            };
+            values.and_then(|values| settings.cast_array(&values, column.column_type)).map_err(
+                |error| error.context(format_args!("Column {}", quote_identifier(&column.name))),
+            )
         };
         let values = batch.columns().iter().zip(&columns).map(convert);
         inserter.insert(&values.collect::<Result<Vec<_>>>()?).await?;

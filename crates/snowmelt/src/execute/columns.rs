@@ -9,6 +9,7 @@ use snowmelt_types::Result;
 
 use super::{dispatch, side_effects};
 use crate::session::context::StatementContext;
+use crate::session::details::Details;
 
 /// The columns of a statement that only reads. Nothing is changed, and no query is run.
 pub async fn describe_statement(
@@ -21,9 +22,12 @@ pub async fn describe_statement(
     let Parsed { statement, parameters } = parse_in(source, &cx.visible())?;
     cx.parameters.resize(parameters, ScalarValue::Null);
     cx.class = statement.class();
+    cx.details = Details { parameters, ..Details::default() };
     let columns = match &statement {
         Statement::Query(query) if side_effects::split(query).is_none() => {
-            cx.bind(&cx.state()?, |binder| binder.query(query))?.0.columns
+            let bound = cx.bind(&cx.state()?, |binder| binder.query(query))?.0;
+            cx.details.never_null = snowmelt_database::read::never_null(&bound.plan);
+            bound.columns
         }
         _ if statement.class().only_reports() => {
             dispatch(cx, Parsed { statement, parameters }).await?.columns

@@ -37,6 +37,7 @@ use crate::objects::{
 };
 use crate::session::context::StatementContext;
 use crate::session::deadline;
+use crate::session::details::Details;
 use crate::session::queries::Query;
 use crate::session::streams::renew_streams;
 
@@ -90,13 +91,18 @@ async fn run_outermost(
     later_rows: Vec<Values>,
 ) -> Result<Output> {
     cx.class = parsed.statement.class();
+    cx.details = Details { parameters: parsed.parameters, ..Details::default() };
     if !later_rows.is_empty() {
         return Box::pin(run_for_each(cx, source, parsed, later_rows)).await;
     }
-    if let Statement::Files(files) = &parsed.statement
-        && let (FileStatement::Put(put), true) = (&**files, cx.session.is_remote)
-    {
-        return stage::leave_put_to_caller(cx, put);
+    if let (Statement::Files(files), true) = (&parsed.statement, cx.session.is_remote) {
+        match &**files {
+            FileStatement::Put(put) => return stage::leave_put_to_caller(cx, put),
+            FileStatement::Get { files, directory } => {
+                return Box::pin(stage::leave_get_to_caller(cx, files, directory)).await;
+            }
+            _ => {}
+        }
     }
     dispatch(cx, parsed).await
 }
@@ -203,6 +209,9 @@ async fn run_query(cx: &mut StatementContext, query: &ast::Query) -> Result<Outp
         (bound, uses) = cx.bind(&cx.state()?, |binder| binder.query(query))?;
     }
     renew_streams(cx, &uses).await?;
+    if split.is_none() {
+        cx.details.never_null = read::never_null(&bound.plan);
+    }
     let output = read::answer(&cx.database, bound).await?;
     if let Some((_, effects)) = &split {
         return take_effect(cx, effects, output).await;

@@ -21,7 +21,8 @@ pub fn show(cx: &StatementContext, show: &Show) -> Result<Output> {
         ShowKind::Columns
         | ShowKind::PrimaryKeys
         | ShowKind::UniqueKeys
-        | ShowKind::ImportedKeys => table::show_parts(cx, &state, show),
+        | ShowKind::ImportedKeys
+        | ShowKind::ExportedKeys => table::show_parts(cx, &state, show),
         ShowKind::Channels => pipe::show_channels(cx, &state.catalog, show),
         ShowKind::Locks => activity::show_locks(cx, &state.catalog),
         ShowKind::Transactions => activity::show_transactions(cx),

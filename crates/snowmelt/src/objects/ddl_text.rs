@@ -1,8 +1,10 @@
 //! Objects as the statements that would create them again.
 
 use snowmelt_catalog::{Catalog, Kind, Layout, Object, Properties, Rights, not_found};
-use snowmelt_sql::statement::{ObjectKind, Privilege, Subject, without_secrets};
-use snowmelt_sql::{parse_name, parse_overload, write_identifier, write_string as string};
+use snowmelt_sql::statement::{ObjectKind, Privilege, Subject};
+use snowmelt_sql::{
+    parse_name, parse_overload, without_secrets, write_identifier, write_string as string,
+};
 use snowmelt_types::{ColumnType, Error, QualifiedName, Result};
 
 use super::{

@@ -18,8 +18,8 @@ use tokio::time::Instant;
 
 use super::commit_guard::CommitGuard;
 use super::deadline::Deadline;
+use super::details::Details;
 use super::login::Login;
-use super::pending_put::PendingPut;
 use super::services::Services;
 use super::state::SessionState;
 use super::status;
@@ -37,8 +37,7 @@ pub struct StatementContext {
     pub commit_guard: CommitGuard,
     /// The time of the statement's commit, if it has made one.
     pub committed: Option<Timestamp>,
-    /// A PUT that is left for the caller to finish.
-    pub pending_put: Option<PendingPut>,
+    pub details: Details,
     /// Whether an answer may show values of sequences that no commit has recorded yet.
     pub has_drawn: AtomicBool,
     /// The owner of the view, the function or the policy that is being bound.
@@ -58,7 +57,7 @@ impl StatementContext {
             scripting: Scripting::default(),
             commit_guard: CommitGuard::default(),
             committed: None,
-            pending_put: None,
+            details: Details::default(),
             has_drawn: false.into(),
             invoker: Default::default(),
             is_creating: false,

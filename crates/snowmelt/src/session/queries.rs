@@ -21,7 +21,7 @@ const BYTES_PER_TEXT: usize = 16 << 10;
 
 /// A text is kept only up to such a word. That needs no parse, and so holds within strings and bad syntax too.
 static BEFORE_SECRET: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?i-u)(password|credentials|secret|aws_key_id|(aws|sas|bearer)_token|(master|api|rsa_public)_key|webhook_(url|headers)|(en|de)crypt|[?&]sig)(_[a-z0-9_]*)?\b").expect("it is valid")
+    Regex::new(r"(?i-u)(password|credentials|secret|aws_key_id|(aws|sas|bearer)_token|(master|api|rsa_public)_key|webhook_(url|headers)|(en|de)crypt|[?&]sig|postgres(ql)?://)(_[a-z0-9_]*)?\b").expect("it is valid")
 });
 
 /// A statement as a history may keep it.

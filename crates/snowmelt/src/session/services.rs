@@ -37,7 +37,7 @@ pub struct Services {
     pub roots: StageRoots,
     pub watcher: Watcher,
     pub sources: Sources,
-    pub procedures: Vec<NativeProcedure>,
+    pub procedures: parking_lot::RwLock<Vec<NativeProcedure>>,
     pub schedules_in_background: bool,
     /// Strict mode holds in this process, whatever the account says.
     pub is_strict: bool,

@@ -21,6 +21,8 @@ pub struct Settings {
     pub error_on_nondeterministic_update: bool,
     pub nulls_are_least: bool,
     pub statement_timeout: Option<Duration>,
+    /// The most rows that a query answers with, or 0 for all.
+    pub row_limit: usize,
     /// Each parameter that is set, as SHOW gives it.
     pub written: BTreeMap<String, String>,
 }
@@ -35,6 +37,7 @@ impl Default for Settings {
             error_on_nondeterministic_update: false,
             nulls_are_least: false,
             statement_timeout: None,
+            row_limit: 0,
             written: BTreeMap::new(),
         }
     }
@@ -149,6 +152,11 @@ impl Settings {
                 }
                 "STATEMENT_TIMEOUT_IN_SECONDS" => {
                     new.statement_timeout = parameter.seconds()?.filter(|it| !it.is_zero())
+                }
+                "ROWS_PER_RESULTSET" => {
+                    new.row_limit = parameter
+                        .read("0 or more", |it| it.as_number()?.try_into().ok())?
+                        .unwrap_or(0)
                 }
                 "DEFAULT_NULL_ORDERING" => {
                     let is_first = parameter.read("'FIRST' or 'LAST'", |value| {

@@ -29,6 +29,7 @@ mod policy;
 mod procedure;
 mod query;
 mod row_pattern;
+mod secrets;
 mod sequence;
 mod session;
 mod show;
@@ -57,7 +58,8 @@ pub use self::fragment::Fragment;
 pub use self::location::parse_location;
 pub use self::procedure::select_of;
 pub use self::row_pattern::parse_row_pattern;
-pub use self::variables::{Variables, write_string};
+pub use self::secrets::without_secrets;
+pub use self::variables::{Variables, number_parameters, write_string};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Parsed {

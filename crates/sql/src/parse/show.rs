@@ -18,6 +18,7 @@ const KINDS: &[(&str, ShowKind)] = &[
     ("PRIMARY KEYS", ShowKind::PrimaryKeys),
     ("UNIQUE KEYS", ShowKind::UniqueKeys),
     ("IMPORTED KEYS", ShowKind::ImportedKeys),
+    ("EXPORTED KEYS", ShowKind::ExportedKeys),
     ("PARAMETERS", ShowKind::Parameters),
     ("VARIABLES", ShowKind::Variables),
     ("MATERIALIZED VIEWS", ShowKind::MaterializedViews),
@@ -93,8 +94,8 @@ impl Cursor<'_> {
         } else if kind == ShowKind::Channels && self.eat("TABLE") {
             return self.object_name().map(ShowScope::Table);
         }
-        use ShowKind::{Columns, ImportedKeys, PrimaryKeys, UniqueKeys};
-        if matches!(kind, Columns | PrimaryKeys | UniqueKeys | ImportedKeys)
+        use ShowKind::{Columns, ExportedKeys, ImportedKeys, PrimaryKeys, UniqueKeys};
+        if matches!(kind, Columns | PrimaryKeys | UniqueKeys | ImportedKeys | ExportedKeys)
             && !self.at("DATABASE")
             && !self.at("SCHEMA")
         {

@@ -4,7 +4,7 @@ use snowmelt_types::{Error, Result};
 
 use super::cursor::Cursor;
 use crate::statement::{
-    CreateMode, ObjectKind, OutputColumn, SourceAction, SourceChange, SourceOptions,
+    CreateMode, HIDDEN, ObjectKind, OutputColumn, SourceAction, SourceChange, SourceOptions,
     SourceStatement, Statement, TableSource,
 };
 use crate::tokenizer::Token;
@@ -102,7 +102,22 @@ impl Cursor<'_> {
             written.push(name.to_owned());
             Ok(true)
         })?;
-        Ok((options, written))
+        let is_address =
+            |host: &String| host.chars().all(|c| c.is_ascii_alphanumeric() || "-._:".contains(c));
+        let problem = if options.password.as_deref() == Some(HIDDEN) {
+            "That PASSWORD is only what GET_DDL shows in place of one."
+        } else if [&options.host, &options.database, &options.publication]
+            .into_iter()
+            .flatten()
+            .any(String::is_empty)
+        {
+            "A HOST, a DATABASE or a PUBLICATION cannot be empty."
+        } else if !options.host.iter().all(is_address) {
+            "A HOST is only a name or an address, such as db.example.com, and no URL."
+        } else {
+            return Ok((options, written));
+        };
+        Err(Error::invalid(problem))
     }
 
     /// What follows FROM SOURCE. `columns` came before it.

@@ -43,6 +43,52 @@ pub fn write_string(text: &str) -> String {
 }
 
 /// `$NAME`, if the token is a session's variable rather than a column's position.
+/// Rewrites each `:name` that is among `names` as a numbered parameter. Also gives the place in `names` that each
+/// number stands for.
+pub fn number_parameters(source: &Source, names: &[&str]) -> Result<(Source, Vec<usize>)> {
+    let (tokens, mut used) = (tokenize(source)?, Vec::new());
+    let (mut text, mut from) = (String::new(), 0);
+    for (at, TokenWithSpan { token, span }) in tokens.iter().enumerate() {
+        // Straight after a value, a colon starts a path into it.
+        let is_path = || {
+            tokens[..at].last().is_some_and(|before| {
+                before.span.end == span.start
+                    && matches!(
+                        before.token,
+                        Token::Word(_)
+                            | Token::RParen
+                            | Token::RBracket
+                            | Token::Placeholder(_)
+                            | Token::SingleQuotedString(_)
+                    )
+            })
+        };
+        let (name, end) = match (token, tokens.get(at + 1)) {
+            (Token::Placeholder(mark), _) if let Some(name) = mark.strip_prefix(':') => {
+                (name, span.end)
+            }
+            (Token::Colon, Some(TokenWithSpan { token: Token::Word(word), span: own }))
+                if own.start == span.end && !is_path() =>
+            {
+                (&*word.value, own.end)
+            }
+            _ => continue,
+        };
+        let Some(place) = names.iter().position(|it| it.eq_ignore_ascii_case(name)) else {
+            continue;
+        };
+        let number = used.iter().position(|it| *it == place).unwrap_or_else(|| {
+            used.push(place);
+            used.len() - 1
+        }) + 1;
+        // The padding keeps the positions of errors.
+        let width = name.chars().count();
+        text += &format!("{}:{number:<width$}", &source.text[from..offset(source, span.start)]);
+        from = offset(source, end);
+    }
+    Ok((Source { text: text + &source.text[from..], start: source.start }, used))
+}
+
 pub fn session_variable(token: &Token) -> Option<String> {
     let Token::Placeholder(mark) = token else { return None };
     names::is_session_variable(mark).then(|| mark.to_ascii_uppercase())

@@ -1,20 +1,15 @@
 //! The options that say how to reach an outside system, and keeping their secrets out of sight.
 
-use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fmt;
-use std::sync::LazyLock;
 
-use regex::Regex;
 use serde::{Deserialize, Serialize};
-
-use super::HIDDEN;
 
 /// The options whose values another system is shown. They have to be kept as they are.
 pub const KEPT_SECRETS: [&str; 5] =
     ["AWS_KEY_ID", "AWS_SECRET_KEY", "AWS_TOKEN", "BEARER_TOKEN", "OAUTH_CLIENT_SECRET"];
 /// Those that we never send.
-const UNUSED_SECRETS: [&str; 3] = ["AWS_SESSION_TOKEN", "AZURE_SAS_TOKEN", "MASTER_KEY"];
+pub const UNUSED_SECRETS: [&str; 3] = ["AWS_SESSION_TOKEN", "AZURE_SAS_TOKEN", "MASTER_KEY"];
 
 /// An option within another is named by both, as in `CREDENTIALS.AWS_KEY_ID`. It never prints a value.
 #[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -30,32 +25,6 @@ pub fn is_kept_secret(name: &str) -> bool {
 
 pub fn is_unused_secret(name: &str) -> bool {
     UNUSED_SECRETS.contains(&last_part(name))
-}
-
-/// A definition as it may be shown, with no value for any option that is secret. That needs no parse, and so
-/// holds in the strings of a procedure too.
-pub fn without_secrets(text: &str) -> Cow<'_, str> {
-    static SECRET: LazyLock<Regex> = LazyLock::new(|| {
-        let names = [&KEPT_SECRETS[..], &UNUSED_SECRETS].concat().join("|");
-        let gap = r"(?:\s|/\*.*?\*/|(?:--|//)[^\n]*\n)*";
-        // The password of anything but a secret is more likely a column.
-        let option = format!(r#"(?:{names}|\bSECRET\s[^;]*?\bPASSWORD)"?{gap}={gap}"#);
-        // A quote ends the value, unless more of a value follows it.
-        let quoted = r"(?:[^'\\]|\\+[^'\\]|[\\']+[^\s\\',;)$])+";
-        Regex::new(&format!(
-            r#"(?is)({option}[\\']*'){quoted}|({option}\$\$)(?:[^$]|\$[^$])+|({option}")[^"]+"#
-        ))
-        .expect("it is valid")
-    });
-    // Without one of these, such a name is a column's.
-    static CLAUSE: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?i)CREDENTIALS|ENCRYPTION|AUTHENTICATION|\bSECRET\b").expect("it is valid")
-    });
-    if CLAUSE.is_match(text) {
-        SECRET.replace_all(text, format!("${{1}}${{2}}${{3}}{HIDDEN}"))
-    } else {
-        text.into()
-    }
 }
 
 impl AccessOptions {

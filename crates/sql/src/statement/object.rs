@@ -166,6 +166,7 @@ pub enum ShowKind {
     PrimaryKeys,
     UniqueKeys,
     ImportedKeys,
+    ExportedKeys,
     Parameters,
     Variables,
     IcebergTables,

@@ -155,7 +155,7 @@ fn put_takes_the_drivers_file_and_never_the_servers() {
 
     server.send("PUT", "/uploads/guess", &[], b"4\n").refuses(404, "No upload");
     for refused in [
-        "GET @~ file://in/",
+        "EXECUTE IMMEDIATE 'GET @~ file://in/'",
         "EXECUTE IMMEDIATE 'PUT file://in/rows.csv @~'",
         "PUT 'file://in/*' @~",
     ] {
@@ -179,4 +179,35 @@ fn no_statement_takes_the_place_of_another() {
             "{failed}"
         );
     }
+}
+
+#[test]
+fn describes_parameters_and_columns_as_jdbc_reads_them() {
+    let scratch = Scratch::new();
+    let server = Server::start(&scratch, &[]);
+    let driver = Driver::new(&server);
+    driver.data("CREATE TABLE t (n INT NOT NULL, s STRING)");
+    let body = json!({ "sqlText": "SELECT n, s FROM t WHERE n IN (?, ?)", "describeOnly": true });
+    let data = &driver.request("a", body)["data"];
+    assert_eq!([&data["version"], &data["numberOfBinds"]], [1, 2]);
+    assert_eq!(data["metaDataOfBinds"].as_array().unwrap().len(), 2);
+    assert_eq!([&data["rowtype"][0]["nullable"], &data["rowtype"][1]["nullable"]], [false, true]);
+
+    driver.data("INSERT INTO t (n) VALUES (1), (2), (3)");
+    driver.data("ALTER SESSION SET rows_per_resultset = 2, JDBC_QUERY_RESULT_FORMAT = 'JSON'");
+    assert_eq!(driver.data("SELECT n FROM t ORDER BY n")["rowset"], json!([["1"], ["2"]]));
+}
+
+#[test]
+fn an_upload_fails_if_its_stage_was_replaced() {
+    let scratch = Scratch::new();
+    let server = Server::start(&scratch, &[]);
+    let driver = Driver::new(&server);
+    driver.data("CREATE STAGE s");
+    let url = driver.data("PUT file://a.csv @s")["stageInfo"]["presignedUrl"].take();
+    let url = url.as_str().unwrap();
+    driver.data("CREATE OR REPLACE STAGE s");
+    let reply = server.send("PUT", &url[url.find("/uploads").unwrap()..], &[], b"1\n");
+    assert!(reply.status >= 400 && reply.text().contains("replaced"), "{}", reply.text());
+    assert_eq!(server.rows("LIST @s"), json!([]));
 }

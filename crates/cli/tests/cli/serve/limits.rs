@@ -71,6 +71,9 @@ fn results_share_a_limit_and_only_those_that_were_read_make_room() {
     server.get(&format!("{}?partition=1", first.as_str().unwrap())).json(200);
     let second = query(601).json(200)["statementStatusUrl"].take();
     server.get(first.as_str().unwrap()).refuses(404, "no longer kept");
+    server.get(&format!("{}?partition=1", second.as_str().unwrap())).json(200);
+    // One that can never fit pushes out no other.
+    query(2001).refuses(422, "--max-results");
     server.get(second.as_str().unwrap()).json(200);
     query(600).refuses(422, "not run again");
 }

@@ -219,3 +219,33 @@ fn the_context_is_that_of_the_request() {
     server.submit("", zoned("Mars/Olympus")).refuses(422, "Mars/Olympus");
     server.submit("", json!({ "sql": query })).refuses(400, "statement");
 }
+
+#[test]
+fn binds_by_name_and_takes_output_formats() {
+    let scratch = Scratch::new();
+    let server = Server::start(&scratch, &[]);
+    let body = json!({
+        "statement": "SELECT :day, :word, :word || '!', '01:02:03'::TIME",
+        "bindings": { "word": { "type": "TEXT", "value": "a" }, "day": { "type": "DATE", "value": "-86400000" } },
+        "parameters": { "date_output_format": "DD/MM/YYYY" },
+    });
+    let row = json!([["31/12/1969", "a", "a!", "3723.000000000"]]);
+    assert_eq!(server.submit("", body).json(200)["data"], row);
+}
+
+#[test]
+fn a_failed_request_runs_again_only_if_it_changed_nothing() {
+    let scratch = Scratch::new();
+    let server = Server::start(&scratch, &[]);
+    let send = |id: &str, statement: &str| {
+        server.submit(&format!("?requestId={id}"), json!({ "statement": statement }))
+    };
+    send("a", "INSERT INTO t VALUES (1)").refuses(422, "does not exist");
+    let created = server.run("CREATE TABLE t AS SELECT 10 AS n UNION ALL SELECT 20").json(200);
+    assert_eq!(created["stats"], json!({ "numRowsInserted": 2 }));
+    for _ in 0..2 {
+        send("a", "INSERT INTO t VALUES (1)").json(200);
+        send("b", "BEGIN INSERT INTO t VALUES (100); SELECT 1 / 0; END").refuses(422, "by zero");
+    }
+    assert_eq!(server.rows("SELECT SUM(n) FROM t"), json!([["131"]]));
+}

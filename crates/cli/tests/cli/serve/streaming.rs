@@ -45,7 +45,9 @@ fn a_channel_takes_each_append_once_and_in_order() {
         send((&opened, 1), "{\"n\": 1}").json(400)["code"],
         "STALE_CONTINUATION_TOKEN_SEQUENCER"
     );
-    send((&first, 2), "{\"n\": 2}\n{\"n\": ").refuses(400, "the request");
+    for rows in ["{\"n\": 2}\n{\"n\": ", "hello", "[{\"n\": 2}]"] {
+        send((&first, 2), rows).refuses(400, "Nothing of the request");
+    }
     let large = zstd::encode_all(&vec![b' '; (4 << 20) + 1][..], 1).unwrap();
     append(&server, "t-streaming", (&first, 2), ("zstd", &large)).refuses(413, "limit");
     append(
@@ -108,16 +110,14 @@ fn the_elastic_channel_needs_no_token_and_a_table_can_evolve() {
     let server = Server::start(&scratch, &[]);
     server.rows("CREATE TABLE t (n INT) ENABLE_SCHEMA_EVOLUTION = TRUE");
     assert_eq!(
-        server.get("/v2/streaming/hostname").json(200)["hostname"],
+        server.get("/v2/streaming/hostname").text(),
         server.url.trim_start_matches("http://")
     );
     let grant = b"grant_type=urn:ietf:params:oauth:grant-type:jwt-bearer&scope=localhost";
-    let token = server.send_as(PASSWORD, "POST", "/oauth/token", grant).json(200)["token"].take();
+    let token = server.send_as(PASSWORD, "POST", "/oauth/token", grant).text();
     for place in ["tables/t", "pipes/t-streaming/channels/elastic"] {
         let path = format!("/v2/streaming/data/{SCHEMA}/{place}/rows");
-        server
-            .send_as(token.as_str().unwrap(), "POST", &path, br#"{"n": 1, "word": "new"}"#)
-            .json(200);
+        server.send_as(&token, "POST", &path, br#"{"n": 1, "word": "new"}"#).json(200);
     }
     assert_eq!(server.rows("SELECT n, word FROM t"), json!([["1", "new"], ["1", "new"]]));
 }

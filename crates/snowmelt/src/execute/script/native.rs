@@ -10,7 +10,8 @@ use crate::session::native::NativeProcedure;
 use crate::session::value::{Table, Value};
 
 pub fn find_native(cx: &StatementContext, call: &Call) -> Option<NativeProcedure> {
-    let mut latest_first = cx.services.procedures.iter().rev();
+    let procedures = cx.services.procedures.read();
+    let mut latest_first = procedures.iter().rev();
     let is_called = |native: &&NativeProcedure| native.name.eq_ignore_ascii_case(&call.name.name);
     latest_first.find(is_called).filter(|_| call.name.schema.is_none()).cloned()
 }
@@ -22,7 +23,7 @@ pub async fn call_native(
     values: Vec<Value>,
 ) -> Result<Table> {
     if !call.names.is_empty() {
-        return Err(Error::unsupported("named arguments for a Rust procedure"));
+        return Err(Error::unsupported("named arguments for a Rust or Python procedure"));
     }
     let arguments = Table::of_row((1..).map(|n| format!("${n}")).zip(values).collect())?;
     let mut frame = Frame::scope(cx)?;

@@ -111,6 +111,8 @@ pub fn columns(of: &Inventory) -> Result<Relation> {
             Some(if identity(row)?.ordered { "YES" } else { "NO" }.into())
         })
         .text("COMMENT", |row| row.column.comment.clone())
+        .text("IDENTITY_CYCLE", |row| identity(row).map(|_| "NO".into()))
+        .nulls(&["IDENTITY_MAXIMUM", "IDENTITY_MINIMUM", "DATA_TYPE_ALIAS"])
         .into_relation()
 }
 

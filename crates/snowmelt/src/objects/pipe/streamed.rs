@@ -14,7 +14,6 @@ use snowmelt_types::{Error, OptionValue, Result};
 use super::channels::Inlet;
 use super::run::{copy_of, for_pipe};
 use crate::dml::Inserter;
-use crate::objects::messages::with_hint;
 use crate::objects::stage::{self, Pending};
 use crate::session::context::StatementContext;
 use crate::session::transaction::{Prepared, Verb};
@@ -60,7 +59,10 @@ pub async fn append_json(
     mut append: ChannelAppend,
     lines: Bytes,
 ) -> Result<()> {
-    let pipe = inlet.definition(cx, &cx.state()?.catalog);
+    let catalog = cx.state()?.catalog;
+    // The commit checks again, but by then the table may have evolved.
+    append.in_turn(&catalog)?;
+    let pipe = inlet.definition(cx, &catalog);
     if pipe.is_paused {
         return Err(Error::invalid("The pipe is paused.")
             .with_hint("Run ALTER PIPE ... SET PIPE_EXECUTION_PAUSED = FALSE."));
@@ -89,13 +91,22 @@ pub async fn append_json(
         inserter.insert(&rows.columns).await?;
     }
     let ending = reading.end().await?;
-    ending.failure.map_or(Ok(()), Err)?;
+    let unread =
+        ending.summary.bad_rows.iter().find(|bad| bad.column.is_none()).map(|bad| &bad.error);
+    if let Some(cause) = ending.failure.as_ref().or(unread) {
+        // Its own hint would name an option of a file format.
+        return Err(Error::data(cause.message())
+            .with_code(cause.code(), cause.sqlstate())
+            .with_hint(
+                "Nothing of the request was loaded. Send a JSON object on each line, in UTF-8.",
+            ));
+    }
     let record = &mut append.record;
     record.rows_inserted = effects.writes.push_mut(inserter.finish().await?).inserted();
     (record.rows_parsed, record.rows_refused) =
         (ending.summary.rows_parsed, ending.summary.errors_seen);
     record.last_error = ending.summary.bad_rows.last().map(|bad| {
-        let mut message = with_hint(&bad.error);
+        let mut message = bad.error.message().to_owned();
         message.truncate(message.floor_char_boundary(ERROR_BYTES));
         ChannelError { message, offset_token: record.offset_token.clone(), at: scan.started }
     });

@@ -2,7 +2,8 @@
 
 use snowmelt_catalog::{Kind, Object, StoredRoutine};
 use snowmelt_database::output::{Listing, Output};
-use snowmelt_sql::statement::{Returns, Routine, type_family, without_secrets};
+use snowmelt_sql::statement::{Returns, Routine, type_family};
+use snowmelt_sql::without_secrets;
 use snowmelt_types::Result;
 
 use crate::objects::listing::{Item, yes_or_no};

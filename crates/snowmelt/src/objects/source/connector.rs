@@ -92,7 +92,14 @@ impl Turn {
             if let Some(object) =
                 edit.catalog.get(id).filter(|it| it.layout() != Some(&layout)).cloned()
             {
-                table::put_followed(&mut edit.catalog, Object::clone(&object), layout)?;
+                let mut altered = Object::clone(&object);
+                for (name, _) in altered.properties.mirror.iter_mut().flat_map(|it| &mut it.types) {
+                    let old = object.layout().and_then(|old| old.find(name));
+                    let renamed =
+                        old.and_then(|old| layout.columns.iter().find(|it| it.id == old.id));
+                    renamed.into_iter().for_each(|column| name.clone_from(&column.name));
+                }
+                table::put_followed(&mut edit.catalog, altered, layout)?;
             }
         }
         batch.apply(edit);

@@ -12,7 +12,7 @@ use snowmelt_sql::statement::{
 use snowmelt_types::{ColumnType, Error, ObjectName, Result};
 
 use super::connector;
-use super::slots::how_to_drop;
+use super::slots::{how_to_drop, own_slot};
 use crate::session::context::StatementContext;
 
 const DEFAULT_PORT: u16 = 5432;
@@ -60,7 +60,13 @@ async fn alter(
     };
     let (mut object, mut remark) = (Object::clone(&found), None);
     match change {
-        SourceChange::Set(options) => set(cx, &edit.catalog, &mut object, options)?,
+        SourceChange::Set(options) => {
+            set(cx, &edit.catalog, &mut object, options)?;
+            let address = |it: &Object| it.source().map(|it| (it.host.clone(), it.port));
+            let slot = own_slot(&cx.services, &edit.catalog, object.id)
+                .filter(|_| address(&object) != address(&found));
+            remark = slot.map(|slot| format!("Statement executed successfully. If that is another server, and the old one stays, {}.", how_to_drop(&slot)));
+        }
         SourceChange::UnsetComment => object.properties.comment = None,
         SourceChange::Rename(to) => cx.rename(&mut edit.catalog, object.id, to)?,
         SourceChange::Suspend => suspend(&mut object, true),

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use snowmelt_catalog::{Catalog, Id, Kind, Secret, Source, SourcePosition};
+use snowmelt_catalog::{Catalog, Id, Kind, Secret, Source, SourcePosition, mirrors_of};
 use snowmelt_database::output::Output;
-use snowmelt_sql::statement::{ObjectKind, Privilege, Statement};
+use snowmelt_sql::statement::{CreateMode, ObjectKind, Privilege, Statement};
 use snowmelt_types::{Error, ErrorKind, Result};
 
 use super::connector;
@@ -56,6 +56,7 @@ pub fn how_to_drop(slot: &str) -> String {
 struct Slot {
     source: Id,
     name: String,
+    has_mirrors: bool,
     login: Result<(Source, Secret)>,
 }
 
@@ -68,6 +69,7 @@ impl Slots {
             Statement::Drop(_) | Statement::CreateDatabase(_) | Statement::CreateSchema(_) => {
                 Self::all(services)
             }
+            Statement::CreateTable(it) if it.mode == CreateMode::OrReplace => Self::all(services),
             Statement::Source(it) if it.kind == ObjectKind::Source => Self::all(services),
             _ => Self(Vec::new()),
         }
@@ -82,33 +84,46 @@ impl Slots {
                 source,
                 name: own_slot(services, &catalog, source)?,
                 login: login(services, &catalog, source),
+                has_mirrors: !mirrors_of(&catalog, source).is_empty(),
             })
         };
         Self(sources.filter_map(|it| slot(it.id)).collect())
     }
 
-    /// Drops those whose sources are gone. The statement has succeeded, so a failure is only another answer.
+    /// Drops those whose sources, or whose last mirrors, are gone. The statement has succeeded, so a failure is only another answer.
     pub async fn release(mut self, cx: &mut StatementContext, output: Output) -> Result<Output> {
-        self.0.retain(|slot| cx.database.state().catalog.live(slot.source).is_none());
+        self.0.retain(|slot| {
+            let catalog = cx.database.state().catalog;
+            catalog.live(slot.source).is_none()
+                || slot.has_mirrors && mirrors_of(&catalog, slot.source).is_empty()
+        });
         if self.0.is_empty() {
             return Ok(output);
         }
         let _committed = cx.commit_guard.raise();
         match Box::pin(self.drop_all(&cx.services)).await {
             problems if problems.is_empty() => Ok(output),
-            problems => Output::status(format!("The source is gone. {problems}")),
+            problems => Output::status(format!("Statement executed successfully. {problems}")),
         }
     }
 
     async fn drop_all(self, services: &Arc<Services>) -> String {
         let mut problems = Vec::new();
-        for Slot { source, name, login } in self.0 {
-            connector::hang_up(services, source).await;
-            services.sources.forget(source);
-            if let Err(error) = async { connector::drop_slot(services, login?, &name).await }.await
-            {
+        for Slot { source, name, login, .. } in self.0 {
+            let dropped = async {
+                // A source that stays gives up its slot in its turn, since a new mirror may want it.
+                if !services.database.closing.is_cancelled()
+                    && services.database.state().catalog.live(source).is_some()
+                {
+                    return connector::catch_up(services, source).await;
+                }
+                connector::hang_up(services, source).await;
+                services.sources.forget(source);
+                connector::drop_slot(services, login?, &name).await
+            };
+            if let Err(error) = dropped.await {
                 let problem = format!(
-                    "Its slot could not be dropped, so {}. {}",
+                    "A source's slot could not be dropped, so {}. {}",
                     how_to_drop(&name),
                     error.message()
                 );

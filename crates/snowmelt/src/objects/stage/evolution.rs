@@ -38,11 +38,12 @@ pub async fn evolution(
         Vec::from_iter(files.iter().map(|it| it.file.clone()).filter(|file| !file.is_stream()));
     let read = move |file: StagedFile| {
         // What is wrong with a file is for the load to report, as ON_ERROR says. A store that fails would hide a column.
-        let columns =
-            file.read(|contents| match file_columns(contents, &file.name, &format, usize::MAX) {
+        let columns = file.read(|contents| {
+            match file_columns(contents, &file.name, &format, usize::MAX, true) {
                 Err(error) if error.kind() == ErrorKind::Storage => Err(error),
                 other => Ok(other.unwrap_or_default()),
-            })?;
+            }
+        })?;
         let columns = Vec::from_iter(
             columns.into_iter().map(|it| FileColumn { name: it.name.trim().into(), ..it }),
         );

@@ -74,7 +74,7 @@ pub fn infer_schema(
                     Ok((
                         file.path.clone(),
                         file.read(|contents| {
-                            file_columns(contents, &file.name, &format, max_records)
+                            file_columns(contents, &file.name, &format, max_records, false)
                         })?,
                     ))
                 };

@@ -3,22 +3,24 @@
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use chrono::DateTime;
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use snowmelt_database::blocking;
 use snowmelt_database::output::{Listing, Output};
-use snowmelt_sql::statement::{Files, Privilege, Put};
+use snowmelt_sql::statement::{Files, ObjectKind, Privilege, Put, Root};
 use snowmelt_stages::draft::AtomicFile;
 use snowmelt_stages::failed;
 use snowmelt_stages::file::StagedFile;
 use snowmelt_stages::location::{StageLocation, whole_match};
+use snowmelt_stages::roots::split_url;
 use snowmelt_types::{Error, ErrorKind, Result};
 
 use super::locate::{local_path, locate};
 use crate::session::context::StatementContext;
-use crate::session::pending_put::PendingPut;
+use crate::session::transfer::{PendingGet, PendingPut};
 
 /// How a file starts that PUT does not compress again.
 const COMPRESSED: &[(&[u8], &str)] = &[
@@ -102,7 +104,22 @@ fn upload(path: &Path, place: &StageLocation, put: &Put) -> Result<Upload> {
 
 pub fn leave_put_to_caller(cx: &mut StatementContext, put: &Put) -> Result<Output> {
     let place = locate(cx, &cx.state()?.catalog, &put.location, Privilege::Write)?.place;
-    cx.pending_put = Some(PendingPut { put: put.clone(), place });
+    let catalog = cx.state()?.catalog;
+    let owner = match &put.location.root {
+        Root::Stage(name) => {
+            Some(cx.resolve(&catalog, ObjectKind::Stage, name, Privilege::Any)?.id)
+        }
+        Root::Table(name) => {
+            Some(cx.resolve(&catalog, ObjectKind::Table, name, Privilege::Any)?.id)
+        }
+        Root::User | Root::Url(_) => None,
+    };
+    cx.details.put = Some(Box::new(PendingPut {
+        put: put.clone(),
+        place,
+        owner,
+        database: Arc::downgrade(&cx.database),
+    }));
     Output::status("The files are awaited.")
 }
 
@@ -149,22 +166,41 @@ pub async fn put_files(cx: &StatementContext, put: &Put) -> Result<Output> {
         .finish()
 }
 
-pub async fn get_files(cx: &StatementContext, files: &Files, directory: &str) -> Result<Output> {
-    check_local(cx, "GET")?;
-    let files = staged_files(cx, files, Privilege::Read).await?;
-    let directory = local_path(cx, directory)?;
-    let own_name = |file: &StagedFile| file.path.rsplit('/').next().unwrap_or_default().to_owned();
+/// Each with the name that it gets.
+async fn files_to_get(cx: &StatementContext, files: &Files) -> Result<Vec<(String, StagedFile)>> {
+    let named =
+        |file: StagedFile| (file.path.rsplit('/').next().unwrap_or_default().to_owned(), file);
+    let files =
+        Vec::from_iter(staged_files(cx, files, Privilege::Read).await?.into_iter().map(named));
     let mut seen = std::collections::HashSet::new();
-    if let Some(name) = files.iter().map(own_name).find(|name| !seen.insert(name.clone())) {
-        return Err(Error::invalid(format!("Two of the files are called '{name}'."))
-            .with_hint("GET puts them in one directory. Fetch each path by itself."));
+    match files.iter().find(|(name, _)| !seen.insert(name)) {
+        Some((name, _)) => Err(Error::invalid(format!("Two of the files are called '{name}'."))
+            .with_hint("GET puts them in one directory. Fetch each path by itself.")),
+        None => Ok(files),
     }
-    let fetch = move |file: StagedFile| {
-        let draft = AtomicFile::new(directory.join(own_name(&file)))?;
+}
+
+pub async fn leave_get_to_caller(
+    cx: &mut StatementContext,
+    files: &Files,
+    directory: &str,
+) -> Result<Output> {
+    cx.details.get = Some(PendingGet {
+        directory: split_url(directory).1.into(),
+        files: files_to_get(cx, files).await?,
+    });
+    Output::status("The files are ready.")
+}
+
+pub async fn get_files(cx: &StatementContext, files: &Files, directory: &str) -> Result<Output> {
+    check_local(cx, "GET within a block")?;
+    let (files, directory) = (files_to_get(cx, files).await?, local_path(cx, directory)?);
+    let fetch = move |(name, file): (String, StagedFile)| {
+        let draft = AtomicFile::new(directory.join(&name))?;
         file.read(|mut contents| {
             io::copy(&mut contents, &mut draft.file()?).map_err(|cause| draft.unwritable(cause))
         })?;
-        Ok((own_name(&file), draft.publish()?))
+        Ok((name, draft.publish()?))
     };
     let fetched: Vec<_> = blocking(move || files.into_iter().map(fetch).collect()).await?;
     Listing::of(&fetched)

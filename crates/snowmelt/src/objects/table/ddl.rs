@@ -216,7 +216,7 @@ async fn create_as(
     let object = laid_out(cx, object, layout, create)?;
     let mut inserter = Inserter::new(&cx.database, id, &rules, &[])?;
     inserter.insert_result(&cx.database, &bound.plan).await?;
-    effects.writes.push(inserter.finish().await?);
+    cx.details.rows_created = Some(effects.writes.push_mut(inserter.finish().await?).inserted());
     cx.create(object, create.mode, |edit| {
         edit.storage.create_table(id);
         effects.apply(edit)

@@ -7,8 +7,9 @@ use snowmelt_database::State;
 use snowmelt_database::output::{Listing, Output};
 use snowmelt_sql::parse_query;
 use snowmelt_sql::statement::ObjectKind;
-use snowmelt_types::Result;
+use snowmelt_types::{ColumnType, Result};
 
+use super::show_columns::lengths;
 use crate::objects::ddl_text::collate;
 use crate::objects::listing::{
     Item, change_tracking, cluster_by, comment, named, sizes, yes_or_no,
@@ -23,7 +24,14 @@ pub fn describe_columns(layout: &Layout) -> Result<Output> {
     Listing::of(&layout.columns)
         .text("name", |column| column.name.clone())
         .text("type", |column| {
-            column.column_type.to_string() + &collate(column.collation.as_deref())
+            let length = match column.column_type {
+                open @ (ColumnType::Varchar { max_length: None }
+                | ColumnType::Binary { max_length: None }) => lengths(open),
+                _ => None,
+            };
+            column.column_type.to_string()
+                + &length.map(|(length, _)| format!("({length})")).unwrap_or_default()
+                + &collate(column.collation.as_deref())
         })
         .text("kind", |column| {
             String::from(if column.expression().is_some() { "VIRTUAL" } else { "COLUMN" })

@@ -1,17 +1,18 @@
 //! SHOW COLUMNS, and SHOW of keys.
 
 use std::borrow::Cow;
+use std::collections::HashSet;
 
 use serde_json::json;
 use snowmelt_catalog::{Catalog, ColumnDefault, Constraint, TableColumn};
 use snowmelt_database::State;
 use snowmelt_database::output::{Listing, Output};
 use snowmelt_refresh::unique_keys::derived_key;
-use snowmelt_sql::statement::{Show, ShowKind, ShowScope, type_family};
+use snowmelt_sql::statement::{Show, ShowFilter, ShowKind, ShowScope, type_family};
 use snowmelt_types::{ColumnType, Result};
 
 use super::show::relation_columns;
-use crate::objects::listing::{Item, filtered_by, in_scope};
+use crate::objects::listing::{Item, filtered, filtered_by, in_scope};
 use crate::session::context::StatementContext;
 use crate::session::resolver::Resolver;
 
@@ -96,6 +97,7 @@ pub fn show_parts(cx: &StatementContext, state: &State, show: &Show) -> Result<O
         ShowKind::PrimaryKeys => "PRIMARY KEY",
         ShowKind::UniqueKeys => "UNIQUE",
         ShowKind::ImportedKeys => "FOREIGN KEY",
+        ShowKind::ExportedKeys => return exported_keys(cx, state, &tables, show),
         _ => return show_columns(cx, state, &tables, show),
     };
     let seen = cx.rights(&state.catalog).seen();
@@ -106,6 +108,27 @@ pub fn show_parts(cx: &StatementContext, state: &State, show: &Show) -> Result<O
     } else {
         keys(&rows)
     }
+}
+
+/// The foreign keys, of any table, that refer to these.
+fn exported_keys(
+    cx: &StatementContext,
+    state: &State,
+    tables: &[Item],
+    show: &Show,
+) -> Result<Output> {
+    let everywhere = Show {
+        filter: ShowFilter { scope: Some(ShowScope::Account), ..show.filter.clone() },
+        ..*show
+    };
+    let (all, seen) =
+        (in_scope(cx, &state.catalog, &everywhere)?, cx.rights(&state.catalog).seen());
+    let ids = HashSet::<_>::from_iter(
+        filtered(tables.to_vec(), &show.filter)?.iter().map(|(_, table)| table.id),
+    );
+    let mut rows = key_rows(state, &seen, &all, "FOREIGN KEY");
+    rows.retain(|row| seen.referenced(&row.key).is_some_and(|it| ids.contains(&it.table.id)));
+    foreign_keys(&state.catalog, &rows)
 }
 
 fn show_columns(

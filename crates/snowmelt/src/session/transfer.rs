@@ -1,8 +1,12 @@
-//! A PUT that waits for its caller to supply the files.
+//! A PUT or a GET from a driver, whose files are on another machine and travel after the statement has ended.
 
 use std::io::{self, Read};
+use std::sync::Weak;
 
+use snowmelt_catalog::Id;
+use snowmelt_database::Database;
 use snowmelt_sql::statement::Put;
+use snowmelt_stages::file::StagedFile;
 use snowmelt_stages::location::StageLocation;
 use snowmelt_stages::roots::split_url;
 use snowmelt_types::{Error, ErrorKind, Result};
@@ -12,6 +16,17 @@ use snowmelt_types::{Error, ErrorKind, Result};
 pub struct PendingPut {
     pub put: Put,
     pub place: StageLocation,
+    /// The stage or the table that the place belongs to.
+    pub owner: Option<Id>,
+    pub database: Weak<Database>,
+}
+
+#[derive(Clone, Debug)]
+pub struct PendingGet {
+    /// On the caller's machine.
+    pub directory: String,
+    /// Each with the name that it gets there.
+    pub files: Vec<(String, StagedFile)>,
 }
 
 impl PendingPut {
@@ -23,6 +38,13 @@ impl PendingPut {
         let target = self.place.inside(name);
         let draft = self.place.draft(&target)?;
         io::copy(&mut contents, &mut draft.file()?).map_err(|cause| draft.unwritable(cause))?;
+        let catalog = self.database.upgrade().ok_or_else(Error::cancelled)?.state().catalog;
+        if self.owner.is_some_and(|id| catalog.live(id).is_none()) {
+            return Err(Error::new(
+                ErrorKind::NotFound,
+                "The stage was dropped or replaced during the upload.",
+            ));
+        }
         if self.put.overwrites || !self.place.holds(&target)? {
             return draft.publish().map(drop);
         }
