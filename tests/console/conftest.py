@@ -4,7 +4,14 @@ from playwright.sync_api import expect, sync_playwright
 from harness import Server, launch, sign_in
 
 # Chromium logs these itself, for each refusal and each lost connection that a test brings about.
-PROVOKED = ("status of 401", "status of 422", "status of 503", "net::ERR_CONNECTION_", "net::ERR_EMPTY_RESPONSE")
+PROVOKED = (
+    "status of 401",
+    "status of 422",
+    "status of 503",
+    "net::ERR_CONNECTION_",
+    "net::ERR_EMPTY_RESPONSE",
+    "net::ERR_INTERNET_DISCONNECTED",
+)
 
 
 @pytest.fixture(scope="session")

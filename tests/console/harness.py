@@ -76,3 +76,17 @@ def sign_in(page, password=PASSWORD):
 
 def node(page, label):
     return page.locator(".node").filter(has=page.get_by_text(label, exact=True))
+
+
+def click_twice(button, selector, text):
+    """200 ms apart on the page's clock, with the first click's work done in between."""
+    page = button.page
+    page.clock.install()
+    page.clock.pause_at(time.time() + 1)
+    button.click()
+    while text not in page.locator(selector).inner_text():
+        page.clock.run_for(1)
+    page.clock.run_for(200)
+    button.click(force=True)
+    page.clock.resume()
+    expect(page.locator(selector)).to_contain_text(text)

@@ -47,6 +47,8 @@ def test_the_graph_follows_the_database_and_the_keyboard(page, server, enter):
     expect(page.locator(".node.faded b")).to_have_text(["TAKINGS"])
     page.get_by_role("button", name="Lineage only").click()
     expect(page.locator(".node")).to_have_count(4)
+    page.reload()
+    expect(page.locator(".node")).to_have_count(4)
     page.keyboard.press("Escape")
     expect(page.locator(".node")).to_have_count(5)
     page.locator("#overview").get_by_role("link", name="TAKINGS").press("Enter")
@@ -104,3 +106,16 @@ def test_edges_that_need_not_cross_do_not(page, server, enter):
     assert len(edges(page)) == 14
     for (a, b), (c, d) in combinations(edges(page), 2):
         assert (top[a] - top[c]) * (top[b] - top[d]) >= 0
+
+
+def test_a_small_screen_has_figures_and_search_finds_what_is_shown(page, server, enter):
+    views = "".join(f"; CREATE VIEW v{n} AS SELECT n FROM v{n - 1}" for n in (1, 2, 3))
+    server.sql(f"""CREATE TABLE "my table" (n INT);
+        CREATE DYNAMIC TABLE v0 TARGET_LAG = '1 hour' AS SELECT n FROM "my table"{views}""")
+    page.set_viewport_size({"width": 1280, "height": 800})
+    enter()
+    expect(page.locator(".node")).to_have_count(5)
+    expect(page.locator(".node small").first).to_have_css("clip-path", "none")
+    for typed, found in [('public."my table"', "my table"), ("healthy", "V0")]:
+        page.get_by_label("Search").fill(typed)
+        expect(page.locator(".node:not(.faded) b")).to_have_text([found])

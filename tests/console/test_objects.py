@@ -5,7 +5,7 @@ import re
 from playwright.sync_api import expect
 
 import scenes
-from harness import node
+from harness import click_twice, node
 
 
 def fact(page, term):
@@ -158,3 +158,23 @@ def test_a_source(page, server, enter):
     for action, shown in [("Suspend", "Suspended"), ("Resume", "Idle")]:
         press(page, action)
         expect(page.locator(".state")).to_have_text(shown)
+
+
+def test_a_double_click_acts_once_and_its_message_ends_with_its_truth(page, server, enter):
+    scenes.five(server)
+    enter()
+    node(page, "TAKINGS").click()
+    click_twice(page.locator(".actions button").nth(1), "#outcome", "Suspended.")
+    expect(page.locator(".state")).to_have_text("Suspended")
+    server.sql("ALTER DYNAMIC TABLE takings RESUME")
+    expect(page.locator(".state")).to_have_text("On time")
+    expect(page.locator("#outcome")).to_be_empty()
+
+
+def test_a_stale_stream_needs_attention_and_a_dropped_one_is_missed(page, server, enter):
+    server.sql("CREATE TABLE t (n INT); CREATE STREAM s ON TABLE t; CREATE OR REPLACE TABLE t (n INT)")
+    enter()
+    page.locator("#overview section").filter(has_text="Needs attention").get_by_role("link").click()
+    expect(page.locator(".state")).to_have_text("Stale")
+    server.sql("DROP STREAM s")
+    expect(page.locator("#overview")).to_contain_text("There is no SNOWMELT.PUBLIC.S.")

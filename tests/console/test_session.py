@@ -1,5 +1,7 @@
 """Signing in and out, and losing the server."""
 
+import signal
+
 from playwright.sync_api import expect
 
 import scenes
@@ -58,3 +60,13 @@ def test_a_user_is_shown_only_what_its_roles_may_see(page, server):
     expect(page.locator("#connection")).to_have_text("Live")
     expect(page.locator(".node")).to_have_count(1)
     expect(page.locator("#app")).not_to_contain_text("HIDDEN")
+
+
+def test_a_server_that_hangs_is_not_live(page, server, enter):
+    enter()
+    server.process.send_signal(signal.SIGSTOP)
+    try:
+        expect(page.locator("#connection")).to_have_text("Not live")
+    finally:
+        server.process.send_signal(signal.SIGCONT)
+    expect(page.locator("#connection")).to_have_text("Live")

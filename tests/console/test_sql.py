@@ -3,6 +3,8 @@
 import pytest
 from playwright.sync_api import expect
 
+from harness import click_twice
+
 
 @pytest.fixture
 def run(page, enter):
@@ -66,3 +68,57 @@ def test_a_script_can_be_cancelled(page, server, run):
     expect(page.locator("#results [role=alert]")).to_contain_text("cancel", ignore_case=True)
     run("SELECT COUNT(*) FROM t")
     expect(page.locator("#results tbody td")).to_have_text("0")
+
+
+def test_a_reload_keeps_the_draft_in_its_schema(page, server, run):
+    server.sql("CREATE TABLE t AS SELECT 1 AS n; CREATE SCHEMA other; CREATE TABLE t AS SELECT 1 AS n")
+    page.reload()
+    page.get_by_label("Schema").select_option(label="SNOWMELT.OTHER")
+    page.get_by_role("textbox", name="SQL").fill("DELETE FROM t")
+    page.reload()
+    page.get_by_role("button", name="Run").click()
+    expect(page.locator("#sql-status")).to_contain_text("Done")
+    assert server.sql("SELECT (SELECT COUNT(*) FROM public.t), (SELECT COUNT(*) FROM other.t)") == [["1", "0"]]
+
+
+@pytest.fixture
+def waiting(server, run):
+    """A script that is under way."""
+    server.sql("CREATE TABLE t (n INT)")
+    run("INSERT INTO t VALUES (1); CALL SYSTEM$WAIT(1, 'HOURS'); INSERT INTO t VALUES (2)")
+    while not server.sql("SELECT n FROM t"):
+        pass
+
+
+@pytest.mark.parametrize("upset", ["reload", "offline"])
+def test_a_script_is_still_in_hand_after(upset, page, server, waiting):
+    if upset == "reload":
+        page.reload()
+    else:
+        page.context.set_offline(True)
+        expect(page.locator("#sql-status")).to_contain_text("may still be running")
+        page.context.set_offline(False)
+    expect(page.locator("#sql-status")).to_have_text("Running…")
+    page.get_by_role("button", name="Cancel").click()
+    expect(page.locator("#results [role=alert]")).to_contain_text("cancelled")
+    assert server.sql("SELECT n FROM t") == [["1"]]
+
+
+def test_signing_out_cancels_a_script(page, server, waiting):
+    handle = page.wait_for_function("() => JSON.parse(sessionStorage.getItem('snowmelt.running')).handle").json_value()
+    page.get_by_role("button", name="Sign out").click()
+    expect(page.get_by_label("Password")).to_be_visible()
+    assert "cancelled" in server.request(f"/api/v2/statements/{handle}", None, server.token)[1]["message"]
+
+
+def test_a_failed_script_shows_what_ran(page, run):
+    run("CREATE TABLE t (n INT); INSERT INTO t VALUES (1), (2); SELECT 1 / 0")
+    expect(page.locator("#results [role=alert]")).to_contain_text("2 statements ran first")
+    expect(page.locator("#results thead")).to_have_text("number of rows inserted")
+
+
+def test_a_double_click_runs_once(page, server, run):
+    server.sql("CREATE TABLE t (n INT)")
+    page.get_by_role("textbox", name="SQL").fill("INSERT INTO t VALUES (1)")
+    click_twice(page.get_by_role("button", name="Run"), "#sql-status", "Done")
+    assert server.sql("SELECT n FROM t") == [["1"]]

@@ -5,11 +5,11 @@ const STATEMENTS = "/api/v2/statements";
 
 // `status` is 0 if no answer came.
 export class ApiError extends Error {
-  constructor(status, { message, code, line, column } = {}) {
+  constructor(status, { message, code, line, column, statementHandles } = {}) {
     const fallback = status ? `The server answered with status ${status}.` : "The server does not answer.";
     // The position is in the text that was sent, which need not be the text that the user sees.
     super(message?.replace(` (at line ${line}, column ${column})`, "") ?? fallback);
-    Object.assign(this, { status, code, line, column });
+    Object.assign(this, { status, code, line, column, statementHandles });
   }
 }
 
@@ -60,7 +60,7 @@ export async function partition(answer, index) {
   return index === 0 ? answer.data : (await request("GET", `${pathOf(answer.statementHandle)}?partition=${index}`)).data;
 }
 
-export async function finished(answer) {
+async function finished(answer) {
   for (let pause = 20; answer.isRunning; pause = Math.min(pause * 1.5, 500)) {
     await new Promise((resolve) => setTimeout(resolve, pause));
     answer = await answerOf(answer.statementHandle);
@@ -69,9 +69,9 @@ export async function finished(answer) {
 }
 
 // Starts any number of a user's statements, whose values will come as text.
-export function startScript(statement, context) {
+export function startScript(id, statement, context) {
   const body = { statement, ...context, parameters: { MULTI_STATEMENT_COUNT: "0" } };
-  return request("POST", `${STATEMENTS}?async=true&nativeText=true`, body);
+  return request("POST", `${STATEMENTS}?async=true&nativeText=true&requestId=${id}`, body);
 }
 
 const READERS = {

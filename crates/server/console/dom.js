@@ -1,5 +1,8 @@
 // Builds and updates elements. A string only ever becomes a text node or an attribute's value.
 
+// Presses closer than this, in milliseconds, are meant as one.
+export const DOUBLE_CLICK = 600;
+
 export const byId = (id) => document.getElementById(id);
 
 const nodes = (children) => children.flat(Infinity).filter((child) => child || child === 0);

@@ -42,7 +42,12 @@ byId("login").addEventListener("submit", async (event) => {
 });
 
 // Loading the page again leaves none of the data in it.
-byId("sign-out").addEventListener("click", () => signOut().then(() => location.replace("/")));
+byId("sign-out").addEventListener("click", async () => {
+  const hasStopped = await Promise.race([sql.stop().then(() => true), new Promise((resolve) => setTimeout(resolve, 5000))]);
+  if (!hasStopped && !confirm("Your script has not stopped yet, and may go on. Sign out all the same?")) return;
+  await signOut();
+  location.replace("/");
+});
 
 session.addEventListener("expired", () => {
   fill(byId("login-problem"), "Your session has ended. Sign in again.");

@@ -3,11 +3,13 @@
 // A snapshot is `{ now, objects }`: the server's time, and a map from keys to objects. Lag is as the
 // server measured it. Counting on from there would make a table that has refreshed since look late.
 
-import { isSignedIn } from "./api.js";
+import { ApiError, isSignedIn } from "./api.js";
 import * as queries from "./queries.js";
 import { statusOf } from "./status.js";
 
 const PAUSE = 2000;
+// After this long without a snapshot, the last one is no longer called live.
+const PATIENCE = 6000;
 // A run can be recorded some time after it was due.
 const OVERLAP = 60_000;
 
@@ -36,20 +38,24 @@ export function poll() {
 async function pollOnce() {
   clearTimeout(timer);
   if (!isSignedIn()) return;
+  const tell = (outcome) => listeners.forEach((listener) => listener(outcome));
+  const overdue = setTimeout(() => tell({ error: new ApiError(0) }), PATIENCE);
   const outcome = await read().then((snapshot) => ({ snapshot }), (error) => ({ error }));
+  clearTimeout(overdue);
   timer = setTimeout(() => document.hidden || poll(), PAUSE);
-  listeners.forEach((listener) => listener(outcome));
+  tell(outcome);
 }
 
 document.addEventListener("visibilitychange", () => document.hidden || poll());
 
 async function read() {
   const now = await queries.now();
-  const [rows, tables, sources, tasks, runs] = await Promise.all([
-    queries.objects(), queries.dynamicTables(), queries.sources(), queries.tasks(), queries.newestRuns(runsSince),
+  const [rows, tables, sources, streams, tasks, runs] = await Promise.all([
+    queries.objects(), queries.dynamicTables(), queries.sources(), queries.streams(), queries.tasks(), queries.newestRuns(runsSince),
   ]);
   const tableByName = new Map(tables.map((table) => [table.qualified_name, table]));
   const sourceByPath = new Map(sources.map((source) => [pathOf(source), source]));
+  const stale = new Set(streams.filter((stream) => stream.stale === "true").map(pathOf));
   const taskByPath = withRuns(tasks, runs, now);
   const objects = new Map();
   for (const row of rows) {
@@ -59,6 +65,7 @@ async function read() {
       inputs: row.inputs.map((input) => keyOf(input.kind, input.name)), outputs: [],
       table: row.kind === "DYNAMIC_TABLE" ? dynamicTable(tableByName.get(row.qualified_name)) : undefined,
       source: row.kind === "SOURCE" ? sourceByPath.get(pathOf(row)) : undefined,
+      isStale: row.kind === "STREAM" && stale.has(pathOf(row)),
       task: row.kind === "TASK" ? taskByPath.get(pathOf(row)) : undefined,
     };
     objects.set(object.key, { ...object, status: statusOf(object) });

@@ -9,6 +9,7 @@ import { subscribe } from "./monitor.js";
 import * as details from "./panel/details.js";
 import * as overview from "./panel/overview.js";
 import { route, select } from "./route.js";
+import { TALLIES, summary } from "./status.js";
 
 const [search, lineageOnly] = [byId("search"), byId("lineage-only")];
 let [snapshot, shownKey] = [];
@@ -32,20 +33,22 @@ function lineage(object) {
 
 function matches() {
   const terms = search.value.toLowerCase().split(/\s+/).filter(Boolean);
-  const text = (it) => `${it.database}.${it.schema}.${it.name} ${words(it.kind)} ${it.status.word}`.toLowerCase();
+  const text = (it) => [
+    `${it.database}.${it.schema}.${it.name}`, it.qualifiedName, words(it.kind), it.status.word, TALLIES[it.status.tone], summary(it),
+  ].join(" ").toLowerCase();
   return terms.length ? [...snapshot.objects.values()].filter((it) => terms.every((term) => text(it).includes(term))) : null;
 }
 
 export function show() {
   if (!snapshot) return;
   const { objects } = snapshot;
-  const selected = objects.get(route().key);
+  const { key, only } = route();
+  const selected = objects.get(key);
   const found = selected ? null : matches();
-  let drawn = selected && objects.has(isolated) ? lineage(objects.get(isolated)) : null;
-  if (isolated && !drawn?.has(selected.key)) {
-    [isolated, drawn] = [null, null];
-    viewport.fit();
-  }
+  const traced = selected && objects.has(only) ? lineage(objects.get(only)) : null;
+  const drawn = traced?.has(key) ? traced : null;
+  if (isolated !== (drawn && only)) viewport.fit();
+  isolated = drawn && only;
 
   byId("drawing").classList.toggle("bare", objects.size === 0);
   byId("placeholder").hidden = objects.size > 0;
@@ -57,10 +60,10 @@ export function show() {
   lineageOnly.hidden = !selected;
   lineageOnly.ariaPressed = String(drawn !== null);
 
-  byId("overview").hidden = Boolean(selected) || objects.size === 0;
+  byId("overview").hidden = Boolean(selected) || (objects.size === 0 && !key);
   byId("details").hidden = !selected;
   details.show(selected, snapshot);
-  if (!selected) overview.show([...objects.values()], found);
+  if (!selected) overview.show([...objects.values()], found, key);
   const prominent = selected ? lineage(selected) : found && new Set(found.map((object) => object.key));
   graph.draw([...objects.values()].filter((object) => !drawn || drawn.has(object.key)), selected?.key, prominent);
   // Following a link in a panel drops the focus.
@@ -81,11 +84,7 @@ search.addEventListener("keydown", (event) => {
   graph.focus(best.key);
 });
 
-lineageOnly.addEventListener("click", () => {
-  isolated = isolated ? null : route().key;
-  viewport.fit();
-  show();
-});
+lineageOnly.addEventListener("click", () => select(route().key, isolated ? null : route().key));
 
 addEventListener("keydown", (event) => {
   const isTyping = event.target.matches("input, textarea");

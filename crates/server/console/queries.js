@@ -18,6 +18,8 @@ export const dynamicTables = () =>
 
 export const sources = () => query("SHOW SOURCES IN ACCOUNT");
 
+export const streams = () => query("SHOW STREAMS IN ACCOUNT");
+
 export const tasks = () => query("SHOW TASKS IN ACCOUNT");
 
 // For each task, its newest run in each phase.

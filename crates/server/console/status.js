@@ -9,8 +9,12 @@ export function toneOfRun(state) {
   return { SUCCEEDED: "good", EXECUTING: "busy", UPSTREAM_FAILED: "warn", CANCELLED: "warn" }[state] ?? "idle";
 }
 
-export function statusOf({ table, task, source }) {
-  const [tone, word] = table ? ofTable(table) : task ? ofTask(task) : source ? ofSource(source) : ["none", ""];
+// What the overview calls the objects of each tone.
+export const TALLIES = { good: "healthy", warn: "behind", bad: "failed", idle: "stopped" };
+
+export function statusOf({ table, task, source, isStale }) {
+  const other = isStale ? ["bad", "Stale"] : ["none", ""];
+  const [tone, word] = table ? ofTable(table) : task ? ofTask(task) : source ? ofSource(source) : other;
   return { tone, word, isRunning: (table ?? task)?.isRunning ?? false };
 }
 

@@ -42,6 +42,7 @@ const FILES: &[(&str, &str)] = files![
     "sql/editor.js",
     "sql/failure.js",
     "sql/results.js",
+    "sql/script.js",
     "status.js",
     "style/base.css",
     "style/graph.css",

@@ -6,7 +6,7 @@ const [frame, canvas] = [byId("viewport"), byId("canvas")];
 const MARGIN = { x: 24, y: 58 };
 const [SMALLEST, LARGEST, LARGEST_FIT] = [0.05, 2, 1.15];
 // Below this, nodes show only their names, in larger letters.
-const DISTANT = 0.78;
+const DISTANT = 0.74;
 
 let view = { x: 0, y: 0, scale: 1 };
 let content = { width: 1, height: 1 };

@@ -1,6 +1,6 @@
 // Refresh, run, suspend and resume.
 
-import { html } from "../dom.js";
+import { DOUBLE_CLICK, html } from "../dom.js";
 import { count } from "../format.js";
 import { poll } from "../monitor.js";
 import { act } from "../queries.js";
@@ -9,6 +9,8 @@ const LABELS = { refresh: "Refresh now", catchUp: "Catch up", run: "Run now", su
 
 // Each is an object's key and an action. A table can be suspended while its refresh goes on.
 const underWay = new Set();
+// The object on which a button was just pressed. A second click must not land on the button that has taken its place.
+let pressed = null;
 let outcome = null;
 
 export function forgetOutcome() {
@@ -32,9 +34,14 @@ export function actionBar(object) {
   const button = ([action, refusal], index) => {
     const isBusy = underWay.has(`${object.key} ${action}`);
     // Unlike `disabled`, this leaves the button its focus.
-    const attributes = { "data-action": action, "aria-disabled": String(isBusy || Boolean(refusal)), title: refusal };
+    const attributes = { "data-action": action, "aria-disabled": String(isBusy || pressed === object.key || Boolean(refusal)), title: refusal };
     return html("button", { ...attributes, class: index === 0 && "primary" }, LABELS[action], isBusy && "…");
   };
+  if (outcome?.key === object.key) {
+    // It holds only of the state that it led to.
+    outcome.word ??= object.status.word;
+    if (outcome.word !== object.status.word) forgetOutcome();
+  }
   const shown = outcome?.key === object.key ? outcome : null;
   return html("div", { class: "actions" }, html("div", { class: "bar" }, actionsOf(object).map(button)),
     html("p", { id: "outcome", role: "status", class: shown && `notice ${shown.tone}` }, shown?.text));
@@ -49,7 +56,11 @@ function report(action, [row]) {
 
 export async function perform(object, action, render) {
   underWay.add(`${object.key} ${action}`);
-  outcome = null;
+  [pressed, outcome] = [object.key, null];
+  setTimeout(() => {
+    if (pressed === object.key) pressed = null;
+    render();
+  }, DOUBLE_CLICK);
   render();
   const result = await act(object, action).then(
     (rows) => ({ tone: "good", text: report(action, rows) }),

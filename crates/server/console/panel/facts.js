@@ -4,13 +4,14 @@ import { html } from "../dom.js";
 import { bytes, duration, moment, number, words } from "../format.js";
 import { isFailure, sourceLag, timing } from "../status.js";
 
-export function trouble({ table, task, source }) {
+export function trouble({ table, task, source, isStale }) {
   const notice = (tone, text) => text && html("p", { class: `notice ${tone}` }, text);
   if (table) {
     const tone = { FAILED: "bad", UPSTREAM_FAILED: "warn" }[table.lastState];
     return [tone && notice(tone, table.lastMessage), notice("idle", table.scheduling.reason_message)];
   }
   if (source) return notice(source.state === "FAILED" ? "bad" : "warn", source.last_error);
+  if (isStale) return notice("bad", "The stream can no longer be read. Create it again.");
   if (!task) return null;
   const suspendedItself = !task.isStarted && task.suspendedBy === "SUSPENDED_DUE_TO_ERRORS";
   return [

@@ -4,7 +4,7 @@ import { byId, fill, html } from "../dom.js";
 import { bytes, count, number } from "../format.js";
 import { icon, lagBar } from "../marks.js";
 import { linkTo } from "../route.js";
-import { summary } from "../status.js";
+import { TALLIES, summary } from "../status.js";
 
 function row(object) {
   return html("li", {}, html("a", { href: linkTo(object.key), title: object.qualifiedName },
@@ -14,13 +14,14 @@ function row(object) {
 const section = (title, objects) =>
   html("section", { hidden: objects.length === 0 }, html("h3", {}, title), html("ul", { class: "objects" }, objects.map(row)));
 
-export function show(objects, found) {
+// `missing` is the key in the address, if no object has it.
+export function show(objects, found, missing) {
   if (found) {
     const title = found.length ? `${number(found.length)} of ${count(objects.length, "object")}` : "Nothing matches";
     return fill(byId("overview"), html("h2", { role: "status" }, title), section("Found", found));
   }
   const withTone = (tone) => objects.filter((object) => object.status.tone === tone);
-  const tile = (tone, label) => {
+  const tile = ([tone, label]) => {
     const { length } = withTone(tone);
     return html("div", { class: length > 0 && tone }, html("b", {}, number(length)), label);
   };
@@ -29,8 +30,10 @@ export function show(objects, found) {
   const memory = objects.reduce((sum, object) => sum + (object.table?.stateBytes ?? 0), 0);
   fill(byId("overview"),
     html("h2", {}, "Overview"),
+    missing && html("p", { class: "notice warn", role: "status" },
+      `There is no ${missing.slice(missing.indexOf(":") + 1)}. It may have been dropped or renamed.`),
     html("p", { class: "quiet" }, `${count(objects.length, "object")}, with ${bytes(memory)} of operator state`),
-    html("div", { class: "tiles" }, tile("good", "healthy"), tile("warn", "behind"), tile("bad", "failed"), tile("idle", "stopped")),
+    html("div", { class: "tiles" }, Object.entries(TALLIES).map(tile)),
     section("Needs attention", troubled),
     section("Sources", others("SOURCE")),
     section("Lag against target", others("DYNAMIC_TABLE")),

@@ -14,7 +14,8 @@ function offsetOf({ line, column }, text) {
 export function failure(error, text, from) {
   const element = html("div", { class: "notice bad", role: "alert" }, html("p", {}, error.message));
   const within = offsetOf(error, text.slice(from));
-  if (error.status === 0) element.append(html("p", {}, "The statement may or may not have run."));
+  // The server has forgotten the script, as after a restart.
+  if (error.status === 404) element.append(html("p", {}, "The script may have run, wholly or in part."));
   if (within === undefined) return { element };
   const offset = from + within;
   const lines = text.slice(0, offset).split("\n");
