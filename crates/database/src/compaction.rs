@@ -16,8 +16,6 @@ use crate::Database;
 pub struct Backlog {
     pub tables: Mutex<BTreeSet<TableId>>,
     pub grown: Notify,
-    /// A compaction under way keeps files alive, even of a table that is gone, so the next waits for it.
-    turn: tokio::sync::Mutex<()>,
 }
 
 impl Backlog {
@@ -62,7 +60,6 @@ pub async fn compact(
     database: &Arc<Database>,
     is_due: impl Fn(TableId, Timestamp) -> bool,
 ) -> Result<()> {
-    let _turn = database.backlog.turn.lock().await;
     let horizons = database.state().catalog.horizons(database.clock.now(), database.pins.all());
     for (id, keep_from) in horizons {
         if is_due(TableId(id), keep_from) {

@@ -101,6 +101,7 @@ async fn until<T>(services: &Arc<Services>, over: impl Future<Output = T>) -> Re
         services.runner.alarms.settled(&services.database.locks).await;
         if let Some(ended) = (&mut over).now_or_never() {
             if services.database.clock.now() > start {
+                drop(quiet);
                 keep_time(services).await?;
             }
             return Ok(ended);
@@ -123,6 +124,8 @@ async fn on_simulated_clock(services: &Arc<Services>, duration: Duration) -> Res
             break;
         }
     }
+    // Its snapshot would keep expired files alive.
+    drop(quiet);
     services.database.clock.advance_to(end);
     outside::publish_all(services).await;
     keep_time(services).await
