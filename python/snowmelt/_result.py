@@ -44,6 +44,9 @@ def _read(column: Column, values: list[Any]) -> list[Any]:
 
 
 def _rows(table: _native.Table, columns: list[Column], batch: int) -> list[Row]:
+    # The arguments of a procedure that takes none are a row with no columns.
+    if not columns:
+        return [()] * table.batch_sizes()[batch]
     return list(zip(*map(_read, columns, table.values(batch)), strict=True))
 
 

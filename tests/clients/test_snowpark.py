@@ -20,11 +20,13 @@ def session(samples):
 def test_every_type_there_and_back(session, copies):
     table = session.table("samples")
     assert read(table.sort(f.col("flag").asc_nulls_last()).collect()) == ROWS
-    # Snowpark declares NUMBER(38,0) as BIGINT, which has 64 bits here.
+    # Snowpark declares any whole NUMBER as BIGINT, which has 64 bits here.
     schema = table.schema
     schema["WIDE"].datatype = t.DecimalType(37, 0)
     rows = [(*row[:2], row[2] and Decimal(row[2]), *row[3:]) for row in ROWS]
-    session.create_dataframe(rows * copies, schema).write.save_as_table("copied")
+    session.sql("CREATE OR REPLACE TABLE copied LIKE samples").collect()
+    frame = session.create_dataframe(rows * copies, schema)
+    frame.write.save_as_table("copied", mode="append")
     copied = session.table("copied").distinct()
     assert read(copied.sort(f.col("flag").asc_nulls_last()).collect()) == ROWS
 
