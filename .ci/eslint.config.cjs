@@ -5,5 +5,5 @@ const globals = (...names) => ({ globals: Object.fromEntries(names.map((name) =>
 module.exports = [
   configs.recommended,
   { files: ["**/*.cjs"], languageOptions: globals("process") },
-  { files: ["crates/server/console/**"], languageOptions: globals("crypto", "sessionStorage", "setTimeout") },
+  { files: ["crates/server/console/**"], languageOptions: globals("Blob", "URL", "crypto", "performance", "sessionStorage", "setTimeout") },
 ];

@@ -19,14 +19,17 @@ class Error(Exception):
         sqlstate: str = "",
         hint: str | None = None,
         position: tuple[int, int] | None = None,
+        detail: str | None = None,
     ) -> None:
-        super().__init__(msg, errno, sqlstate, hint, position)
+        super().__init__(msg, errno, sqlstate, hint, position, detail)
         self.msg, self.errno, self.sqlstate, self.hint, self.position = msg, errno, sqlstate, hint, position
+        self.detail = detail
 
     def __str__(self) -> str:
         code = f"{self.errno:06} ({self.sqlstate}): " if self.errno >= 0 else ""
         place = " (at line {}, column {})".format(*self.position) if self.position else ""
-        return f"{code}{self.msg}{place}" + (f" Hint: {self.hint}" if self.hint else "")
+        hint = f" Hint: {self.hint}" if self.hint else ""
+        return f"{code}{self.msg}{place}{hint}" + (f"\n{self.detail}" if self.detail else "")
 
 
 class InterfaceError(Error):
@@ -71,10 +74,12 @@ _BY_KIND: dict[str, type[Error]] = {
 _NULL_IN_NOT_NULL = "100072"
 
 
-def from_engine(details: tuple[str, str, str, str, str | None, tuple[int, int] | None], cause: object) -> Error:
-    kind, code, sqlstate, message, hint, position = details
+def from_engine(
+    parts: tuple[str, str, str, str, str | None, tuple[int, int] | None, str | None], cause: object
+) -> Error:
+    kind, code, sqlstate, message, hint, position, detail = parts
     is_integrity = kind == "Data" and (code == _NULL_IN_NOT_NULL or sqlstate.startswith("23"))
     made = IntegrityError if is_integrity else _BY_KIND.get(kind, ProgrammingError)
-    error = made(message, int(code), sqlstate, hint, position)
+    error = made(message, int(code), sqlstate, hint, position, detail)
     error._cause = cause
     return error

@@ -14,6 +14,10 @@ PROVOKED = (
 )
 
 
+def pytest_addoption(parser):
+    parser.addoption("--tls", action="store_true", help="have the browser use https")
+
+
 @pytest.fixture(scope="session")
 def browser():
     with sync_playwright() as playwright:
@@ -21,8 +25,8 @@ def browser():
 
 
 @pytest.fixture
-def server(tmp_path):
-    server = Server(tmp_path)
+def server(tmp_path, pytestconfig):
+    server = Server(tmp_path, pytestconfig.getoption("tls"))
     yield server
     server.stop()
 
@@ -30,7 +34,8 @@ def server(tmp_path):
 @pytest.fixture
 def page(browser, server):
     """At the login form. Any error in the page, or request to another origin, fails the test."""
-    page = browser.new_page(viewport={"width": 1440, "height": 900})
+    # Each server makes its own authority. The clients' tests verify its certificate.
+    page = browser.new_page(viewport={"width": 1440, "height": 900}, ignore_https_errors=True)
     faults = []
     page.on("pageerror", faults.append)
     page.on("dialog", faults.append)

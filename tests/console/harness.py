@@ -18,17 +18,20 @@ expect.set_options(timeout=30_000)
 
 
 class Server:
-    def __init__(self, directory):
+    def __init__(self, directory, has_tls=False):
         with socket.socket() as probe:
             probe.bind(("127.0.0.1", 0))
             self.address = f"127.0.0.1:{probe.getsockname()[1]}"
-        self.url = f"http://{self.address}"
+        self.url = f"{'https' if has_tls else 'http'}://{self.address}"
+        self.flags = ["--tls"] if has_tls else []
         self.directory = directory
         self.start()
 
     def start(self):
         log = self.directory / "server.log"
         command = [os.environ["SNOWMELT"], "serve", "--db", self.directory / "db", "--listen", self.address]
+        command += [*self.flags, "--allow-dir", self.directory / "files"]
+        (self.directory / "files").mkdir(exist_ok=True)
         with log.open("a") as stderr:
             self.process = subprocess.Popen(command, env={"SNOWMELT_PASSWORD": PASSWORD}, stderr=stderr)
         while True:
@@ -47,7 +50,7 @@ class Server:
         headers = {"Content-Type": "application/json"} | ({"Authorization": f"Bearer {token}"} if token else {})
         data = json.dumps(body).encode() if body else None
         try:
-            response = urllib.request.urlopen(urllib.request.Request(self.url + path, data, headers))
+            response = urllib.request.urlopen(urllib.request.Request(f"http://{self.address}{path}", data, headers))
         except urllib.error.HTTPError as error:
             response = error
         with response:

@@ -90,3 +90,16 @@ def hundred(server):
     script += ["ALTER DYNAMIC TABLE web_trend SUSPEND", "UPDATE tickets SET n = 0 WHERE id = 3"]
     server.sql(";\n".join(script))
     server.sql("ALTER DYNAMIC TABLE support_daily REFRESH", fails=True)
+
+
+def plan(server):
+    """A join on a placeholder that many rows of both sides have."""
+    server.sql("""
+        CREATE TABLE visits AS SELECT SEQ8() AS id, SEQ8() AS person FROM TABLE(GENERATOR(ROWCOUNT => 100));
+        CREATE TABLE emails AS SELECT SEQ8() AS id, SEQ8() AS person FROM TABLE(GENERATOR(ROWCOUNT => 100));
+        CREATE DYNAMIC TABLE touches TARGET_LAG = '1 hour' AS
+            SELECT v.id AS visit, e.id AS email FROM visits v JOIN emails e ON v.person = e.person;
+        INSERT INTO visits SELECT 1000 + SEQ8(), -1 FROM TABLE(GENERATOR(ROWCOUNT => 200));
+        INSERT INTO emails SELECT 1000 + SEQ8(), -1 FROM TABLE(GENERATOR(ROWCOUNT => 200));
+        ALTER DYNAMIC TABLE touches REFRESH
+    """)

@@ -10,7 +10,12 @@ import scenes
 from harness import Server, launch, node, sign_in
 
 # Each scene's window, and the object to select.
-SCENES = {"five": (1280, 720, None), "shop": (1320, 624, "SALES"), "hundred": (1920, 1080, None)}
+SCENES = {
+    "five": (1280, 720, None),
+    "shop": (1320, 624, "SALES"),
+    "hundred": (1920, 1080, None),
+    "plan": (1200, 560, "TOUCHES"),
+}
 
 parser = argparse.ArgumentParser()
 parser.add_argument("file", type=Path)
@@ -29,6 +34,10 @@ with tempfile.TemporaryDirectory() as directory, sync_playwright() as playwright
         if selected:
             node(page, selected).click()
             expect(page.locator(".lag-chart")).to_be_visible()
+        if arguments.scene == "plan":
+            page.get_by_role("button", name="Plan").click()
+            page.get_by_role("link", name="Open the plan").click()
+            expect(page.locator("#plan-rows table")).to_be_visible()
         page.screenshot(path=arguments.file)
     finally:
         server.stop()

@@ -46,9 +46,8 @@ def test_a_dynamic_table(page, server, enter):
     expect(page.locator(".entries li").first).to_contain_text("Division by zero")
 
     press(page, "Plan")
-    expect(page.locator("#tab pre")).to_be_visible()
-    plan = [line for (line,) in server.sql("EXPLAIN DYNAMIC TABLE takings")]
-    assert page.locator(".plan div").all_text_contents() == plan
+    page.get_by_role("link", name="Open the plan").click()
+    expect(page.locator("#plan-rows")).to_contain_text("FROM SNOWMELT.PUBLIC.ORDERS")
 
     page.get_by_role("link", name="History").click()
     expect(page.locator("#history tbody")).to_contain_text("Creation")
@@ -130,7 +129,9 @@ def test_markup_and_quotes_stay_text(page, server, enter):
         press(page, "Definition")
         expect_as_text("#tab pre", quoted(table))
     press(page, "Plan")
-    expect_as_text("#tab pre", "Refresh mode: INCREMENTAL")
+    page.get_by_role("link", name="Open the plan").click()
+    expect_as_text("#plan-rows", table)
+    page.go_back()
     page.reload()
     expect(page.locator("#details h2")).to_have_text(dynamic)
 
@@ -178,3 +179,58 @@ def test_a_stale_stream_needs_attention_and_a_dropped_one_is_missed(page, server
     expect(page.locator(".state")).to_have_text("Stale")
     server.sql("DROP STREAM s")
     expect(page.locator("#overview")).to_contain_text("There is no SNOWMELT.PUBLIC.S.")
+
+
+def test_a_history_and_its_error_go_with_a_renamed_object(page, server, enter):
+    server.sql("""
+        CREATE SCHEMA early;
+        CREATE TABLE t AS SELECT 0 AS n;
+        CREATE DYNAMIC TABLE copy TARGET_LAG = '1 hour' AS SELECT n FROM t;
+        CREATE TASK divide AS SELECT 1 / n FROM t;
+        EXECUTE TASK divide
+    """)
+    enter()
+    expect(node(page, "DIVIDE")).to_contain_text("Failed")
+    server.sql("ALTER DYNAMIC TABLE early.copy RENAME TO early.twin; ALTER SCHEMA early RENAME TO late")
+    node(page, "TWIN").click()
+    expect(page.locator("#details")).to_contain_text("in SNOWMELT.LATE")
+    expect(page.locator(".entries .badge").last).to_have_text("Succeeded")
+    for _ in range(2):
+        node(page, "DIVIDE").click()
+        expect(page.locator("#details .notice.bad")).to_contain_text("Division by zero")
+        expect(page.locator(".entries .badge")).to_have_text(["Failed"])
+        page.reload()
+
+
+def test_an_alert(page, server, enter):
+    server.sql("""
+        CREATE TABLE t AS SELECT 0 AS n;
+        CREATE TABLE log (n FLOAT);
+        CREATE ALERT watch SCHEDULE = '60 minutes' IF (EXISTS (SELECT * FROM t)) THEN INSERT INTO log SELECT 1 / n FROM t
+    """)
+    enter()
+    node(page, "WATCH").click()
+    press(page, "Run now")
+    expect(page.locator(".entries .badge")).to_have_text(["Action failed"])
+    expect(page.locator("#details .notice.bad")).to_contain_text("Division by zero")
+
+    server.sql("UPDATE t SET n = 1")
+    press(page, "Resume")
+    expect(page.locator("#outcome")).to_have_text("Resumed.")
+    press(page, "Run now")
+    expect(page.locator(".state")).to_have_text("Triggered")
+    press(page, "Lineage")
+    expect(page.locator("#tab a")).to_have_text(["T", "LOG"])
+
+
+def test_an_iceberg_table(page, server, enter):
+    server.sql(f"""
+        CREATE EXTERNAL VOLUME lake STORAGE_LOCATIONS =
+            ((NAME = 'here' STORAGE_PROVIDER = 'LOCAL' STORAGE_BASE_URL = 'file://{server.directory}/files/'));
+        CREATE ICEBERG TABLE floes (n INT) CATALOG = 'SNOWFLAKE' EXTERNAL_VOLUME = 'lake' BASE_LOCATION = 'floes'
+    """)
+    enter()
+    node(page, "FLOES").click()
+    expect(page.locator("#details")).to_contain_text("Iceberg table in SNOWMELT.PUBLIC")
+    expect(fact(page, "Volume")).to_have_text("LAKE")
+    expect(page.locator("#tab pre")).to_contain_text("base_location")

@@ -1,5 +1,8 @@
 """The SQL box."""
 
+import os
+import subprocess
+
 import pytest
 from playwright.sync_api import expect
 
@@ -122,3 +125,20 @@ def test_a_double_click_runs_once(page, server, run):
     page.get_by_role("textbox", name="SQL").fill("INSERT INTO t VALUES (1)")
     click_twice(page.get_by_role("button", name="Run"), "#sql-status", "Done")
     assert server.sql("SELECT n FROM t") == [["1"]]
+
+
+def test_times_keep_their_microseconds(page, run):
+    run("""SELECT '2030-01-07 01:02:03.123456'::TIMESTAMP_NTZ AS t, t::TIME, t::TIMESTAMP_NTZ(3), t::STRING""")
+    shown = ["2030-01-07 01:02:03.123456", "01:02:03.123456", "2030-01-07 01:02:03.123", "2030-01-07 01:02:03.123"]
+    expect(page.locator("#results tbody td")).to_have_text(shown)
+
+
+def test_a_download_has_every_row_in_the_format_for_spreadsheets(page, run):
+    query = """SELECT -SEQ8() AS "=n", '=1+1' a, ' +"é"' b, '@' c, '-' d, NULL e, '' f, TRUE g, '-inf'::FLOAT h
+               FROM TABLE(GENERATOR(ROWCOUNT => 20000)) ORDER BY 1"""
+    run(query)
+    with page.expect_download() as download:
+        page.get_by_role("button", name="Download").click()
+    printed = subprocess.check_output([os.environ["SNOWMELT"], "run", "--format", "spreadsheet", "-c", query])
+    assert printed.count(b""","'=1+1",""") == 20000
+    assert download.value.path().read_bytes() == printed

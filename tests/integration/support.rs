@@ -91,6 +91,10 @@ impl Database {
         self.engine.close().await.unwrap();
         self.directory = TempDir::new().unwrap();
         copy_tree(other, self.directory.path());
+        let lake = other.with_extension("lake");
+        if lake.exists() {
+            copy_tree(&lake, self.lake.path());
+        }
         self.restart(2).await;
         assert!(self.engine.check().await.unwrap().is_sound());
     }

@@ -12,6 +12,7 @@ mod access;
 mod channel;
 mod constraint;
 mod credentials;
+mod disclosure;
 mod dynamic;
 mod files;
 mod followed;
@@ -52,6 +53,7 @@ pub use self::access::{AccountKey, AccountObject, Grant, On};
 pub use self::channel::{ChannelAppend, ChannelError, ChannelKey, ChannelRecord};
 pub use self::constraint::{ColumnDefault, Constraint, Rule};
 pub use self::credentials::{Credentials, PublicKey, Token};
+pub use self::disclosure::Disclosure;
 pub use self::dynamic::{
     Basis, ConfiguredMode, DynamicTable, Input, Lag, RELEASE, Refreshed, Suspension, Versions,
 };
@@ -99,6 +101,8 @@ pub struct Catalog {
     names: OrdMap<names::Key, Id>,
     /// The session whose temporary objects can be named.
     pub viewer: Option<SessionId>,
+    /// Whether it has been left with only what one reader may see.
+    is_narrowed: bool,
     /// These two change far more often than their objects, and so are records of their own.
     pub progress: OrdMap<Id, Arc<Progress>>,
     pub offsets: OrdMap<Id, Offset>,

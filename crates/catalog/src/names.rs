@@ -59,17 +59,29 @@ impl Catalog {
 
     /// Like `database`, but those that Snowflake shares with every account merely do not exist.
     pub fn own_database(&self, name: &str) -> Result<&Arc<Object>> {
-        self.child(ACCOUNT, name).ok_or_else(|| not_found("Database", quote_identifier(name)))
+        self.child(ACCOUNT, name).ok_or_else(|| {
+            let error = not_found("Database", quote_identifier(name));
+            self.suggest(error, ObjectKind::Database, ACCOUNT, name)
+        })
+    }
+
+    /// Hints at the nearest name that `parent` has. Where objects can be hidden, only a catalog without them does.
+    pub fn suggest(&self, error: Error, kind: ObjectKind, parent: Id, name: &str) -> Error {
+        let is_safe = self.is_narrowed || !self.is_enforcing();
+        let alike = self
+            .children(parent)
+            .filter(|it| is_safe && it.object_kind().info().names == kind.info().names);
+        error.suggesting(name, alike.map(|it| it.short_name()))
     }
 
     pub fn schema(&self, database: &str, name: &str) -> Result<&Arc<Object>> {
-        self.child(self.database(database)?.id, name).ok_or_else(|| {
+        let parent = self.database(database)?.id;
+        self.child(parent, name).ok_or_else(|| {
             if name == INFORMATION_SCHEMA {
                 return Error::invalid(format!("The views of {name} can only be queried."));
             }
-            let database = quote_identifier(database);
-            let name = quote_identifier(name);
-            not_found("Schema", format_args!("{database}.{name}"))
+            let shown = format!("{}.{}", quote_identifier(database), quote_identifier(name));
+            self.suggest(not_found("Schema", shown), ObjectKind::Schema, parent, name)
         })
     }
 
@@ -100,18 +112,7 @@ impl Catalog {
             } else {
                 "Object".into()
             };
-            let error = not_found(&noun, name);
-            let is_alike = |other: &&Arc<Object>| {
-                other.object_kind().info().names == kind.info().names
-                    && other.name.eq_ignore_ascii_case(&name.name)
-            };
-            match self.children(parent).find(is_alike) {
-                Some(other) => error.with_hint(format!(
-                    "Did you mean {}? A name is read in capitals unless it is quoted.",
-                    quote_identifier(&other.name)
-                )),
-                None => error,
-            }
+            self.suggest(not_found(&noun, name), kind, parent, &name.name)
         })
     }
 

@@ -420,9 +420,10 @@ impl Layout {
 
     pub fn position(&self, name: &str) -> Result<usize> {
         self.columns.iter().position(|column| column.name == name).ok_or_else(|| {
-            let name = snowmelt_types::quote_identifier(name);
-            Error::new(ErrorKind::NotFound, format!("Invalid identifier '{name}'."))
+            let quoted = snowmelt_types::quote_identifier(name);
+            Error::new(ErrorKind::NotFound, format!("Invalid identifier '{quoted}'."))
                 .with_code("000904", "42000")
+                .suggesting(name, self.columns.iter().map(|column| &column.name))
         })
     }
 

@@ -14,11 +14,13 @@ use serde::{Deserialize, Serialize};
 use snowmelt_sql::bind::{Definer, Reader};
 use snowmelt_sql::statement::{AccountKind, ObjectKind, Privilege};
 use snowmelt_sql::write_identifier;
-use snowmelt_types::{Error, ErrorKind, QualifiedName, Result};
+use snowmelt_types::{Error, ErrorKind, Namespace, QualifiedName, Result};
 
 use crate::system_roles::{MANAGE_GRANTS, built_in_grants};
 use crate::task_options::WAREHOUSE;
-use crate::{ACCOUNT, AccountKey, Catalog, DEFAULT_USER, Grant, Kind, Object, On, Task};
+use crate::{
+    ACCOUNT, AccountKey, Catalog, DEFAULT_USER, Disclosure, Grant, Kind, Object, On, Task,
+};
 
 /// The user of the work that objects do by themselves.
 pub const SYSTEM_USER: &str = "SYSTEM";
@@ -219,6 +221,11 @@ impl<'c> Rights<'c> {
         object.properties.secure && !self.reads_text(object)
     }
 
+    pub fn disclosure(self) -> Disclosure {
+        let Self { catalog, user, role, secondary, .. } = self;
+        Disclosure { catalog: catalog.clone(), user, role, secondary }
+    }
+
     pub fn definer(&self, object: &Object) -> Definer {
         Definer {
             owner: object.owner.clone(),
@@ -229,7 +236,7 @@ impl<'c> Rights<'c> {
 
     /// The catalog with no object but those that pass the test, for listings.
     pub fn narrowed(&self, is_shown: impl Fn(&Self, &Object) -> bool) -> Catalog {
-        let mut catalog = self.catalog.clone();
+        let mut catalog = Catalog { is_narrowed: true, ..self.catalog.clone() };
         if catalog.is_enforcing() {
             for object in self.catalog.all().filter(|object| !is_shown(self, object)) {
                 catalog.forget_name(object.id);
@@ -238,6 +245,16 @@ impl<'c> Rights<'c> {
             }
         }
         catalog
+    }
+
+    /// Those of the objects of one kind that it sees in a schema.
+    pub fn names_in(&self, schema: &Namespace, kind: ObjectKind) -> Vec<String> {
+        let objects =
+            self.catalog.container_of(schema).into_iter().flat_map(|id| self.catalog.children(id));
+        objects
+            .filter(|it| it.object_kind() == kind && self.sees(it))
+            .map(|it| it.short_name().into())
+            .collect()
     }
 
     pub fn seen(&self) -> Catalog {

@@ -1,7 +1,7 @@
 //! The record of a run of a task or of a graph. Its JSON is part of the stored format.
 
 use serde::{Deserialize, Serialize};
-use snowmelt_types::{Error, QualifiedName, Timestamp};
+use snowmelt_types::{Error, QualifiedName, Timestamp, Trace};
 
 use crate::object::Id;
 
@@ -130,10 +130,18 @@ impl RunRecord {
 pub struct Failure {
     pub code: String,
     pub message: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub trace: Option<Trace>,
+}
+
+impl Failure {
+    pub fn new(code: &str, message: impl Into<String>) -> Self {
+        Self { code: code.into(), message: message.into(), trace: None }
+    }
 }
 
 impl From<&Error> for Failure {
     fn from(error: &Error) -> Self {
-        Self { code: error.code().into(), message: error.message().into() }
+        Self { trace: error.trace().cloned(), ..Self::new(error.code(), error.message()) }
     }
 }

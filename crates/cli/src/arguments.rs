@@ -18,7 +18,7 @@ struct CommandLine {
     #[command(subcommand)]
     command: Option<Command>,
     #[command(flatten)]
-    shell: ShellArguments,
+    shell: SessionArguments,
 }
 
 #[derive(Subcommand)]
@@ -26,7 +26,7 @@ pub enum Command {
     /// Run SQL scripts, in the order given
     Run(RunArguments),
     /// Type statements, while dynamic tables refresh in the background (the default)
-    Shell(ShellArguments),
+    Shell(SessionArguments),
     /// Refresh dynamic tables now, and print what was done
     Refresh(RefreshArguments),
     /// Serve Snowflake's drivers and SQL API, and a console, while the scheduler runs
@@ -50,23 +50,36 @@ pub struct RunArguments {
     /// The files and texts together, in the order given.
     #[arg(skip)]
     pub sources: Vec<ScriptSource>,
-    /// The database directory, created if need be [default: a temporary one]
-    #[arg(long, value_name = "DIR")]
-    pub db: Option<PathBuf>,
     #[command(flatten)]
-    pub common: CommonArguments,
+    pub session: SessionArguments,
     /// Go on after a statement fails
     #[arg(long)]
     pub keep_going: bool,
 }
 
 #[derive(Args)]
-pub struct ShellArguments {
+pub struct SessionArguments {
     /// The database directory, created if need be [default: a temporary one]
     #[arg(long, value_name = "DIR")]
     pub db: Option<PathBuf>,
     #[command(flatten)]
+    pub server: ServerArguments,
+    /// Who logs in to the server [default: admin, or whose token the password is]
+    #[arg(long, value_name = "NAME", requires = "url", conflicts_with = "db")]
+    pub user: Option<String>,
+    #[command(flatten)]
     pub common: CommonArguments,
+}
+
+#[derive(Args)]
+pub struct ServerArguments {
+    /// A server to use in place of a directory, whose password is in SNOWMELT_PASSWORD
+    #[arg(long, value_name = "URL", value_parser = url)]
+    #[arg(conflicts_with_all = ["db", "clock", "Resources", "cluster", "map_url", "cloud_identity", "strict"])]
+    pub url: Option<String>,
+    /// The certificate authority to trust for https [default: the system's]
+    #[arg(long, value_name = "FILE", requires = "url", conflicts_with = "db")]
+    pub ca_cert: Option<PathBuf>,
 }
 
 #[derive(Args)]
@@ -77,15 +90,11 @@ pub struct RefreshArguments {
     /// The database directory, which must exist
     #[arg(long, value_name = "DIR", required_unless_present = "url")]
     pub db: Option<PathBuf>,
-    /// A server to ask instead, whose password is in SNOWMELT_PASSWORD
-    #[arg(long, value_name = "URL", value_parser = url)]
-    #[arg(conflicts_with_all = ["db", "lock_timeout", "clock", "Resources", "cluster", "map_url", "cloud_identity", "strict"])]
-    pub url: Option<String>,
-    /// The certificate authority to trust for https [default: the system's]
-    #[arg(long, value_name = "FILE", conflicts_with = "db")]
-    pub ca_cert: Option<PathBuf>,
+    #[command(flatten)]
+    pub server: ServerArguments,
     /// How long to wait while another process holds the database, such as 30s
     #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = quantity::duration)]
+    #[arg(conflicts_with = "url")]
     pub lock_timeout: Duration,
     #[command(flatten)]
     pub common: CommonArguments,

@@ -19,7 +19,7 @@ pub fn serving(url: &str) -> String {
 }
 
 /// The URL of the server that holds a database, if one does.
-fn server_url(locked: &snowmelt::Error) -> Option<&str> {
+pub fn server_url(locked: &snowmelt::Error) -> Option<&str> {
     let (_, holder) = locked.message().rsplit_once("' is in use by ")?;
     holder.strip_prefix("snowmelt ")?.strip_prefix(SERVING)?.split(' ').next()
 }

@@ -3,6 +3,8 @@
 use std::fmt;
 use std::io::{self, Write};
 
+use snowmelt_server::MessageParts;
+
 use crate::output::printable;
 
 /// What a shell reports for a process that SIGINT ended.
@@ -17,6 +19,7 @@ pub struct Failure {
     pub sqlstate: String,
     pub message: String,
     pub hint: Option<String>,
+    pub detail: Option<String>,
     pub script: Option<String>,
     /// The line and column.
     pub position: Option<(u64, u64)>,
@@ -29,6 +32,7 @@ impl Failure {
             sqlstate: sqlstate.into(),
             message: message.into(),
             hint: None,
+            detail: None,
             script: None,
             position: None,
         }
@@ -51,6 +55,7 @@ impl From<snowmelt::Error> for Failure {
     fn from(error: snowmelt::Error) -> Self {
         Self {
             hint: error.hint().map(String::from),
+            detail: error.detail().map(String::from),
             position: error.position().map(|position| (position.line, position.column)),
             ..Self::new(error.code(), error.sqlstate(), error.message())
         }
@@ -59,7 +64,10 @@ impl From<snowmelt::Error> for Failure {
 
 impl From<snowmelt_server::Failure> for Failure {
     fn from(failure: snowmelt_server::Failure) -> Self {
-        Self::new(&failure.code, &failure.sql_state, &failure.message)
+        let whole = Self::new(&failure.code, &failure.sql_state, &failure.message);
+        let Some(parts) = failure.parts else { return whole };
+        let MessageParts { message, hint, detail } = *parts;
+        Self { message, hint, detail, position: failure.line.zip(failure.column), ..whole }
     }
 }
 
@@ -73,6 +81,10 @@ impl fmt::Display for Failure {
             (None, Some(position)) => write!(f, "\n  at {position}")?,
             (None, None) => {}
         }
+        self.detail
+            .iter()
+            .flat_map(|it| it.lines())
+            .try_for_each(|line| write!(f, "\n  {line}"))?;
         self.hint.iter().try_for_each(|hint| write!(f, "\n  hint: {hint}"))
     }
 }
@@ -123,6 +135,36 @@ impl From<snowmelt::Error> for Stop {
 impl From<snowmelt_server::Failure> for Stop {
     fn from(failure: snowmelt_server::Failure) -> Self {
         Self::fatal(failure.message)
+    }
+}
+
+/// Why an answer is incomplete.
+pub enum Cut {
+    Failure(Failure),
+    Stop(Stop),
+}
+
+impl From<Failure> for Cut {
+    fn from(failure: Failure) -> Self {
+        Self::Failure(failure)
+    }
+}
+
+impl From<snowmelt::Error> for Cut {
+    fn from(error: snowmelt::Error) -> Self {
+        Self::Failure(error.into())
+    }
+}
+
+impl From<Stop> for Cut {
+    fn from(stop: Stop) -> Self {
+        Self::Stop(stop)
+    }
+}
+
+impl From<io::Error> for Cut {
+    fn from(cause: io::Error) -> Self {
+        Self::Stop(Stop::from_output(cause))
     }
 }
 

@@ -7,6 +7,7 @@
 mod allocator;
 mod arguments;
 mod command;
+mod connection;
 mod database;
 mod environment;
 mod failure;
@@ -14,6 +15,7 @@ mod interrupts;
 mod output;
 mod progress;
 mod quantity;
+mod remote;
 mod runner;
 mod source;
 mod statements;

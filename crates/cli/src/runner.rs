@@ -2,35 +2,23 @@
 
 use std::io::{self, IsTerminal};
 
-use futures::TryStreamExt;
-use snowmelt::{Engine, Session, Statement};
-
-use crate::failure::{Failure, Stop, tell};
+use crate::connection::{AnySession, Connection};
+use crate::failure::{Cut, Failure, Stop, tell};
 use crate::interrupts::Interrupts;
-use crate::output::{Format, Heading, Printer};
-use crate::progress::LoadProgress;
+use crate::output::Printer;
 use crate::source::ScriptSource;
 use crate::statements::{Decoded, Statements};
 
 pub struct Runner {
-    session: Session,
+    session: AnySession,
     printer: Box<dyn Printer>,
     interrupts: Interrupts,
 }
 
-/// Why an answer is incomplete.
-enum Cut {
-    Failure(Failure),
-    Stop(Stop),
-}
-
 impl Runner {
-    pub fn new(engine: &Engine, format: Format, interrupts: &Interrupts) -> Self {
-        Self {
-            session: engine.session(),
-            printer: format.printer(),
-            interrupts: interrupts.clone(),
-        }
+    pub async fn new(connection: &Connection, interrupts: &Interrupts) -> Result<Self, Stop> {
+        let session = interrupts.allow(connection.session()).await??;
+        Ok(Self { session, printer: connection.printer(), interrupts: interrupts.clone() })
     }
 
     pub async fn run_scripts(
@@ -80,7 +68,9 @@ impl Runner {
         script: Option<&str>,
     ) -> Result<(), Stop> {
         let answered = match decoded {
-            Ok(statement) => self.answer(statement).await,
+            Ok(statement) => {
+                self.session.answer(statement, &mut *self.printer, &self.interrupts).await
+            }
             Err(invalid) => Err(Cut::Failure(Failure::invalid_utf8(invalid.position))),
         };
         let (mut failure, stop) = match answered {
@@ -100,41 +90,7 @@ impl Runner {
         Err(stop)
     }
 
-    async fn answer(&mut self, statement: Statement) -> Result<(), Cut> {
-        // Nothing is printed until the first rows are in, as most failures come before them.
-        let progress = LoadProgress::follow(&mut self.session);
-        let mut rows = self.interrupts.allow(self.session.query(statement)).await??;
-        let mut next = self.interrupts.allow(rows.try_next()).await??;
-        drop(progress);
-
-        self.printer.begin(rows.columns().iter().map(Heading::from).collect())?;
-        while let Some(batch) = next {
-            let columns = batch
-                .columns()
-                .iter()
-                .zip(rows.columns())
-                .map(|(values, column)| column.to_text(values));
-            self.printer.rows(&columns.collect::<Result<Vec<_>, _>>()?)?;
-            next = self.interrupts.allow(rows.try_next()).await??;
-        }
-        Ok(self.printer.end()?)
-    }
-}
-
-impl From<snowmelt::Error> for Cut {
-    fn from(error: snowmelt::Error) -> Self {
-        Self::Failure(error.into())
-    }
-}
-
-impl From<Stop> for Cut {
-    fn from(stop: Stop) -> Self {
-        Self::Stop(stop)
-    }
-}
-
-impl From<io::Error> for Cut {
-    fn from(cause: io::Error) -> Self {
-        Self::Stop(Stop::from_output(cause))
+    pub async fn end(self) {
+        self.session.end().await;
     }
 }

@@ -18,7 +18,6 @@ pub mod read;
 pub mod reconcile;
 pub mod reloads;
 pub mod sequences;
-pub mod session_functions;
 pub mod threads;
 
 use std::collections::{BTreeSet, HashSet};

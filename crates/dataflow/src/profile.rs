@@ -42,6 +42,8 @@ pub struct OperatorProfile {
     pub parent: Option<usize>,
     pub depth: usize,
     pub text: String,
+    /// The same in SQL's words, unless it only prepares rows for another operator.
+    pub clause: Option<String>,
     /// Whether the operator has several readers, and an earlier line already.
     pub is_repeat: bool,
     pub last: Activity,
@@ -98,7 +100,7 @@ impl Profile {
         let Figures { last, total, .. } = self.figures.lock().clone();
         let nodes = &self.plan.nodes;
         let result = nodes.len();
-        let operator = |id: NodeId, parent, depth, text, is_repeat| {
+        let operator = |id: NodeId, parent, depth, (text, clause), is_repeat| {
             let root = [result - 1];
             let inputs = nodes.get(id).map_or(&root[..], |node| &node.inputs);
             let [last_refresh, total] = [&last, &total].map(|all| Activity {
@@ -112,6 +114,7 @@ impl Profile {
                 parent,
                 depth,
                 text,
+                clause,
                 is_repeat,
                 last: last_refresh,
                 total,
@@ -123,10 +126,13 @@ impl Profile {
                 line.node,
                 line.parent.or(Some(result)),
                 line.depth + 1,
-                line.text,
+                (line.text, line.clause),
                 line.is_repeat,
             )
         });
-        [operator(result, None, 0, "Net change".into(), false)].into_iter().chain(lines).collect()
+        [operator(result, None, 0, ("Net change".into(), Some("Result".into())), false)]
+            .into_iter()
+            .chain(lines)
+            .collect()
     }
 }

@@ -20,6 +20,7 @@ use snowmelt_types::{ColumnType, Interrupt, Result};
 use crate::batch::Batch;
 use crate::cast::Family;
 use crate::collation::Collation;
+use crate::decimal::INT_DIGITS;
 use crate::error::is_semi_structured;
 use crate::settings::TimeSettings;
 use crate::{Typed, from_datafusion, to_datafusion};
@@ -116,6 +117,19 @@ pub fn stable_kernel(call: &ScalarFunction) -> Option<(&'static str, ColumnType,
         function.result,
         &function.settings,
     ))
+}
+
+/// What a cast converts, if it only gives a number room for more digits before its point.
+pub(crate) fn widened(expression: &Expr) -> Option<&Expr> {
+    let Expr::ScalarFunction(call) = expression else { return None };
+    let function = call.func.inner().downcast_ref::<Function>().filter(|it| it.name == "CAST")?;
+    let ColumnType::Number { precision, scale } = function.result else { return None };
+    let is_wider = match function.types[0]? {
+        ColumnType::Int => scale == 0 && precision >= INT_DIGITS,
+        ColumnType::Number { precision: old, scale: same } => scale == same && precision >= old,
+        _ => false,
+    };
+    is_wider.then(|| &call.args[0])
 }
 
 /// Whether some row could make an expression fail. Only calls can, and arithmetic and casts are calls.

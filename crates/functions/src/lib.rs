@@ -34,6 +34,7 @@ mod scalar;
 mod seal;
 mod settings;
 mod signature;
+mod sql_text;
 mod typed;
 mod variant;
 pub mod views;
@@ -70,6 +71,8 @@ pub use scalar::{
 };
 pub use seal::{MAX_NESTED_CASES, Size, replace_across_seals, seal};
 pub use settings::TimeSettings;
+pub use signature::function_names;
+pub use sql_text::sql_text;
 pub use typed::{Typed, number_literal, text_literal};
 pub use variant::{
     Duplicates, JsonError, JsonProblem, Layout, Value, parse_json, parse_value,

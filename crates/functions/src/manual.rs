@@ -32,10 +32,8 @@ fn refusals() -> String {
 
 #[test]
 fn each_name_has_one_meaning() {
-    let scalars = scalar::TOPICS.iter().flat_map(|(_, all)| *all).flat_map(|it| it.names);
-    let aggregates = aggregate::TOPICS.iter().flat_map(|(_, all)| *all).flat_map(|it| it.names);
     let mut seen = HashSet::new();
-    for name in scalars.chain(aggregates) {
+    for name in crate::function_names() {
         assert!(seen.insert(name) && refusal(name).is_none(), "{name}");
     }
 }

@@ -160,6 +160,15 @@ impl TimeSettings {
         }
     }
 
+    /// The same, but a time or a timestamp that has the default format shows its microseconds.
+    pub fn with_microseconds(&self) -> Result<Self> {
+        let mut written = self.0.written.clone();
+        for ((name, plain), _) in OUTPUTS.iter().zip(&self.0.outputs).filter(|it| it.1.is_none()) {
+            written.insert((*name).into(), plain.replace(".FF3", "").replace(":SS", ":SS.FF6"));
+        }
+        written.try_into()
+    }
+
     /// The same, with text read by AUTO.
     pub(crate) fn without_input_formats(&self) -> Result<Self> {
         let kept = self.0.written.iter().filter(|(name, _)| !INPUTS.contains(&name.as_str()));

@@ -52,3 +52,10 @@ impl<Builder> Function<Builder> {
 pub fn unknown_function(name: &str) -> Error {
     Error::new(ErrorKind::NotFound, format!("Unknown function {name}")).with_code("002140", "42601")
 }
+
+/// Those of every scalar function and every aggregate, with their aliases.
+pub fn function_names() -> impl Iterator<Item = &'static str> {
+    let scalars = crate::scalar::TOPICS.iter().flat_map(|(_, all)| *all).flat_map(|it| it.names);
+    let aggregates = crate::aggregate::TOPICS.iter().flat_map(|(_, all)| *all);
+    scalars.chain(aggregates.flat_map(|it| it.names)).copied()
+}

@@ -26,13 +26,14 @@ impl Cause {
     }
 }
 
-/// Those of `snowmelt._errors.from_engine`: the kind, the code, the SQLSTATE, the message, a hint and a position.
-type Arguments = (String, String, String, String, Option<String>, Option<(u64, u64)>);
+/// Those of `snowmelt._errors.from_engine`: the kind, the code, the SQLSTATE, the message, a hint, a position and a detail.
+type Arguments =
+    (String, String, String, String, Option<String>, Option<(u64, u64)>, Option<String>);
 
 impl Failure {
     fn new(kind: &str, (code, sqlstate): (&str, &str), message: impl ToString) -> Self {
         let arguments =
-            (kind.into(), code.into(), sqlstate.into(), message.to_string(), None, None);
+            (kind.into(), code.into(), sqlstate.into(), message.to_string(), None, None, None);
         Self(Box::new((arguments, None)))
     }
 
@@ -56,6 +57,7 @@ impl From<snowmelt::Error> for Failure {
             error.message().into(),
             hint,
             position,
+            error.detail().map(String::from),
         );
         Self(Box::new((arguments, Some(Cause(error)))))
     }

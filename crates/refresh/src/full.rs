@@ -13,26 +13,21 @@ use snowmelt_database::{read, reloads};
 use snowmelt_storage::{Projection, StagedWrite, Table, TableWriter};
 use snowmelt_types::{Result, Timestamp};
 
-use crate::binding::Binding;
 use crate::difference::Unmatched;
 use crate::frozen::{Region, keep};
 use crate::job::{Job, RefreshStats};
 use crate::unique_keys::unique_key;
 
 pub async fn refresh(job: &Job, work: &mut RefreshStats) -> Result<StagedWrite> {
-    // A plan holds its snapshots and its time, and so serves only once.
-    let (_, plan) = Binding::stored(&job.object, &job.sources).await?;
     let region = job.frozen_region()?;
-    let plan = match &region {
-        Some(region) => region.active_part(plan)?,
-        None => plan,
-    };
+    let plan = job.query(&region).await?;
+    let run = || read::run_as(&job.refresher.database, &plan, job.column_names());
     let mut writer = job.writer();
     work.rows_read = job.tables.values().map(|table| table.row_count(Timestamp::MAX)).sum();
     let mut reload = None;
     match (&job.last, &region) {
         (Some((_, stored)), _) if job.is_upgrade() => {
-            let computed = read::run(&job.refresher.database, &plan).await?;
+            let computed = run().await?;
             write_difference(job, stored, computed, &region, &mut writer).await?;
             return writer.finish().await;
         }
@@ -57,7 +52,7 @@ pub async fn refresh(job: &Job, work: &mut RefreshStats) -> Result<StagedWrite> 
         }
         (None, _) => {}
     }
-    let mut batches = read::run(&job.refresher.database, &plan).await?;
+    let mut batches = run().await?;
     while let Some(rows) = batches.try_next().await? {
         reloads::insert(reload.as_deref(), &mut writer, active(&region, rows.columns())?).await?;
     }

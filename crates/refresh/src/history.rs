@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use snowmelt_catalog::{DAY, Failure, Id, decode, encode};
+use snowmelt_catalog::{DAY, Disclosure, Failure, Id, decode, encode};
 use snowmelt_database::{Edit, LogChange};
 use snowmelt_types::{QualifiedName, Result, Timestamp};
 
@@ -90,6 +90,13 @@ impl Ending {
             Self::UpstreamFailed(_) => "UPSTREAM_FAILED".into(),
             Self::Skipped => "NOT_EFFECTIVE_TICK_TO_REFRESH".into(),
         })
+    }
+
+    /// Adds to a failure's message what the reader may see of its trace.
+    pub fn explain(&mut self, disclosure: &Disclosure) {
+        if let Self::Failed(failure) = self {
+            disclosure.explain(failure);
+        }
     }
 
     pub fn message(&self) -> Option<String> {

@@ -3,13 +3,15 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use datafusion::logical_expr::LogicalPlan;
 use futures::future::BoxFuture;
 use serde::{Deserialize, Serialize};
 use snowmelt_catalog::{
     AccessControl, Basis, ConfiguredMode, Id, Object, RELEASE, Refreshed, Rights, Versions,
 };
+use snowmelt_database::read::Tracer;
 use snowmelt_storage::{StagedWrite, Table, TableId, TableWriter};
-use snowmelt_types::{Error, Result, Timestamp};
+use snowmelt_types::{Error, ErrorKind, Result, Timestamp};
 
 use crate::binding::{Binding, definition};
 use crate::frozen::Region;
@@ -158,7 +160,10 @@ impl Job {
                 }
                 let is_afresh = work.reinit_reason.is_some();
                 work.action = if is_afresh { Action::Reinitialize } else { Action::Incremental };
-                vec![incremental::refresh(self, maintenance, running, &mut work).await?]
+                match incremental::refresh(self, maintenance, running, &mut work).await {
+                    Ok(write) => vec![write],
+                    Err(error) => return Err(self.traced(error).await),
+                }
             }
             Some(Err(reason)) => {
                 let error = reason.clone().context("It can no longer be refreshed incrementally");
@@ -186,6 +191,33 @@ impl Job {
             work.parts_added += write.parts();
         }
         Ok((writes, work))
+    }
+
+    /// The plan that computes the rows outside `region` afresh. It holds its snapshots and its time, and so
+    /// serves only this refresh.
+    pub async fn query(&self, region: &Option<Region>) -> Result<LogicalPlan> {
+        let (_, plan) = Binding::stored(&self.object, &self.sources).await?;
+        match region {
+            Some(region) => region.active_part(plan),
+            None => Ok(plan),
+        }
+    }
+
+    pub fn column_names(&self) -> Vec<String> {
+        self.binding.layout.columns.iter().map(|column| column.name.clone()).collect()
+    }
+
+    /// A dataflow only counts its errors. The query fails on the same rows, and can say which they are.
+    async fn traced(&self, error: Error) -> Error {
+        if error.kind() == ErrorKind::Data
+            && let Ok(region) = self.frozen_region()
+            && let Ok(plan) = self.query(&region).await
+        {
+            return Tracer::new(&self.refresher.database, plan, self.column_names())
+                .trace(error)
+                .await;
+        }
+        error
     }
 
     pub fn writer(&self) -> TableWriter {
@@ -298,6 +330,6 @@ fn difference(old: &Basis, new: &Basis) -> Option<String> {
 }
 
 pub fn redefined() -> Error {
-    Error::new(snowmelt_types::ErrorKind::Cancelled, "It was dropped or redefined meanwhile.")
+    Error::new(ErrorKind::Cancelled, "It was dropped or redefined meanwhile.")
         .with_code("002724", "57014")
 }

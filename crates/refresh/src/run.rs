@@ -87,7 +87,7 @@ impl Report {
             let (which, code) = if *culprit == id { ("", "002742") } else { ("upstream ", "002753") };
             let context = format!(
                 "Failed to refresh {which}dynamic table '{name}' ({trigger}, data timestamp {}): {}",
-                self.data_timestamp.0.div_euclid(1000),
+                self.data_timestamp,
                 error.code(),
             );
             error.clone().context(context).with_code(code, error.sqlstate())
@@ -275,7 +275,7 @@ impl RefreshRun {
             Ok(staged) => staged,
             Err(error) => {
                 kept.running = running;
-                return Err(error);
+                return Err(error.having_read(job.binding.access.reads()));
             }
         };
         if job.last.is_none() || work.action == Action::Reinitialize {

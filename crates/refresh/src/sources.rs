@@ -10,12 +10,12 @@ use snowmelt_catalog::{
     Catalog, DynamicTable, Id, Kind, Object, Rights, Versions, protection, routines,
 };
 use snowmelt_database::sequences::next_value_of;
-use snowmelt_database::session_functions::is_session_function;
 use snowmelt_database::{State, read};
 use snowmelt_functions::Typed;
+use snowmelt_sql::bind::is_session_function;
 use snowmelt_sql::bind::{self, Argument, Binder, Protection, Reader, Relation, TableVersion};
 use snowmelt_sql::statement::{ObjectKind, Privilege, Routine};
-use snowmelt_types::{Error, ObjectName, QualifiedName, Result, Timestamp};
+use snowmelt_types::{Error, Namespace, ObjectName, QualifiedName, Result, Timestamp};
 
 /// What a refresh reads: everything as of its data timestamp.
 #[derive(Clone)]
@@ -106,6 +106,12 @@ impl Access {
                 .map(drop)
                 .map_err(|error| in_role(catalog, role, error))
         })
+    }
+
+    /// All that a trace of a failed refresh may show something of.
+    pub fn reads(&self) -> impl Iterator<Item = Id> {
+        let needed = self.needs.iter().map(|(_, object)| object);
+        needed.filter(|it| it.sequence().is_none()).chain(&self.policies).map(|object| object.id)
     }
 
     pub fn is_current(&self, catalog: &Catalog) -> bool {
@@ -277,7 +283,9 @@ impl bind::Catalog for DefinitionResolver<'_> {
     }
 
     fn table_function(&self, name: &ObjectName, _: Vec<Argument>) -> Result<Relation> {
-        Err(Error::unsupported(format_args!("the table function {name} in a dynamic table")))
+        let refused =
+            || Error::unsupported(format_args!("the table function {name} in a dynamic table"));
+        Err(bind::misspelt_table_function(&name.name).unwrap_or_else(refused))
     }
 
     fn session_function(&self, name: &str, _: &[ScalarValue]) -> Result<Option<Typed>> {
@@ -302,6 +310,10 @@ impl bind::Catalog for DefinitionResolver<'_> {
             }
         }
         routines(&overloads)
+    }
+
+    fn function_names(&self, schema: &Namespace) -> Vec<String> {
+        self.rights().names_in(schema, ObjectKind::Function)
     }
 
     fn next_value(&self, sequence: &QualifiedName) -> Result<Typed> {

@@ -71,7 +71,7 @@ async function finished(answer) {
 // Starts any number of a user's statements, whose values will come as text.
 export function startScript(id, statement, context) {
   const body = { statement, ...context, parameters: { MULTI_STATEMENT_COUNT: "0" } };
-  return request("POST", `${STATEMENTS}?async=true&nativeText=true&requestId=${id}`, body);
+  return request("POST", `${STATEMENTS}?async=true&nativeText=exact&requestId=${id}`, body);
 }
 
 const READERS = {

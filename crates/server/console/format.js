@@ -5,7 +5,7 @@ export const number = (value) => value.toLocaleString("en-US");
 export const count = (value, noun) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;
 
 // DYNAMIC_TABLE becomes "Dynamic table".
-export const words = (constant) => constant[0] + constant.slice(1).toLowerCase().replaceAll("_", " ");
+export const words = (constant) => constant[0] + constant.slice(1).toLowerCase().replaceAll("_", " ").replace("iceberg", "Iceberg");
 
 function scaled(value, units) {
   const [size, unit] = units.findLast(([size]) => value >= size) ?? units[0];

@@ -32,7 +32,7 @@ function table(rows, objectKind) {
 }
 
 async function load() {
-  const [list, objectKind] = kind.value === "runs" ? [queries.runs, "TASK"] : [queries.refreshes, "DYNAMIC_TABLE"];
+  const [list, objectKind] = [queries[kind.value], { refreshes: "DYNAMIC_TABLE", runs: "TASK", alertRuns: "ALERT" }[kind.value]];
   const filter = { errorsOnly: errors.checked, limit: LIMIT };
   if (!objects) await poll();
   const rows = await list({ ...filter, since: (await queries.now()) - hours.value * 36e5 });

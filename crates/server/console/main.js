@@ -6,20 +6,20 @@ import { moment } from "./format.js";
 import * as history from "./history.js";
 import { poll, subscribe } from "./monitor.js";
 import * as pipeline from "./pipeline.js";
+import * as plan from "./plan/page.js";
 import { PAGES, route } from "./route.js";
+import * as running from "./running.js";
 import * as sql from "./sql/editor.js";
 
-const pages = { pipeline, history, sql };
+const pages = { pipeline, history, running, sql, plan };
 
 function show() {
   byId("login").hidden = isSignedIn();
   byId("app").hidden = !isSignedIn();
   if (!isSignedIn()) return byId("password").focus();
   const { page } = route();
-  for (const name of PAGES) {
-    byId(name).hidden = name !== page;
-    document.querySelector(`nav [href="#${name}"]`).ariaCurrent = name === page ? "page" : null;
-  }
+  for (const name of PAGES) byId(name).hidden = name !== page;
+  for (const link of document.querySelectorAll("nav a")) link.ariaCurrent = link.hash === `#${page}` ? "page" : null;
   pages[page].show();
 }
 

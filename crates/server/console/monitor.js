@@ -17,8 +17,8 @@ export const keyOf = (kind, qualifiedName) => `${kind}:${qualifiedName}`;
 export const pathOf = (row) => JSON.stringify([row.database_name, row.schema_name, row.name]);
 
 const listeners = [];
-const lastRuns = new Map();
-let runsSince = 0;
+const followTasks = follower(queries.tasks, queries.newestRuns);
+const followAlerts = follower(queries.alerts, queries.newestAlertRuns);
 let timer;
 let latest = Promise.resolve();
 let waiting = null;
@@ -50,13 +50,13 @@ document.addEventListener("visibilitychange", () => document.hidden || poll());
 
 async function read() {
   const now = await queries.now();
-  const [rows, tables, sources, streams, tasks, runs] = await Promise.all([
-    queries.objects(), queries.dynamicTables(), queries.sources(), queries.streams(), queries.tasks(), queries.newestRuns(runsSince),
+  const [rows, tables, sources, streams, icebergs, tasks, alerts] = await Promise.all([
+    queries.objects(), queries.dynamicTables(), queries.sources(), queries.streams(), queries.icebergTables(), followTasks(now), followAlerts(now),
   ]);
   const tableByName = new Map(tables.map((table) => [table.qualified_name, table]));
   const sourceByPath = new Map(sources.map((source) => [pathOf(source), source]));
   const stale = new Set(streams.filter((stream) => stream.stale === "true").map(pathOf));
-  const taskByPath = withRuns(tasks, runs, now);
+  const icebergByPath = new Map(icebergs.map((table) => [pathOf(table), table]));
   const objects = new Map();
   for (const row of rows) {
     const object = {
@@ -66,9 +66,11 @@ async function read() {
       table: row.kind === "DYNAMIC_TABLE" ? dynamicTable(tableByName.get(row.qualified_name)) : undefined,
       source: row.kind === "SOURCE" ? sourceByPath.get(pathOf(row)) : undefined,
       isStale: row.kind === "STREAM" && stale.has(pathOf(row)),
-      task: row.kind === "TASK" ? taskByPath.get(pathOf(row)) : undefined,
+      iceberg: ["TABLE", "DYNAMIC_TABLE"].includes(row.kind) ? icebergByPath.get(pathOf(row)) : undefined,
+      task: { TASK: tasks, ALERT: alerts }[row.kind]?.get(pathOf(row)),
     };
-    objects.set(object.key, { ...object, status: statusOf(object) });
+    const type = object.iceberg ? row.kind.replace("TABLE", "ICEBERG_TABLE") : row.kind;
+    objects.set(object.key, { ...object, type, status: statusOf(object) });
   }
   for (const object of objects.values()) object.inputs.forEach((key) => objects.get(key).outputs.push(object.key));
   addLabels([...objects.values()]);
@@ -89,24 +91,31 @@ function dynamicTable(row) {
   };
 }
 
-// Only recent runs are asked for, so each task's last one is remembered.
-function withRuns(tasks, runs, now) {
-  const inPhase = (phase) => new Map(runs.filter((run) => run.phase === phase).map((run) => [pathOf(run), run]));
-  const [running, next] = [inPhase("EXECUTING"), inPhase("SCHEDULED")];
-  inPhase("ENDED").forEach((run, path) => lastRuns.set(path, run));
-  runsSince = Math.min(now, ...[...running.values()].map((run) => run.scheduled_time)) - OVERLAP;
-  return new Map(tasks.map((row) => {
-    const [path, relations] = [pathOf(row), JSON.parse(row.task_relations)];
-    const last = lastRuns.get(path);
-    return [path, {
-      schedule: row.schedule, condition: row.condition, body: row.definition,
-      isStarted: row.state === "started", suspendedBy: row.last_suspended_reason,
-      isFinalizer: "FinalizedRootTask" in relations, hasPredecessors: row.predecessors.length > 0,
-      isRunning: running.has(path), next: next.get(path)?.scheduled_time,
-      // An earlier one was of a task that has been replaced.
-      last: last?.scheduled_time >= row.created_on ? last : undefined,
-    }];
-  }));
+// Follows tasks, or alerts. Only recent runs are asked for, so the last of each is remembered, until a name changes.
+function follower(list, newestRuns) {
+  let [lastRuns, since, names] = [];
+  return async (now) => {
+    const rows = await list();
+    const newNames = JSON.stringify(rows.map((row) => [pathOf(row), row.created_on]));
+    if (newNames !== names) [lastRuns, since, names] = [new Map(), 0, newNames];
+    const runs = rows.length > 0 ? await newestRuns(since) : [];
+    const inPhase = (phase) => new Map(runs.filter((run) => run.phase === phase).map((run) => [pathOf(run), run]));
+    const [running, next] = [inPhase("EXECUTING"), inPhase("SCHEDULED")];
+    inPhase("ENDED").forEach((run, path) => lastRuns.set(path, run));
+    since = Math.min(now, ...[...running.values()].map((run) => run.scheduled_time)) - OVERLAP;
+    return new Map(rows.map((row) => {
+      const [path, relations] = [pathOf(row), JSON.parse(row.task_relations ?? "{}")];
+      const last = lastRuns.get(path);
+      return [path, {
+        schedule: row.schedule, condition: row.condition, body: row.definition,
+        isStarted: row.state === "started", suspendedBy: row.last_suspended_reason,
+        isFinalizer: "FinalizedRootTask" in relations, hasPredecessors: row.predecessors?.length > 0,
+        isRunning: running.has(path), next: next.get(path)?.scheduled_time,
+        // An earlier one was of a task that has been replaced.
+        last: last?.scheduled_time >= row.created_on ? last : undefined,
+      }];
+    }));
+  };
 }
 
 // A label has as much of the name as tells the object from others of its kind.

@@ -34,7 +34,7 @@ function lineage(object) {
 function matches() {
   const terms = search.value.toLowerCase().split(/\s+/).filter(Boolean);
   const text = (it) => [
-    `${it.database}.${it.schema}.${it.name}`, it.qualifiedName, words(it.kind), it.status.word, TALLIES[it.status.tone], summary(it),
+    `${it.database}.${it.schema}.${it.name}`, it.qualifiedName, words(it.type), it.status.word, TALLIES[it.status.tone], summary(it),
   ].join(" ").toLowerCase();
   return terms.length ? [...snapshot.objects.values()].filter((it) => terms.every((term) => text(it).includes(term))) : null;
 }
@@ -55,7 +55,7 @@ export function show() {
   fill(byId("placeholder"), html("h2", {}, "Nothing here yet"),
     html("p", {}, "Tables, dynamic tables, streams and tasks appear as soon as they are created."),
     html("a", { href: "#sql" }, "Write some SQL"));
-  const kinds = [...new Set([...objects.values()].map((object) => object.kind))].sort();
+  const kinds = [...new Set([...objects.values()].map((object) => object.type))].sort();
   fill(byId("legend"), kinds.map((kind) => html("span", {}, icon(kind), words(kind))));
   lineageOnly.hidden = !selected;
   lineageOnly.ariaPressed = String(drawn !== null);

@@ -2,19 +2,20 @@
 
 import { count, duration, words } from "./format.js";
 
-export const isFailure = (state) => state.startsWith("FAILED") || state === "TIMED_OUT";
+export const isFailure = (state) => state.startsWith("FAILED") || ["TIMED_OUT", "CONDITION_FAILED", "ACTION_FAILED"].includes(state);
 
 export function toneOfRun(state) {
   if (isFailure(state)) return "bad";
-  return { SUCCEEDED: "good", EXECUTING: "busy", UPSTREAM_FAILED: "warn", CANCELLED: "warn" }[state] ?? "idle";
+  return { SUCCEEDED: "good", EXECUTING: "busy", UPSTREAM_FAILED: "warn", CANCELLED: "warn", TRIGGERED: "warn" }[state] ?? "idle";
 }
 
 // What the overview calls the objects of each tone.
 export const TALLIES = { good: "healthy", warn: "behind", bad: "failed", idle: "stopped" };
 
-export function statusOf({ table, task, source, isStale }) {
+export function statusOf({ table, task, source, iceberg, isStale }) {
   const other = isStale ? ["bad", "Stale"] : ["none", ""];
-  const [tone, word] = table ? ofTable(table) : task ? ofTask(task) : source ? ofSource(source) : other;
+  const own = table ? ofTable(table) : task ? ofTask(task) : source ? ofSource(source) : other;
+  const [tone, word] = iceberg?.invalid === "true" && own[0] !== "bad" ? ["bad", "Stalled"] : own;
   return { tone, word, isRunning: (table ?? task)?.isRunning ?? false };
 }
 
@@ -36,6 +37,7 @@ export const sourceLag = ({ lag_seconds: seconds }) => (seconds === null ? "–"
 
 function ofTask({ isStarted, last }) {
   if (last && isFailure(last.state)) return ["bad", isStarted ? "Failed" : "Failed, suspended"];
+  if (last?.state === "TRIGGERED" && isStarted) return ["warn", "Triggered"];
   return isStarted ? ["good", "Started"] : ["idle", "Suspended"];
 }
 

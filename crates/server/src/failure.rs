@@ -14,7 +14,7 @@ pub type Result<T, E = Failure> = std::result::Result<T, E>;
 pub struct Failure {
     pub code: String,
     pub sql_state: String,
-    /// With the position and the hint, since clients show nothing else.
+    /// With the position, the hint and the detail, since clients show nothing else.
     pub message: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub line: Option<u64>,
@@ -23,6 +23,16 @@ pub struct Failure {
     /// For the routes that tell failures by their status. The driver protocol does not.
     #[serde(skip)]
     pub(crate) status: StatusCode,
+    #[serde(skip)]
+    pub parts: Option<Box<MessageParts>>,
+}
+
+/// What the engine's message was put together from, for our own command line.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct MessageParts {
+    pub message: String,
+    pub hint: Option<String>,
+    pub detail: Option<String>,
 }
 
 impl Failure {
@@ -30,7 +40,7 @@ impl Failure {
         let code = code.into();
         let sql_state = state.into();
         let message = message.to_string();
-        Self { code, sql_state, message, line: None, column: None, status }
+        Self { code, sql_state, message, line: None, column: None, status, parts: None }
     }
 
     pub(crate) fn of_statement(code: &str, state: &str, message: impl Display) -> Self {
@@ -86,12 +96,18 @@ impl From<snowmelt::Error> for Failure {
     fn from(error: snowmelt::Error) -> Self {
         let place = error.position().map(|at| format!(" (at {at})")).unwrap_or_default();
         let hint = error.hint().map(|hint| format!(" Hint: {hint}")).unwrap_or_default();
-        let message = format!("{}{place}{hint}", error.message());
+        let detail = error.detail().map(|detail| format!("\n{detail}")).unwrap_or_default();
+        let message = format!("{}{place}{hint}{detail}", error.message());
         let (line, column) = error.position().map(|at| (at.line, at.column)).unzip();
         if error.code() == "390111" {
             return Self { code: "390111".into(), ..Self::unauthorized(message) };
         }
-        Self { line, column, ..Self::of_statement(error.code(), error.sqlstate(), message) }
+        let parts = Some(Box::new(MessageParts {
+            message: error.message().into(),
+            hint: error.hint().map(String::from),
+            detail: error.detail().map(String::from),
+        }));
+        Self { line, column, parts, ..Self::of_statement(error.code(), error.sqlstate(), message) }
     }
 }
 

@@ -26,8 +26,8 @@ mod sql_api;
 mod streaming;
 mod wire;
 
-pub use client::Client;
-pub use failure::Failure;
+pub use client::{Client, RemoteAnswer, RemoteSession};
+pub use failure::{Failure, MessageParts};
 pub use refresh::{Refreshed, RefreshedTable};
 pub use server::{Listener, Server};
 pub use settings::{Limits, Settings, Tls};

@@ -77,7 +77,9 @@ async fn submit(
             .any(|(own, value)| own.eq_ignore_ascii_case(name) && !value.is_null())
     };
     let style = if says(&options.native_text, "true") {
-        Style::ApiText
+        Style::Text
+    } else if says(&options.native_text, "exact") {
+        Style::ExactText
     } else {
         Style::Api(formatted(has))
     };
@@ -232,7 +234,7 @@ fn rows(pages: &Pages, partition: usize, style: Style) -> Result<Value> {
     let page = pages.take(partition).ok_or_else(|| {
         Failure::malformed(format!("The result has partitions 0 to {}.", pages.len() - 1))
     })?;
-    let style = if let Style::ApiText | Style::Api(_) = style {
+    let style = if let Style::Text | Style::ExactText | Style::Api(_) = style {
         style
     } else {
         Style::Api(Default::default())

@@ -73,9 +73,11 @@ pub use snowmelt_catalog::{ChannelAppend, ChannelRecord};
 pub use snowmelt_database::memory::{Budget, Held};
 #[doc(hidden)]
 pub use snowmelt_functions::parse_json;
+#[doc(hidden)]
+pub use snowmelt_sql::bind::function_names;
 pub use snowmelt_types::{ErrorKind, Position};
 #[doc(hidden)]
-pub use snowmelt_types::{sync_directory, used_bytes};
+pub use snowmelt_types::{quote_identifier, sync_directory, used_bytes};
 
 #[cfg(doctest)]
 #[doc = include_str!("../../../README.md")]

@@ -1,8 +1,11 @@
 use std::any::Any;
+use std::collections::BTreeSet;
 use std::fmt;
 
 use arrow::error::ArrowError;
 use serde::{Deserialize, Serialize};
+
+use crate::{nearest, quote_identifier};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -80,6 +83,15 @@ impl fmt::Display for Position {
     }
 }
 
+/// The expression and the row that an error came from. It holds users' values, so it is shown only to
+/// those who may read all of `reads`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Trace {
+    pub text: String,
+    /// The ids of the objects that the statement read or called.
+    pub reads: BTreeSet<u64>,
+}
+
 /// An error as plain, comparable data, so that a dataflow can retract one.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Error(Box<Details>);
@@ -92,6 +104,11 @@ struct Details {
     message: String,
     position: Option<Position>,
     hint: Option<String>,
+    #[serde(skip)]
+    trace: Option<Trace>,
+    /// What the caller may see of the trace.
+    #[serde(skip)]
+    detail: Option<String>,
 }
 
 impl Error {
@@ -104,6 +121,8 @@ impl Error {
             message: message.into(),
             position: None,
             hint: None,
+            trace: None,
+            detail: None,
         }))
     }
 
@@ -145,6 +164,39 @@ impl Error {
     #[must_use]
     pub fn with_hint(mut self, hint: impl Into<String>) -> Self {
         self.0.hint = Some(hint.into());
+        self
+    }
+
+    /// Hints at the known name that is nearest to one that was not found.
+    #[must_use]
+    pub fn suggesting(self, written: &str, known: impl IntoIterator<Item: AsRef<str>>) -> Self {
+        let Some(name) = nearest(written, known) else { return self };
+        let question = format!("Did you mean {}?", quote_identifier(name.as_ref()));
+        self.with_hint(match name.as_ref().eq_ignore_ascii_case(written) {
+            true => format!("{question} A name is read in capitals unless it is quoted."),
+            false => question,
+        })
+    }
+
+    #[must_use]
+    pub fn with_trace(mut self, trace: Option<Trace>) -> Self {
+        self.0.trace = trace;
+        self
+    }
+
+    /// Adds to the objects that a reader of the trace has to be able to read.
+    #[must_use]
+    pub fn having_read(mut self, objects: impl IntoIterator<Item = u64>) -> Self {
+        if let Some(trace) = &mut self.0.trace {
+            trace.reads.extend(objects);
+        }
+        self
+    }
+
+    /// Has `show` say what the caller is told of the trace.
+    #[must_use]
+    pub fn disclosed(mut self, show: impl FnOnce(&Trace) -> String) -> Self {
+        self.0.detail = self.0.trace.as_ref().map(show);
         self
     }
 
@@ -192,6 +244,14 @@ impl Error {
     pub fn hint(&self) -> Option<&str> {
         self.0.hint.as_deref()
     }
+
+    pub fn trace(&self) -> Option<&Trace> {
+        self.0.trace.as_ref()
+    }
+
+    pub fn detail(&self) -> Option<&str> {
+        self.0.detail.as_deref()
+    }
 }
 
 impl fmt::Display for Error {
@@ -203,7 +263,7 @@ impl fmt::Display for Error {
         if let Some(hint) = self.hint() {
             write!(f, " Hint: {hint}")?;
         }
-        Ok(())
+        self.detail().map_or(Ok(()), |detail| write!(f, "\n{detail}"))
     }
 }
 

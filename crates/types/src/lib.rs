@@ -18,9 +18,9 @@ mod tournament;
 mod work_sizes;
 
 pub use column::{Column, ColumnType};
-pub use error::{Error, ErrorKind, Position, Result};
+pub use error::{Error, ErrorKind, Position, Result, Trace};
 pub use interrupt::{Interrupt, RaiseOnDrop};
-pub use name::{Namespace, ObjectName, QualifiedName, quote_identifier};
+pub use name::{Namespace, ObjectName, QualifiedName, nearest, quote_identifier};
 pub use option::{ColumnMatch, OptionValue};
 pub use size::used_bytes;
 pub use stack::{DEEP_STACK_BYTES, with_deep_stack};

@@ -67,6 +67,20 @@ pub fn quote_identifier(part: &str) -> Cow<'_, str> {
     }
 }
 
+/// The known name that `written` is most likely a misspelling of. A longer name may have more slips.
+pub fn nearest<N: AsRef<str>>(written: &str, known: impl IntoIterator<Item = N>) -> Option<N> {
+    const LONGEST: usize = 255;
+    let upper = Some(written.to_uppercase()).filter(|it| it.len() <= LONGEST)?;
+    let most = (upper.chars().count() / 3).min(2);
+    let slips = |name: N| {
+        let is_near = name.as_ref() != written && name.as_ref().len().abs_diff(written.len()) <= 8;
+        let slips = is_near.then(|| strsim::osa_distance(&upper, &name.as_ref().to_uppercase()))?;
+        (slips <= most).then_some((slips, name))
+    };
+    let near = known.into_iter().filter_map(slips);
+    near.min_by(|a, b| (a.0, a.1.as_ref()).cmp(&(b.0, b.1.as_ref()))).map(|(_, name)| name)
+}
+
 impl fmt::Display for ObjectName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for part in self.database.iter().chain(&self.schema) {

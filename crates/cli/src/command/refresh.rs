@@ -4,14 +4,14 @@ use std::io;
 use std::path::Path;
 
 use snowmelt::arrow::array::StringArray;
-use snowmelt_server::{Client, RefreshedTable};
+use snowmelt_server::RefreshedTable;
 
 use super::serve;
 use crate::arguments::RefreshArguments;
 use crate::failure::{Failure, Stop};
 use crate::interrupts::Interrupts;
 use crate::output::{Heading, Printer, ValueType};
-use crate::{database, environment};
+use crate::{database, remote};
 
 /// The tables that were refreshed, and why any other was not.
 type Outcome = (Vec<RefreshedTable>, Option<Failure>);
@@ -35,18 +35,8 @@ pub async fn refresh(arguments: RefreshArguments, interrupts: &Interrupts) -> Re
 }
 
 async fn ask_server(arguments: &RefreshArguments) -> Result<Outcome, Stop> {
-    let missing = || Stop::fatal("Give the server's password in SNOWMELT_PASSWORD.");
-    let url = arguments.url.as_deref().unwrap_or_default();
-    let names = arguments.names.clone();
-    let client = Client::new(
-        url,
-        environment::password()?.ok_or_else(missing)?,
-        arguments.ca_cert.as_deref(),
-    )?;
-    // Not one of the runtime's threads, for which Ctrl-C would have to wait.
-    let (sender, answer) = tokio::sync::oneshot::channel();
-    std::thread::spawn(move || sender.send(client.refresh(names)).is_ok());
-    Ok(match answer.await.map_err(Stop::fatal)? {
+    let (client, names) = (remote::client(&arguments.server)?, arguments.names.clone());
+    Ok(match remote::call(move || client.refresh(names)).await? {
         Ok(refreshed) => (refreshed.tables, refreshed.error.map(Failure::from)),
         Err(failure) => (Vec::new(), Some(failure.into())),
     })

@@ -57,7 +57,7 @@ impl Printer for JsonPrinter {
     }
 
     fn fail(&mut self, failure: &Failure) -> io::Result<()> {
-        let error = json!({
+        let mut error = json!({
             "code": failure.code,
             "sqlstate": failure.sqlstate,
             "message": failure.message,
@@ -66,6 +66,9 @@ impl Printer for JsonPrinter {
             "line": failure.position.map(|(line, _)| line),
             "column": failure.position.map(|(_, column)| column),
         });
+        if let Some(detail) = &failure.detail {
+            error["detail"] = json!(detail);
+        }
         let Self { held, keeps_rows, .. } = mem::take(self);
         let mut line = if keeps_rows { [&held, &b"],"[..]].concat() } else { b"{".to_vec() };
         writeln!(line, r#""error":{error}}}"#)?;
@@ -81,10 +84,8 @@ impl Printer for JsonPrinter {
 fn write_value(line: &mut Vec<u8>, value: Option<&str>, value_type: ValueType) -> io::Result<()> {
     match (value, value_type) {
         (Some(text), ValueType::Boolean) => line.write_all(text.as_bytes()),
-        // The text keeps every digit. NaN and the infinities have none, and are no JSON numbers.
-        (Some(text), ValueType::Number) if text.ends_with(|c: char| c.is_ascii_digit()) => {
-            line.write_all(text.as_bytes())
-        }
+        // The text keeps every digit.
+        (Some(text), _) if value_type.is_finite_number(text) => line.write_all(text.as_bytes()),
         _ => Ok(serde_json::to_writer(line, &value)?),
     }
 }

@@ -18,13 +18,16 @@ pub enum Format {
     Table,
     Csv,
     Json,
+    /// CSV in which a spreadsheet takes no text for a formula
+    Spreadsheet,
 }
 
 impl Format {
     pub fn printer(self) -> Box<dyn Printer> {
         match self {
             Self::Table => Box::<table::TablePrinter>::default(),
-            Self::Csv => Box::new(csv::CsvPrinter),
+            Self::Csv => Box::new(csv::CsvPrinter::new(false)),
+            Self::Spreadsheet => Box::new(csv::CsvPrinter::new(true)),
             Self::Json => Box::<json::JsonPrinter>::default(),
         }
     }
@@ -57,6 +60,13 @@ pub enum ValueType {
     Number,
     Boolean,
     Text,
+}
+
+impl ValueType {
+    /// NaN and the infinities have no digit.
+    fn is_finite_number(self, text: &str) -> bool {
+        self == Self::Number && text.ends_with(|c: char| c.is_ascii_digit())
+    }
 }
 
 impl From<&Column> for Heading {

@@ -2,15 +2,22 @@
 
 use std::{io, mem};
 
-use comfy_table::{CellAlignment, ContentLineStyle, Table, presets};
+use comfy_table::{
+    CellAlignment, ColumnConstraint, ContentArrangement, ContentLineStyle, Table, presets,
+};
+use console::{Term, measure_text_width};
 use snowmelt::arrow::array::StringArray;
 
 use super::{Heading, Printer, ValueType, by_row, emit, printable};
 use crate::failure::{Failure, tell};
 
 const PAGE_ROWS: usize = 1000;
-/// A single row that is wider would wrap on most terminals, so it gets a line for each column.
+/// Away from a terminal, a single row that is wider gets a line for each column.
 const WIDEST_SINGLE_ROW: usize = 120;
+/// Text that has to wrap in less than this is easier to read with a line for each column.
+const NARROWEST_TEXT: usize = 20;
+/// A column's border, and the space on both sides of its text.
+const COLUMN_FRAME: usize = 3;
 
 #[derive(Default)]
 pub struct TablePrinter {
@@ -28,7 +35,7 @@ impl Printer for TablePrinter {
     fn rows(&mut self, columns: &[StringArray]) -> io::Result<()> {
         for row in by_row(columns) {
             if self.page.len() == PAGE_ROWS {
-                print(in_columns(&self.headings, mem::take(&mut self.page)))?;
+                print(fitted(&self.headings, mem::take(&mut self.page)))?;
                 self.has_printed = true;
             }
             self.page.push(row.map(|value| printable(value.unwrap_or("NULL"))).collect());
@@ -40,7 +47,7 @@ impl Printer for TablePrinter {
         let Self { headings, page, has_printed } = mem::take(self);
         match &page[..] {
             [row] if !has_printed => print(single_row(&headings, row)),
-            _ => print(in_columns(&headings, page)),
+            _ => print(fitted(&headings, page)),
         }
     }
 
@@ -56,24 +63,73 @@ fn single_row(headings: &[Heading], row: &[String]) -> String {
     if matches!(headings, [only] if only.name == "status") {
         return row.concat();
     }
-    let across = in_columns(headings, vec![row.to_vec()]);
-    let width = across.lines().next().map_or(0, |border| border.chars().count());
-    if width <= WIDEST_SINGLE_ROW || headings.len() == 1 {
-        return across;
+    let rows = vec![row.to_vec()];
+    let width = widths(headings, &rows).map(|width| width + COLUMN_FRAME).sum::<usize>() + 1;
+    match terminal_width() {
+        _ if headings.len() == 1 => fitted(headings, rows),
+        Some(room) if width > room => on_its_side(headings, row, Some(room)),
+        None if width > WIDEST_SINGLE_ROW => on_its_side(headings, row, None),
+        _ => in_columns(headings, rows).to_string(),
     }
-    let names = headings.iter().map(|heading| printable(&heading.name));
-    framed().add_rows(names.zip(row).map(|(name, value)| [name, value.clone()])).to_string()
 }
 
-fn in_columns(headings: &[Heading], rows: Vec<Vec<String>>) -> String {
+fn terminal_width() -> Option<usize> {
+    Term::stdout().size_checked().map(|(_, columns)| columns.into())
+}
+
+/// That of each column's longest line.
+fn widths(headings: &[Heading], rows: &[Vec<String>]) -> impl Iterator<Item = usize> {
+    headings.iter().enumerate().map(|(at, heading)| {
+        let name = printable(&heading.name);
+        let lines = rows.iter().map(|row| &row[at]).chain([&name]).flat_map(|text| text.lines());
+        lines.map(measure_text_width).max().unwrap_or(0)
+    })
+}
+
+/// On a terminal, text wraps. If the columns still do not fit, each row is turned on its side.
+fn fitted(headings: &[Heading], rows: Vec<Vec<String>>) -> String {
+    let Some(room) = terminal_width() else { return in_columns(headings, rows).to_string() };
+    let least =
+        widths(headings, &rows).zip(headings).map(|(width, heading)| match heading.value_type {
+            ValueType::Text => width.min(NARROWEST_TEXT),
+            _ => width,
+        });
+    let least = least.map(|width| width + COLUMN_FRAME).sum::<usize>() + 1;
+    if headings.len() == 1 || least <= room {
+        return wrapped(in_columns(headings, rows), Some(room));
+    } else if rows.is_empty() {
+        return "No rows.".into();
+    }
+    Vec::from_iter(rows.iter().map(|row| on_its_side(headings, row, Some(room)))).join("\n")
+}
+
+fn on_its_side(headings: &[Heading], row: &[String], room: Option<usize>) -> String {
+    let names = headings.iter().map(|heading| printable(&heading.name));
+    let mut table = framed();
+    table.add_rows(names.zip(row).map(|(name, value)| [name, value.clone()]));
+    wrapped(table, room)
+}
+
+fn wrapped(mut table: Table, room: Option<usize>) -> String {
+    if let Some(room) = room {
+        table.set_content_arrangement(ContentArrangement::Dynamic).set_width(room as u16);
+    }
+    table.to_string()
+}
+
+fn in_columns(headings: &[Heading], rows: Vec<Vec<String>>) -> Table {
     let mut table = framed();
     table.set_header(headings.iter().map(|heading| printable(&heading.name))).add_rows(rows);
     for (column, heading) in table.column_iter_mut().zip(headings) {
         if heading.value_type == ValueType::Number {
             column.set_cell_alignment(CellAlignment::Right);
+            // Half a number would read as another.
+            if headings.len() > 1 {
+                column.set_constraint(ColumnConstraint::ContentWidth);
+            }
         }
     }
-    table.to_string()
+    table
 }
 
 fn framed() -> Table {

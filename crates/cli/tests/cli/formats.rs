@@ -101,3 +101,13 @@ fn control_characters_never_reach_the_terminal() {
     assert_eq!(done.stdout.matches(spelt).count(), 3);
     assert!(!(done.stdout + &done.stderr).contains(|c: char| c.is_control() && c != '\n'));
 }
+
+#[test]
+fn text_stays_text_in_a_spreadsheet_and_plain_csv_is_unchanged() {
+    let sql =
+        r#"SELECT '=1+1' "=h", ' +2' b, '-3' c, -3 d, '@A1' e, 'a"b' f, NULL g, '-inf'::FLOAT h"#;
+    let header = r#""'=h","B","C","D","E","F","G","H""#;
+    let row = r#""'=1+1","' +2","'-3",-3,"'@A1","a""b",,"'-inf""#;
+    assert_eq!(printed("spreadsheet", sql), format!("\u{feff}{header}\n{row}\n"));
+    assert_eq!(printed("csv", sql), "=h,B,C,D,E,F,G,H\n=1+1, +2,-3,-3,@A1,\"a\"\"b\",,-inf\n");
+}

@@ -15,6 +15,7 @@ mod source;
 mod source_first;
 mod stoppable;
 mod substitute;
+mod trace;
 mod unneeded;
 mod wide;
 
@@ -25,8 +26,7 @@ use arrow::datatypes::{Field, Schema, SchemaRef};
 use datafusion::datasource::{MemTable, source_as_provider};
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_expr::PhysicalExpr;
-use datafusion::physical_plan::ExecutionPlan;
-use futures::{StreamExt, TryStreamExt};
+use futures::StreamExt;
 use snowmelt_catalog::{Definition, FILENAME, Layout, Object, ROW_NUMBER};
 use snowmelt_functions::from_datafusion;
 use snowmelt_sql::bind::{BoundQuery, ComputedColumn, Extras, Relation};
@@ -35,7 +35,7 @@ use snowmelt_sql::{ast, parse_expression, parse_query};
 use snowmelt_storage::{KeyLookup, Projection, ScanRequest, Snapshot, StoredColumn, Table};
 use snowmelt_types::{Column, ColumnType, Result, Timestamp};
 
-use self::planner::{Planner, in_good_time};
+use self::planner::in_good_time;
 use self::wide::narrowed;
 use crate::Database;
 use crate::output::{self, Batches, Output, with_schema};
@@ -46,6 +46,7 @@ pub use self::never_null::never_null;
 pub use self::scan::StoredTable;
 pub use self::source::{Computed, computed, held};
 pub use self::source_first::run_source_first;
+pub use self::trace::Tracer;
 
 /// A table's rows as they were at `at`.
 pub fn table(
@@ -131,18 +132,30 @@ pub fn scan(table: &Table, at: Timestamp, projection: Projection) -> Result<Batc
         .remove(0))
 }
 
-/// Starts a plan. Its partitions run side by side.
+/// Starts a plan. The error of a row comes with its trace.
 pub async fn run(database: &Database, plan: &LogicalPlan) -> Result<Batches> {
+    run_as(database, plan, Vec::new()).await
+}
+
+/// The same, for a plan whose columns the user knows by these names.
+pub async fn run_as(
+    database: &Database,
+    plan: &LogicalPlan,
+    names: Vec<String>,
+) -> Result<Batches> {
     if let Some(literals) = literals(plan) {
         return Ok(futures::stream::iter(literals).map(Ok).boxed());
     }
-    let planner = Planner::new(database);
+    let tracer = Tracer::new(database, plan.clone(), names);
+    let planner = tracer.planner.clone();
     let planning = |plan| async move {
         let (plan, unbundler) = narrowed(&plan).map_err(from_datafusion)?;
         Ok((planner.physical(planner.optimize(plan).await?).await?, unbundler))
     };
-    let (plan, unbundler) = in_good_time(plan.clone(), planning).await?;
-    Ok(unbundler.into_iter().fold(start(database, plan)?, |batches, it| it.apply(batches)))
+    let started = in_good_time(plan.clone(), planning).await.and_then(|(plan, unbundler)| {
+        Ok(unbundler.into_iter().fold(tracer.planner.start(plan)?, |batches, it| it.apply(batches)))
+    });
+    tracer.watch(started).await
 }
 
 /// The rows of a plain `INSERT ... VALUES`, which need no plan.
@@ -154,18 +167,14 @@ fn literals(plan: &LogicalPlan) -> Option<Vec<RecordBatch>> {
     rows.try_read().ok().filter(|_| is_whole).map(|rows| rows.clone())
 }
 
-fn start(database: &Database, plan: Arc<dyn ExecutionPlan>) -> Result<Batches> {
-    let batches = stoppable::execute(plan, database.datafusion.task_ctx(), database.memory.clone());
-    Ok(batches.map_err(from_datafusion)?.map_err(from_datafusion).boxed())
-}
-
 /// Starts a query, and gives its batches the names that the user wrote.
 pub async fn answer(
     database: &Database,
     BoundQuery { plan, columns, .. }: BoundQuery,
 ) -> Result<Output> {
     let schema = output::schema(&columns);
-    let batches = run(database, &plan).await?.map(move |batch| {
+    let names = columns.iter().map(|column| column.name.clone()).collect();
+    let batches = run_as(database, &plan, names).await?.map(move |batch| {
         let batch = batch?;
         with_schema(&schema, batch.columns().to_vec(), batch.num_rows())
     });

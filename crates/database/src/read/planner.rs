@@ -14,7 +14,8 @@ use datafusion::physical_plan::{
     ExecutionPlan, ExecutionPlanProperties, Partitioning, StatisticsArgs, StatisticsContext,
 };
 use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
-use snowmelt_functions::{Subplan, from_datafusion, may_reject, optimize_apart};
+use futures::{StreamExt, TryStreamExt};
+use snowmelt_functions::{OptimizedSubplan, Subplan, from_datafusion, may_reject, optimize_apart};
 use snowmelt_sql::bind::{null_safe_keys, short_circuit, view_parents};
 use snowmelt_types::{Interrupt, Result};
 
@@ -26,9 +27,10 @@ use super::joins::{SizedInputPlanner, plan_joins};
 use super::materialized::Materializations;
 use super::range_join::{RangeJoinPlanner, range_joins};
 use super::ranking::{TopKPlanner, own_ranks, top_ks};
-use super::stoppable::stoppable_joins;
+use super::stoppable::{self, stoppable_joins};
 use crate::Database;
 use crate::memory::Budget;
+use crate::output::Batches;
 use crate::threads::off_runtime;
 
 pub struct Planner {
@@ -41,10 +43,22 @@ impl Planner {
         Self { session: database.datafusion.clone(), memory: database.memory.clone() }
     }
 
+    pub fn optimize_apart(
+        &self,
+        plan: LogicalPlan,
+    ) -> Result<(LogicalPlan, Vec<OptimizedSubplan>)> {
+        optimize_apart(plan, |plan| self.session.optimize(&plan).and_then(null_safe_keys))
+    }
+
+    /// Its partitions run side by side.
+    pub fn start(&self, plan: Arc<dyn ExecutionPlan>) -> Result<Batches> {
+        let batches = stoppable::execute(plan, self.session.task_ctx(), self.memory.clone());
+        Ok(batches.map_err(from_datafusion)?.map_err(from_datafusion).boxed())
+    }
+
     /// Each subplan is planned in full, and the result reads its rows as it would a table's.
     pub async fn optimize(&self, plan: LogicalPlan) -> Result<LogicalPlan> {
-        let optimize = |plan| self.session.optimize(&plan).and_then(null_safe_keys);
-        let (plan, subplans) = optimize_apart(plan, optimize)?;
+        let (plan, subplans) = self.optimize_apart(plan)?;
         let mut materialized = Materializations::default();
         for subplan in subplans {
             let mut rows = self.physical(materialized.read_by(subplan.plan)?).await?;

@@ -24,7 +24,7 @@ use super::planner::{Planner, estimated_rows, in_good_time};
 use super::scan::StoredTable;
 use super::source::once;
 use super::wide::narrowed;
-use super::{bytes_of, evaluate, start};
+use super::{Tracer, bytes_of, evaluate};
 use crate::Database;
 use crate::output::Batches;
 
@@ -47,10 +47,16 @@ struct Site {
 
 /// As `run`. The target is the table whose row id is read.
 pub async fn run_source_first(database: &Database, plan: &LogicalPlan) -> Result<Batches> {
-    let planner = Planner::new(database);
+    let tracer = Tracer::new(database, plan.clone(), Vec::new());
+    let started = start_source_first(&tracer.planner, plan).await;
+    tracer.watch(started).await
+}
+
+async fn start_source_first(planner: &Arc<Planner>, plan: &LogicalPlan) -> Result<Batches> {
+    let optimizer = planner.clone();
     let optimizing = |plan| async move {
         let (plan, unbundler) = narrowed(&plan).map_err(from_datafusion)?;
-        Ok((planner.optimize(plan).await?, unbundler))
+        Ok((optimizer.optimize(plan).await?, unbundler))
     };
     let (mut plan, unbundler) = in_good_time(plan.clone(), optimizing).await?;
     let mut site = None;
@@ -60,15 +66,18 @@ pub async fn run_source_first(database: &Database, plan: &LogicalPlan) -> Result
     };
     plan.exists(find).map_err(from_datafusion)?;
     if let Some(site) = site {
-        let (source, scan) = site.read_source(database).await?;
+        let (source, scan) = site.read_source(planner).await?;
         plan = site.rewrite(plan, source, scan)?;
     }
-    let batches = start(database, physical(database, plan).await?)?;
+    let batches = planner.start(physical(planner, plan).await?)?;
     Ok(unbundler.into_iter().fold(batches, |batches, it| it.apply(batches)))
 }
 
-async fn physical(database: &Database, optimized: LogicalPlan) -> Result<Arc<dyn ExecutionPlan>> {
-    let planner = Planner::new(database);
+async fn physical(
+    planner: &Arc<Planner>,
+    optimized: LogicalPlan,
+) -> Result<Arc<dyn ExecutionPlan>> {
+    let planner = planner.clone();
     in_good_time(optimized, |plan| async move { planner.physical(plan).await }).await
 }
 
@@ -139,10 +148,10 @@ impl Site {
 
     /// Gives a plan for the source's rows, and the target's scan. A source that proves
     /// large leaves that as it is, and goes on from where it was, so that it too is evaluated only once.
-    async fn read_source(&self, database: &Database) -> Result<(LogicalPlan, TableScan)> {
-        let plan = physical(database, LogicalPlan::clone(&self.source)).await?;
+    async fn read_source(&self, planner: &Arc<Planner>) -> Result<(LogicalPlan, TableScan)> {
+        let plan = physical(planner, LogicalPlan::clone(&self.source)).await?;
         let estimate = estimated_rows(&*plan);
-        let mut batches = start(database, plan)?;
+        let mut batches = planner.start(plan)?;
 
         let max_rows = ALWAYS_HELD_ROWS.max(self.table.rows() / LARGEST_SHARE);
         let mut held = Vec::new();

@@ -5,8 +5,7 @@ use std::iter;
 
 use datafusion::logical_expr::Expr;
 
-use super::scalar::as_column;
-use super::sql::show;
+use super::scalar::{as_column, show};
 use super::wording::{aggregate, first_rows, ranking, total, window_call};
 use super::{
     Input, JoinColumn, MultiJoin, Node, NodeId, Operator, Plan, Reach, Source, Step, Threshold,
@@ -20,6 +19,8 @@ pub struct Line {
     pub parent: Option<NodeId>,
     pub depth: usize,
     pub text: String,
+    /// The same in SQL's words, unless it only prepares rows for another node.
+    pub clause: Option<String>,
     /// Whether the node has an earlier line, to which this one refers.
     pub is_repeat: bool,
 }
@@ -70,6 +71,7 @@ impl Plan {
         let mut names = Vec::<Vec<String>>::new();
         let mut sums = Vec::<Vec<String>>::new();
         let mut texts = Vec::new();
+        let mut clauses = Vec::new();
         let mut readers = vec![0; self.nodes.len()];
         for node in &self.nodes {
             node.inputs.iter().for_each(|input| readers[*input] += 1);
@@ -83,6 +85,7 @@ impl Plan {
             }
             sums.push(own);
             texts.push(text);
+            clauses.push(self.clause(node, &inputs, &columns));
             names.push(columns);
         }
 
@@ -99,7 +102,8 @@ impl Plan {
                 }
                 None => texts[node].clone(),
             };
-            lines.push(Line { node, parent, depth, text, is_repeat: label.is_some() });
+            let clause = clauses[node].clone();
+            lines.push(Line { node, parent, depth, text, clause, is_repeat: label.is_some() });
             let inputs = self.nodes[node].inputs.iter().rev().filter(|_| label.is_none());
             stack.extend(inputs.map(|input| (*input, Some(node), depth + 1)));
         }

@@ -5,6 +5,7 @@
 
 mod aggregates;
 mod builder;
+mod clauses;
 mod clock;
 mod early;
 mod estimate;
@@ -28,7 +29,6 @@ mod range_joins;
 mod recursion;
 mod region;
 pub mod scalar;
-mod sql;
 mod subplans;
 mod thresholds;
 mod totals;

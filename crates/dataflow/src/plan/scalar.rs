@@ -12,7 +12,7 @@ use datafusion::logical_expr::execution_props::ExecutionProps;
 use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext;
 use datafusion::logical_expr::{Expr, ExprSchemable, lit};
 use datafusion::physical_expr::{PhysicalExpr, create_physical_expr};
-use snowmelt_functions::from_datafusion;
+use snowmelt_functions::{from_datafusion, sql_text};
 use snowmelt_types::Result;
 
 pub fn column(position: usize) -> Expr {
@@ -29,6 +29,11 @@ fn position(column: &Column) -> usize {
 
 pub fn as_column(expression: &Expr) -> Option<usize> {
     expression.try_as_col().map(position)
+}
+
+/// As SQL. `names` are those of the input's columns.
+pub fn show(expression: &Expr, names: &[String]) -> String {
+    sql_text(expression, &|column| names[position(column)].clone())
 }
 
 pub fn schema(types: &[DataType]) -> DFSchema {

@@ -20,14 +20,14 @@ export function draw(objects, selected, prominent) {
   shape = newShape;
   const fades = (key) => Boolean(prominent) && !prominent.has(key);
   for (const object of objects) {
-    const { key, kind, label, status } = object;
+    const { key, type, label, status } = object;
     const button = buttons.get(key);
     button.className = `node ${status.tone}`;
     button.classList.toggle("faded", fades(key));
     button.classList.toggle("running", status.isRunning);
     button.ariaPressed = String(key === selected);
-    button.title = `${words(kind)} ${object.qualifiedName}\n${summary(object)}`;
-    fill(button, icon(kind), html("b", {}, label), html("small", {}, summary(object)), lagBar(object));
+    button.title = `${words(type)} ${object.qualifiedName}\n${summary(object)}`;
+    fill(button, icon(type), html("b", {}, label), html("small", {}, summary(object)), lagBar(object));
   }
   for (const { from, to, element } of wires) {
     element.classList.toggle("faded", fades(from) || fades(to));

@@ -18,14 +18,14 @@ export function forgetOutcome() {
 }
 
 // Each action, with the reason why it cannot be taken, if there is one.
-function actionsOf({ table, task, source }) {
+function actionsOf({ table, task, source, iceberg }) {
   if (table) {
     const { state, reason_code: code } = table.scheduling;
     const inherited = code?.startsWith("UPSTREAM_") && "Resume the table upstream instead.";
     return [["refresh"], state === "SUSPENDED" ? ["resume", inherited] : ["suspend"]];
   }
   if (source) return [["catchUp"], [["SUSPENDED", "FAILED"].includes(source.state) ? "resume" : "suspend"]];
-  if (!task) return [];
+  if (!task) return iceberg?.catalog_table_name ? [["catchUp"]] : [];
   const notRoot = (task.hasPredecessors || task.isFinalizer) && "Run the root of its graph instead.";
   return [["run", notRoot], [task.isStarted ? "suspend" : "resume"]];
 }

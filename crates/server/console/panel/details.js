@@ -42,14 +42,14 @@ function render() {
   if (content.error && content.failedAt !== snapshot) content.version = null;
   if (tab.load) load(tab);
   const isReady = !tab.load || "data" in content;
-  const { kind, name, database, schema, status } = object;
+  const { type, name, database, schema, status } = object;
   fill(panel,
-    html("div", { class: "heading" }, icon(kind), html("h2", {}, name),
+    html("div", { class: "heading" }, icon(type), html("h2", {}, name),
       html("a", { class: "close", href: linkTo(null), "aria-label": "Close", title: "Close ( Esc )" }, "×")),
-    html("p", { class: "quiet" }, `${words(kind)} in ${database}.${schema}`),
+    html("p", { class: "quiet" }, `${words(type)} in ${database}.${schema}`),
     html("div", { class: "state" }, status.word && badge(status.tone, status.word),
-      status.isRunning && badge("busy", kind === "TASK" ? "Running" : "Refreshing")),
-    html("div", {}, trouble(object)),
+      status.isRunning && badge("busy", object.task ? "Running" : "Refreshing")),
+    html("div", {}, trouble(object), object.iceberg?.invalid_reason && problem({ message: object.iceberg.invalid_reason })),
     actionBar(object),
     facts(object),
     html("div", { class: "tabs" },

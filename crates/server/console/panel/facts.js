@@ -26,7 +26,7 @@ function targetText({ target, lagType }) {
   return target === null ? "Downstream" : `${duration(target)}, inherited`;
 }
 
-export function facts({ rows, table, task, source }) {
+export function facts({ rows, table, task, source, iceberg }) {
   const fact = (term, value) => html("div", {}, html("dt", {}, term), html("dd", {}, value));
   return html("dl", {},
     table && [
@@ -36,6 +36,10 @@ export function facts({ rows, table, task, source }) {
     ],
     rows !== null && fact("Rows", number(rows)),
     table && fact("Memory", bytes(table.stateBytes)),
+    iceberg && [
+      fact("Written by", iceberg.iceberg_table_type === "MANAGED" ? "Snowmelt" : `Catalog ${iceberg.catalog_name}`),
+      fact("Volume", iceberg.external_volume_name ?? "–"),
+    ],
     source && [
       fact("Lag", sourceLag(source)),
       fact("Log kept", source.retained_wal_bytes === null ? "–" : bytes(source.retained_wal_bytes)),

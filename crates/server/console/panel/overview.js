@@ -8,7 +8,7 @@ import { TALLIES, summary } from "../status.js";
 
 function row(object) {
   return html("li", {}, html("a", { href: linkTo(object.key), title: object.qualifiedName },
-    icon(object.kind), html("b", {}, object.label), html("small", { class: object.status.tone }, summary(object)), lagBar(object)));
+    icon(object.type), html("b", {}, object.label), html("small", { class: object.status.tone }, summary(object)), lagBar(object)));
 }
 
 const section = (title, objects) =>
@@ -37,5 +37,6 @@ export function show(objects, found, missing) {
     section("Needs attention", troubled),
     section("Sources", others("SOURCE")),
     section("Lag against target", others("DYNAMIC_TABLE")),
-    section("Tasks", others("TASK")));
+    section("Tasks", others("TASK")),
+    section("Alerts", others("ALERT")));
 }

@@ -3,7 +3,9 @@
 import { html } from "../dom.js";
 import { moment } from "../format.js";
 import { objectLink } from "../marks.js";
+import { findings, treeOf } from "../plan/tree.js";
 import * as queries from "../queries.js";
+import { linkToPlan } from "../route.js";
 import { stateBadge, took, work } from "../runs.js";
 import { lagChart } from "./lag-chart.js";
 
@@ -35,18 +37,20 @@ const runs = {
   // Nor does a run that is skipped.
   version: ({ task }, snapshot) => [task?.last, task?.isRunning, task?.isStarted && every(10, snapshot)],
   load: (object, { now }) =>
-    queries.runs({ object, since: Math.min(now - DAY, object.task?.last?.scheduled_time ?? now), limit: SHOWN }),
+    (object.kind === "ALERT" ? queries.alertRuns : queries.runs)({ object, since: Math.min(now - DAY, object.task?.last?.scheduled_time ?? now), limit: SHOWN }),
   render: (rows) => entries(rows, "No recent run."),
 };
 
-// A line that wraps keeps its depth.
-const planLine = (line) => html("div", {}, line.match(/^( *)(.*)/s).slice(1).map((part) => html("span", {}, part)));
-
 const plan = {
   title: "Plan",
-  version: (_, snapshot) => every(10, snapshot),
-  load: queries.plan,
-  render: (lines) => html("pre", { class: "plan", tabindex: 0 }, lines.map(planLine)),
+  version: ({ table }, snapshot) => [table?.dataTimestamp, every(10, snapshot)],
+  load: (object) => Promise.all([queries.plan(object), queries.operators(object)]),
+  render: ([[mode, ...rest], operators], { key }) => [
+    html("p", {}, mode),
+    operators.length > 0
+      ? [findings(treeOf(operators, "last")), html("p", { class: "more" }, html("a", { href: linkToPlan(key) }, "Open the plan, with each step's figures"))]
+      : html("p", { class: "quiet more" }, mode.endsWith(" INCREMENTAL") && rest.length > 1 ? "Its steps are shown after a refresh that reads changes." : rest.join("\n")),
+  ],
 };
 
 const definition = { title: "Definition", version: (_, snapshot) => every(10, snapshot), load: queries.definition, render: code };
@@ -74,6 +78,7 @@ const neighbours = {
 const TABS = {
   DYNAMIC_TABLE: [refreshes, plan, definition, neighbours],
   TASK: [runs, body, neighbours],
+  ALERT: [runs, definition, neighbours],
   STREAM: [changes, definition, neighbours],
   STAGE: [neighbours],
 };

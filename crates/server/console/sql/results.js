@@ -3,6 +3,7 @@
 import { partition } from "../api.js";
 import { fill, html, problem } from "../dom.js";
 import { count, number } from "../format.js";
+import { download } from "./download.js";
 
 const PAGE = 200;
 const LONGEST_CELL = 10_000;
@@ -38,6 +39,7 @@ export function results(statements, answerAt) {
       html("option", { selected: index === statements - 1 }, `Statement ${index + 1} of ${statements}`)));
   const pager = html("div", { class: "bar" });
   const sheet = html("div", { class: "sheet", tabindex: 0, role: "region", "aria-label": "Rows" });
+  const save = html("button", { title: "CSV for a spreadsheet" }, "Download");
   let [current, requests] = [{}, 0];
 
   async function open(from) {
@@ -62,6 +64,11 @@ export function results(statements, answerAt) {
 
   picker.addEventListener("change", () => open(0));
   pager.addEventListener("click", ({ target }) => target.matches("[aria-disabled=false]") && open(Number(target.dataset.from)));
+  save.addEventListener("click", async () => {
+    save.disabled = true;
+    await answerAt(picker.selectedIndex).then(download).catch((error) => sheet.replaceChildren(problem(error)));
+    save.disabled = false;
+  });
   open(0);
-  return html("div", { class: "result" }, sheet, html("div", { class: "bar" }, picker, pager));
+  return html("div", { class: "result" }, sheet, html("div", { class: "bar" }, picker, pager, save));
 }

@@ -91,11 +91,16 @@ fn is_in_arrow(job: &Job, pages: &Pages) -> bool {
         && !parameters.any(|(name, value)| name == parameter && value.eq_ignore_ascii_case("JSON"))
 }
 
+fn json_style(job: &Job) -> Style {
+    if job.style == Style::Text { Style::Text } else { Style::DriverJson }
+}
+
 pub async fn answer(job: Arc<Job>, requester: Requester) -> Reply {
     let is_large = job.pages().is_some_and(|pages| !pages.is_small(0));
     let id = requester.id.clone();
+    let has_parts = requester.driver.is_own;
     let written = job.writing(is_large, move |job| data(job, &requester).map(success)).await;
-    written.map_err(|failure| Refusal { failure, query_id: Some(id) })
+    written.map_err(|failure| Refusal { failure, query_id: Some(id), has_parts })
 }
 
 fn data(job: &Job, requester: &Requester) -> Result<Value> {
@@ -141,7 +146,7 @@ fn rows(job: &Job, pages: &Pages, requester: &Requester) -> Result<Value> {
         data["rowsetBase64"] = BASE64.encode(pages.arrow(first)?).into();
     } else {
         data["queryResultFormat"] = "json".into();
-        data["rowset"] = pages.json_value(first, Style::DriverJson)?;
+        data["rowset"] = pages.json_value(first, json_style(job))?;
     }
     if let Some(statistics) = statistics(answer, "numDmlDuplicates") {
         data["stats"] = statistics;
@@ -185,7 +190,7 @@ pub async fn page(
         let page = pages.take(number).ok_or_else(unknown)?;
         match is_in_arrow(job, pages) {
             true => pages.arrow(page),
-            false => pages.json(page, Style::DriverJson),
+            false => pages.json(page, json_style(job)),
         }
     })
     .await

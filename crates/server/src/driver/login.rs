@@ -18,6 +18,8 @@ use crate::net::{Peer, body, query_string};
 use crate::server::Shared;
 use crate::settings::{LOGIN_BYTES, SESSION_IDLE};
 
+pub const OWN_AGENT: &str = "SnowmeltCommandLine/1";
+
 #[derive(Deserialize)]
 struct Body {
     data: Credentials,
@@ -64,7 +66,7 @@ fn driver(headers: &HeaderMap) -> Driver {
         _ => None,
     };
     let names_each_file = major.is_some_and(|it| it < 5) || agent.starts_with("JavaScript/");
-    Driver { format_parameter, names_each_file }
+    Driver { format_parameter, names_each_file, is_own: agent == OWN_AGENT }
 }
 
 pub async fn log_in(

@@ -20,9 +20,10 @@ use axum::routing::{get, post, put};
 use axum::{Json, Router};
 use serde_json::{Value, json};
 
+pub use self::login::OWN_AGENT;
 use self::sessions::Login;
 pub use self::sessions::Sessions;
-pub use self::upload::Uploads;
+pub use self::upload::{ONLY_IF_NEW, Uploads};
 use crate::failure::Failure;
 use crate::server::Shared;
 
@@ -51,20 +52,26 @@ type Reply = Result<Response, Refusal>;
 struct Refusal {
     failure: Failure,
     query_id: Option<String>,
+    /// Whether it goes to our own command line.
+    has_parts: bool,
 }
 
 impl From<Failure> for Refusal {
     fn from(failure: Failure) -> Self {
-        Self { failure, query_id: None }
+        Self { failure, query_id: None, has_parts: false }
     }
 }
 
 impl IntoResponse for Refusal {
     fn into_response(self) -> Response {
-        let Failure { code, sql_state, message, line, column, .. } = self.failure;
+        let Failure { code, sql_state, message, line, column, parts, .. } = self.failure;
         let mut data = json!({ "sqlState": sql_state, "errorCode": code });
-        let known =
-            [("queryId", json!(self.query_id)), ("line", json!(line)), ("pos", json!(column))];
+        let known = [
+            ("queryId", json!(self.query_id)),
+            ("line", json!(line)),
+            ("pos", json!(column)),
+            ("messageParts", json!(parts.filter(|_| self.has_parts))),
+        ];
         for (key, value) in known.into_iter().filter(|(_, value)| !value.is_null()) {
             data[key] = value;
         }

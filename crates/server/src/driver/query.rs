@@ -88,7 +88,8 @@ fn start_once(
         return shared.jobs.find_resent(id);
     }
     let permit = shared.jobs.permit()?;
-    let style = login.driver.format_parameter.map_or(Style::DriverJson, Style::DriverArrow);
+    let json = if login.driver.is_own { Style::Text } else { Style::DriverJson };
+    let style = login.driver.format_parameter.map_or(json, Style::DriverArrow);
     let job = Job::new(
         &login.user.holder(),
         style,

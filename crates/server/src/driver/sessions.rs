@@ -33,6 +33,8 @@ pub struct Driver {
     pub format_parameter: Option<&'static str>,
     /// Given a pattern, it repeats a PUT for each file that matches.
     pub names_each_file: bool,
+    /// Our command line, which takes values as text, and names each file as it sends it.
+    pub is_own: bool,
 }
 
 /// The job that each request id started.

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use axum::extract::{Path, Request, State};
 use axum::http::StatusCode;
 use parking_lot::Mutex;
+use serde::Deserialize;
 use serde_json::{Value, json};
 use snowmelt::{ErrorKind, Upload};
 use tokio::io::AsyncWriteExt;
@@ -16,12 +17,13 @@ use super::answer::Requester;
 use crate::access::{Digest, digest, secret};
 use crate::failure::{Failure, Result, blocking_if};
 use crate::net::body::Pieces;
+use crate::net::query_string;
 use crate::server::Shared;
 
 const URL_LIFE: Duration = Duration::from_secs(3600);
 const URLS_KEPT: usize = 10_000;
 /// A driver sends this to ask that no file be replaced, if the URL says that it may.
-const ONLY_IF_NEW: &str = "x-goog-if-generation-match";
+pub const ONLY_IF_NEW: &str = "x-goog-if-generation-match";
 const GZIP: [u8; 2] = [0x1f, 0x8b];
 
 /// By the digest of each URL's secret.
@@ -51,7 +53,7 @@ fn file_name(upload: &Upload) -> &str {
     upload.path().rsplit(['/', '\\']).next().unwrap_or_default()
 }
 
-/// The request that brings a file does not name it, so one URL is for one name.
+/// A driver's request does not name the file that it brings, so one URL is for one name.
 fn check_one_file(upload: &Upload) -> Result<()> {
     match upload.path().contains(['*', '?', '[']) {
         true => Err(Failure::unsupported("a wildcard in PUT from this driver")),
@@ -60,7 +62,7 @@ fn check_one_file(upload: &Upload) -> Result<()> {
 }
 
 pub fn instructions(upload: &Upload, requester: &Requester) -> Result<Value> {
-    if !requester.driver.names_each_file {
+    if !requester.driver.names_each_file && !requester.driver.is_own {
         check_one_file(upload)?;
     }
     // Without a URL, a driver would turn to Google's own host.
@@ -89,13 +91,28 @@ pub fn stage_info(url: &str) -> Value {
     })
 }
 
+#[derive(Deserialize)]
+struct Named {
+    name: Option<String>,
+}
+
 pub async fn receive(
     State(shared): State<Arc<Shared>>,
     Path(secret): Path<String>,
     request: Request,
 ) -> Result<StatusCode> {
     let upload = shared.uploads.find(&secret)?;
-    check_one_file(&upload)?;
+    let mut name = match query_string(request.uri())? {
+        Named { name: Some(name) }
+            if std::path::Path::new(&name).file_name() == Some(name.as_ref()) =>
+        {
+            name
+        }
+        Named { name: Some(_) } => {
+            return Err(Failure::malformed("A file's name has no directory."));
+        }
+        Named { name: None } => check_one_file(&upload).map(|()| file_name(&upload).to_owned())?,
+    };
     // One that asks reports the file as skipped. Any other shows only the status of a failure.
     let exists = match request.headers().contains_key(ONLY_IF_NEW) {
         true => StatusCode::PRECONDITION_FAILED,
@@ -114,7 +131,6 @@ pub async fn receive(
     let mut file = spool.into_std().await;
     blocking_if(true, move || {
         let mut start = Vec::new();
-        let mut name = file_name(&upload).to_owned();
         let read = file.rewind().and_then(|()| (&mut file).take(2).read_to_end(&mut start));
         read.map_err(unwritable)?;
         // The driver has compressed it, and reports it under this name.

@@ -148,7 +148,7 @@ mod tests {
         let mut has_started = false;
         log.claim(
             id,
-            &Job::new("", Style::ApiText, Default::default()),
+            &Job::new("", Style::Text, Default::default()),
             |_| false,
             || has_started = true,
         )

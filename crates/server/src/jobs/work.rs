@@ -153,8 +153,9 @@ impl<'a> RunningJob<'a> {
                 Ok((child, ended)) => results.push((child, ended, self.reserved - before)),
                 Err(mut failure) => {
                     failure.message = format!("Statement {number} failed: {}", failure.message);
+                    failure.parts = None;
                     // Snowflake's clients would never read them.
-                    if self.job.style == Style::ApiText {
+                    if matches!(self.job.style, Style::Text | Style::ExactText) {
                         self.keep(results);
                     }
                     return Err(failure);

@@ -71,12 +71,21 @@ fn cells(
     let is_formatted =
         matches!((style, kind), (Style::Api(formatted), Some(kind)) if formatted[kind]);
     let digits = if is_api { API_DIGITS } else { wire.scale.unwrap_or(0) };
+    let digits_by_default = if wire.name == "time" { 0 } else { 3 };
     let times = |times: &ArrayRef| -> Result<Vec<Option<String>>> {
         let micros = cast(times, &DataType::Int64)?;
         Ok(micros.as_primitive::<Int64Type>().iter().map(|it| Some(seconds(it?, digits))).collect())
     };
     Ok(match column.data_type() {
-        _ if style == Style::ApiText || is_formatted => of.to_text(column)?,
+        _ if style == Style::ExactText
+            && kind.is_some()
+            && wire.scale > Some(digits_by_default) =>
+        {
+            of.to_exact_text(column)?
+        }
+        _ if matches!(style, Style::Text | Style::ExactText) || is_formatted => {
+            of.to_text(column)?
+        }
         DataType::Boolean if !is_api => {
             column.as_boolean().iter().map(|it| Some(if it? { "1" } else { "0" })).collect()
         }

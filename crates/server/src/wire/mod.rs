@@ -19,8 +19,10 @@ pub enum Style {
     DriverArrow(&'static str),
     DriverJson,
     Api(Formatted),
-    /// The SQL API, with each value as a user would see it.
-    ApiText,
+    /// Each value as a user would see it.
+    Text,
+    /// The same, with the microseconds that the default formats leave out.
+    ExactText,
 }
 
 /// Which of dates, times, and timestamps without a zone, in the session's and with their own are written in the

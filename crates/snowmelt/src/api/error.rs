@@ -34,7 +34,7 @@ impl Error {
         self.cause.sqlstate()
     }
 
-    /// What happened, without the code, the position or the hint.
+    /// What happened, without the code, the position, the hint or the detail.
     pub fn message(&self) -> &str {
         self.cause.message()
     }
@@ -47,6 +47,12 @@ impl Error {
     /// What may mend it.
     pub fn hint(&self) -> Option<&str> {
         self.cause.hint()
+    }
+
+    /// For a value that could not be computed: lines of text that name the expression, its output column, its
+    /// values and their source rows. They are for people, and their wording may change.
+    pub fn detail(&self) -> Option<&str> {
+        self.cause.detail()
     }
 
     /// The tables that a failed [`Session::refresh`](crate::Session::refresh) did refresh, if any.

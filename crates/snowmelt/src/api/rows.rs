@@ -54,6 +54,12 @@ impl Column {
         self.0.settings.to_text(values).map_err(Error::new)
     }
 
+    /// The same, but the default formats show a time's microseconds.
+    #[doc(hidden)]
+    pub fn to_exact_text(&self, values: &ArrayRef) -> Result<StringArray> {
+        self.0.settings.with_microseconds().and_then(|it| it.to_text(values)).map_err(Error::new)
+    }
+
     /// The type of its arrays.
     pub fn data_type(&self) -> DataType {
         self.0.column.column_type.arrow()

@@ -26,6 +26,7 @@ use crate::execute::columns::describe_statement;
 use crate::execute::execute;
 use crate::objects::{dynamic_table, iceberg};
 use crate::session::context::StatementContext;
+use crate::session::disclosure::Discloser;
 use crate::session::state::LoadProgress;
 
 /// Runs statements one at a time, and has its own current schema and transaction.
@@ -232,9 +233,12 @@ impl Session {
         names: Vec<snowmelt_types::ObjectName>,
     ) -> BoxFuture<'_, Result<RefreshReport>> {
         Box::pin(async move {
-            let (named, run) = self
+            let ((named, run), discloser) = self
                 .call(|mut context| async move {
-                    dynamic_table::refresh_tables(&mut context, &names, false).await
+                    context.reads.get_mut().clear();
+                    let refreshed =
+                        dynamic_table::refresh_tables(&mut context, &names, false).await?;
+                    Ok((refreshed, Discloser::after(&mut context)))
                 })
                 .await?;
             let tables = run.refreshed().map(|done| TableRefresh {
@@ -255,7 +259,7 @@ impl Session {
             match named.iter().find_map(|id| run.of(*id).err()) {
                 Some(cause) => {
                     let report = (!report.tables.is_empty()).then(|| report.into());
-                    Err(Error { cause, report })
+                    Err(Error { cause: discloser.error(cause), report })
                 }
                 None => Ok(report),
             }

@@ -80,6 +80,12 @@ impl Statement {
         Ok((first?, all.collect::<Result<_>>()?))
     }
 
+    /// Where it starts in its script.
+    #[doc(hidden)]
+    pub fn start(&self) -> snowmelt_types::Position {
+        self.source.start
+    }
+
     /// The SQL.
     pub fn text(&self) -> &str {
         &self.source.text

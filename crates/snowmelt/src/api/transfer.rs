@@ -1,8 +1,10 @@
 use std::io::{Read, Write};
+use std::path::{Path, PathBuf};
 
 use snowmelt_types::{Error as Cause, ErrorKind};
 
 use super::error::{Error, Result};
+use crate::objects::stage;
 use crate::session::transfer::{PendingGet, PendingPut};
 
 /// A PUT whose files the caller supplies. See
@@ -11,6 +13,18 @@ use crate::session::transfer::{PendingGet, PendingPut};
 pub struct Upload(pub(super) Box<PendingPut>);
 
 impl Upload {
+    /// The files on this machine that the path of a PUT names.
+    #[doc(hidden)]
+    pub fn local_files(path: &Path) -> Result<Vec<PathBuf>> {
+        stage::local_files(path).map_err(Error::new)
+    }
+
+    /// Whether PUT leaves a file that starts with these bytes as it is.
+    #[doc(hidden)]
+    pub fn is_compressed(start: &[u8]) -> bool {
+        stage::compression_of(start).is_some()
+    }
+
     /// The path in the statement, without `file://`. Its last part may hold `*` and `?`.
     pub fn path(&self) -> &str {
         self.0.path()

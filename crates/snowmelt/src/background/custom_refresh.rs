@@ -33,14 +33,18 @@ impl CustomRefresh for CustomDml {
                 sources: job.sources.clone(),
                 consumed,
             }));
+            let own = job.object.id;
             let source = Source::new(&table.query.text);
             off_runtime(async move {
                 cx.begin().await?;
-                match snowmelt_sql::parse(&source)?.statement {
-                    Statement::Insert(insert) => dml::insert(&mut cx, &insert).await?,
-                    Statement::Merge(merge) => dml::merge(&mut cx, &merge).await?,
+                let ran = match snowmelt_sql::parse(&source)?.statement {
+                    Statement::Insert(insert) => dml::insert(&mut cx, &insert).await,
+                    Statement::Merge(merge) => dml::merge(&mut cx, &merge).await,
                     _ => return Err(Error::internal("REFRESH USING has another statement")),
                 };
+                ran.map_err(|error| {
+                    error.having_read(cx.reads.lock().iter().copied().chain([own]))
+                })?;
                 let written = cx.session.transaction.take().map(|it| it.effects.writes);
                 written.ok_or_else(|| Error::internal("a statement staged nothing"))
             })

@@ -59,8 +59,8 @@ pub async fn run_task(task_run: Arc<TaskRun>) -> (RunRecord, Busy) {
     match outcome {
         Ok(true) => entry.status = RunStatus::Succeeded,
         Ok(false) => {
-            let message = "The task's condition evaluated to false.".into();
-            entry.end(RunStatus::Skipped, Failure { code: "0040003".into(), message });
+            let failure = Failure::new("0040003", "The task's condition evaluated to false.");
+            entry.end(RunStatus::Skipped, failure);
         }
         Err(error) if task_run.cancelled.is_cancelled() => {
             entry.end(RunStatus::Cancelled, (&error).into())
@@ -201,8 +201,8 @@ pub fn task_context(
     task_run: Option<Arc<TaskRun>>,
 ) -> Result<StatementContext> {
     let mut cx = StatementContext::as_owner(services, catalog, &task.object);
-    let parameters =
-        task.definition.options.iter().filter(|(it, _)| !task_options::is_property(it));
+    let is_parameter = |name: &str| name == "QUERY_TAG" || !task_options::is_property(name);
+    let parameters = task.definition.options.iter().filter(|(name, _)| is_parameter(name));
     let parameters = parameters.map(|(name, text)| (name.clone(), OptionValue::Text(text.clone())));
     cx.session.settings =
         cx.session.settings.changed(&ParameterChange::Set(parameters.collect()))?;

@@ -9,6 +9,7 @@ use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use datafusion::logical_expr::LogicalPlan;
 use futures::{StreamExt, TryStreamExt, stream};
 use snowmelt_database::output::Batches;
+use snowmelt_database::read::Tracer;
 use snowmelt_database::{Database, read};
 use snowmelt_functions::from_datafusion;
 use snowmelt_sql::bind::Computation;
@@ -63,20 +64,28 @@ impl<'a> Router<'a> {
             if rows.is_empty() {
                 return Ok(Vec::new());
             }
+            let count = rows.iter().map(RecordBatch::num_rows).sum();
+            let held = rows.clone();
+            let plan = || {
+                computation.plan(read::held(&schema, count, move || {
+                    stream::iter(held.clone()).map(Ok).boxed()
+                })?)
+            };
+            let targets = computation.targets.clone();
             if !computation.needs_plan() {
                 let values = computation.compile(&schema)?;
                 let compute = |rows| read::evaluate(&values, &rows).map(|values| (rows, values));
-                return rows.into_iter().map(compute).collect();
+                return match rows.into_iter().map(compute).collect() {
+                    Err(error) => Err(Tracer::new(database, plan()?, targets).trace(error).await),
+                    computed => computed,
+                };
             }
-            let count = rows.iter().map(RecordBatch::num_rows).sum();
-            let input =
-                read::held(&schema, count, move || stream::iter(rows.clone()).map(Ok).boxed())?;
             let kept = Vec::from_iter(0..schema.fields().len());
             let split = move |batch: Result<RecordBatch>| {
                 let batch = batch?;
                 Ok((batch.project(&kept)?, batch.columns()[kept.len()..].to_vec()))
             };
-            read::run(database, &computation.plan(input)?).await?.map(split).try_collect().await
+            read::run_as(database, &plan()?, targets).await?.map(split).try_collect().await
         }
     }
 

@@ -38,6 +38,7 @@ use crate::objects::{
 use crate::session::context::StatementContext;
 use crate::session::deadline;
 use crate::session::details::Details;
+use crate::session::disclosure::Discloser;
 use crate::session::queries::Query;
 use crate::session::streams::renew_streams;
 
@@ -53,7 +54,8 @@ pub async fn execute(
     cx.is_creating = false;
     cx.scripting.variables.clear();
     cx.scripting.files.clear();
-    let mut query = Query::starting(cx, &source.text);
+    cx.reads.get_mut().clear();
+    let query = cx.services.queries.begin(Query::starting(cx, &source.text), &cx.database.clock);
     // Values that earlier statements drew can live on in these.
     *cx.has_drawn.get_mut() &= cx.session.transaction.is_some() || !cx.session.variables.is_empty();
     let deadline = cx.deadline();
@@ -61,7 +63,7 @@ pub async fn execute(
     let commit_guard = cx.commit_guard.clone();
     let output = match deadline.interrupt().within(|| parse_in(source, &cx.visible())) {
         Ok(parsed) => {
-            query.class = Some(parsed.statement.class());
+            query.classify(parsed.statement.class());
             let is_dml = parsed.statement.class().is_dml();
             let stopped = deadline.or(stop);
             let work = Box::pin(run_outermost(cx, source, parsed, later_rows));
@@ -75,13 +77,13 @@ pub async fn execute(
         }
         Err(error) => Err(error),
     };
+    let output = Discloser::after(cx).output(output);
     let output = cx.abort_on_error(output);
     task::finish_runs(cx).await?;
     access::keep_denials(cx).await;
     let seen = cx.database.state().at;
     let output = cx.session.results.record(output, cx.committed, seen, cx.database.memory.spool());
-    query.id = cx.session.results.id(-1);
-    cx.services.queries.record(query, output, &cx.database.clock)
+    query.answered(cx.session.results.id(-1), output)
 }
 
 async fn run_outermost(

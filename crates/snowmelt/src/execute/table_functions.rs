@@ -7,7 +7,7 @@ use datafusion::common::ScalarValue;
 use futures::{StreamExt, stream};
 use snowmelt_catalog::{AccountKey, INFORMATION_SCHEMA, SHARED_DATABASE};
 use snowmelt_database::read::computed;
-use snowmelt_sql::bind::{GENERATED_ROW, Relation};
+use snowmelt_sql::bind::{GENERATED_ROW, Relation, misspelt_table_function};
 use snowmelt_sql::statement::AccountKind;
 use snowmelt_types::{Column, ColumnType, Error, ErrorKind, ObjectName, QualifiedName, Result};
 
@@ -73,8 +73,10 @@ pub fn table_function(
         "ACCESS_DENIALS" => access::access_denials,
         "POLICY_REFERENCES" => policy::policy_references,
         "GENERATOR" => generator,
-        other => history(other)
-            .ok_or_else(|| Error::unsupported(format_args!("the table function {name}")))?,
+        other => history(other).ok_or_else(|| {
+            let refused = || Error::unsupported(format_args!("the table function {name}"));
+            misspelt_table_function(other).unwrap_or_else(refused)
+        })?,
     };
     let schema = name.schema.as_deref().or(arguments.cx.session.namespace.schema.as_deref());
     if schema != Some(INFORMATION_SCHEMA) && name.name != "GENERATOR" {

@@ -48,7 +48,9 @@ fn history(
             && it.login.holder() == cx.session.login.holder()
     };
     let is_wanted = |it: &Query| {
+        let is_asking = it.id.is_none() && it.ended.is_none() && Some(it.session) == cx.viewer();
         (sees_all || is_own(it))
+            && !is_asking
             && times.contains(&it.ended.unwrap_or(Timestamp::MAX))
             && session.is_none_or(|id| id == it.session)
     };

@@ -228,5 +228,8 @@ pub fn notification_history(
 }
 
 pub fn with_hint(error: &Error) -> String {
-    [Some(error.message()), error.hint()].into_iter().flatten().collect::<Vec<_>>().join(" ")
+    match error.hint() {
+        Some(hint) => format!("{}. {hint}", error.message().trim_end_matches('.')),
+        None => error.message().into(),
+    }
 }

@@ -101,7 +101,6 @@ impl<'a> Tracer<'a> {
                 self.reads(self.catalog.find_in(ObjectKind::Stage, &it.stage))
             }
             Kind::Pipe(pipe) => self.trace(mentions::in_statement(&pipe.text), &pipe.namespace),
-            Kind::Task(task) if task.definition.alert.is_some() => return false,
             Kind::Task(task) => self.task(task),
             Kind::Database
             | Kind::Schema
@@ -124,6 +123,9 @@ impl<'a> Tracer<'a> {
         let namespace = self.own.0.namespace();
         if let Some(condition) = &definition.condition {
             self.trace(mentions::in_expression(condition), &namespace);
+        }
+        if let Some(alert) = &definition.alert {
+            self.trace(mentions::in_statement(&alert.condition), &namespace);
         }
         self.trace(mentions::in_statement(&definition.body), &namespace);
     }
@@ -179,7 +181,9 @@ impl<'a> Tracer<'a> {
     /// A task's queries also look in PUBLIC, as those of any session do.
     fn search_path(&self, written: &ObjectName, namespace: &Namespace) -> Vec<QualifiedName> {
         let Ok(name) = namespace.qualify(written) else { return Vec::new() };
-        let public = (self.own.1 == ObjectKind::Task.name() && written.schema.is_none())
+        let has_session =
+            [ObjectKind::Task, ObjectKind::Alert].iter().any(|it| it.name() == self.own.1);
+        let public = (has_session && written.schema.is_none())
             .then(|| QualifiedName { schema: DEFAULT_SCHEMA.into(), ..name.clone() });
         [name].into_iter().chain(public).collect()
     }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use datafusion::common::ScalarValue;
 use futures::{FutureExt, StreamExt};
-use snowmelt_catalog::Id;
+use snowmelt_catalog::{Catalog, Disclosure, Id};
 use snowmelt_database::clock::start_of_millisecond;
 use snowmelt_database::output::Listing;
 use snowmelt_database::read::computed;
@@ -29,9 +29,13 @@ pub struct Arguments<'a> {
     pub is_for_view: bool,
 }
 
-/// The objects whose history a role may read. `None` stands for all, even those that are gone.
+/// What a role may read of histories.
 #[derive(Clone)]
-pub struct Monitored(Option<Arc<Sight>>);
+pub struct Monitored {
+    /// `None` stands for all objects, even those that are gone.
+    sight: Option<Arc<Sight>>,
+    pub disclosure: Disclosure,
+}
 
 struct Sight {
     monitored: HashSet<Id>,
@@ -40,16 +44,31 @@ struct Sight {
 
 impl Monitored {
     pub fn has(&self, id: Id) -> bool {
-        self.0.as_ref().is_none_or(|sight| sight.monitored.contains(&id))
+        self.sight.as_ref().is_none_or(|sight| sight.monitored.contains(&id))
     }
 
     /// Whether a history may name this input.
     pub fn shows(&self, name: &str) -> bool {
-        self.0.as_ref().is_none_or(|sight| sight.names.contains(name))
+        self.sight.as_ref().is_none_or(|sight| sight.names.contains(name))
+    }
+}
+
+/// What a history calls an object that has been renamed since: by its name in this catalog, or else by its old one.
+#[derive(Clone)]
+pub struct Naming(Option<Catalog>);
+
+impl Naming {
+    pub fn of(&self, id: Id, recorded: QualifiedName) -> QualifiedName {
+        let current = self.0.as_ref().and_then(|catalog| Some(catalog.name_of(catalog.live(id)?)));
+        current.unwrap_or(recorded)
     }
 }
 
 impl Arguments<'_> {
+    pub fn naming(&mut self) -> Result<Naming> {
+        Ok(Naming(self.flag("CURRENT_NAMES")?.then(|| self.cx.database.state().catalog)))
+    }
+
     /// `for_all` is the privilege on the account that shows everything. So does a view of ACCOUNT_USAGE.
     pub fn monitored(&self, for_all: &str) -> Monitored {
         let catalog = self.cx.database.state().catalog;
@@ -61,7 +80,7 @@ impl Arguments<'_> {
                 .map(|object| object.id)
                 .collect()
         };
-        Monitored((!self.is_for_view && !rights.may_on_account(for_all)).then(|| {
+        let sight = (!self.is_for_view && !rights.may_on_account(for_all)).then(|| {
             Arc::new(Sight {
                 monitored: ids(),
                 names: catalog
@@ -70,7 +89,8 @@ impl Arguments<'_> {
                     .map(|it| catalog.name_of(it).to_string())
                     .collect(),
             })
-        }))
+        });
+        Monitored { sight, disclosure: rights.disclosure() }
     }
 
     pub fn take(&mut self, name: &str, wanted: ColumnType) -> Result<Option<ScalarValue>> {

@@ -3,6 +3,7 @@
 //! A statement changes its session only in its last step, after its last `await` that can fail. So one
 //! that fails or is cancelled leaves nothing behind but the locks of its transaction.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
@@ -44,6 +45,8 @@ pub struct StatementContext {
     pub invoker: parking_lot::Mutex<Option<String>>,
     /// Whether the statement is a CREATE, for which secondary roles do not count.
     pub is_creating: bool,
+    /// The objects that the outermost statement has read or called, whoever's rights it had for them.
+    pub reads: parking_lot::Mutex<BTreeSet<Id>>,
 }
 
 impl StatementContext {
@@ -61,6 +64,7 @@ impl StatementContext {
             has_drawn: false.into(),
             invoker: Default::default(),
             is_creating: false,
+            reads: Default::default(),
         }
     }
 

@@ -8,6 +8,7 @@ pub mod context;
 pub mod custom_refresh;
 pub mod deadline;
 pub mod details;
+pub mod disclosure;
 pub mod login;
 pub mod native;
 pub mod parameters;

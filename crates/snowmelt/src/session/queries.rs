@@ -33,6 +33,7 @@ pub fn censored(text: &str) -> String {
 
 #[derive(Clone)]
 pub struct Query {
+    /// It has none until it begins to answer.
     pub id: Option<String>,
     pub text: String,
     is_censored: bool,
@@ -75,17 +76,37 @@ impl Query {
 
     fn fail(&mut self, error: &Error) {
         let message = if self.is_censored { HIDDEN } else { error.message() };
-        self.failure = Some(Failure {
-            code: error.code().into(),
-            message: message[..message.floor_char_boundary(1024)].into(),
-        });
+        self.failure =
+            Some(Failure::new(error.code(), &message[..message.floor_char_boundary(1024)]));
     }
 }
 
-/// Ends a query when it is dropped.
-struct Reader(Arc<Mutex<Query>>, Arc<Clock>);
+/// A statement under way. It ends when this is dropped.
+pub struct UnderWay(Arc<Mutex<Query>>, Arc<Clock>);
 
-impl Reader {
+impl UnderWay {
+    pub fn classify(&self, class: Class) {
+        self.0.lock().class = Some(class);
+    }
+
+    /// A query goes on for as long as its rows are read.
+    pub fn answered(self, id: Option<String>, output: Result<Output>) -> Result<Output> {
+        {
+            let mut query = self.0.lock();
+            query.id = id;
+            output.as_ref().err().into_iter().for_each(|error| query.fail(error));
+            query.ended = (query.class != Some(Class::Query)).then(|| self.1.now());
+        }
+        let Output { columns, mut batches } = output?;
+        let batches = futures::stream::poll_fn(move |task| {
+            batches.poll_next_unpin(task).map(|next| {
+                self.note(next.as_ref());
+                next
+            })
+        });
+        Ok(Output { columns, batches: batches.boxed() })
+    }
+
     fn note(&self, batch: Option<&Result<RecordBatch>>) {
         let mut query = self.0.lock();
         match batch {
@@ -97,9 +118,10 @@ impl Reader {
     }
 }
 
-impl Drop for Reader {
+impl Drop for UnderWay {
     fn drop(&mut self) {
-        self.note(None);
+        let has_answered = self.0.lock().id.is_some();
+        self.note((!has_answered).then(|| Err(Error::cancelled())).as_ref());
     }
 }
 
@@ -108,29 +130,17 @@ impl Drop for Reader {
 pub struct Queries(Mutex<(VecDeque<Arc<Mutex<Query>>>, usize)>);
 
 impl Queries {
-    pub fn record(
-        &self,
-        mut query: Query,
-        output: Result<Output>,
-        clock: &Arc<Clock>,
-    ) -> Result<Output> {
-        output.as_ref().err().into_iter().for_each(|error| query.fail(error));
-        query.ended = (query.class != Some(Class::Query)).then(|| clock.now());
+    pub fn begin(&self, query: Query, clock: &Arc<Clock>) -> UnderWay {
         let (kept, bytes) = &mut *self.0.lock();
         *bytes += query.text.len();
-        let reader = Reader(Arc::new(query.into()), clock.clone());
-        kept.push_back(reader.0.clone());
-        while kept.len() > STATEMENTS_KEPT || *bytes > BYTES_KEPT {
-            *bytes -= kept.pop_front().map_or(0, |oldest| oldest.lock().text.len());
+        let under_way = UnderWay(Arc::new(query.into()), clock.clone());
+        kept.push_back(under_way.0.clone());
+        while (kept.len() > STATEMENTS_KEPT || *bytes > BYTES_KEPT)
+            && let Some(oldest) = kept.iter().position(|query| query.lock().ended.is_some())
+        {
+            *bytes -= kept.remove(oldest).map_or(0, |oldest| oldest.lock().text.len());
         }
-        let Output { columns, mut batches } = output?;
-        let batches = futures::stream::poll_fn(move |task| {
-            batches.poll_next_unpin(task).map(|next| {
-                reader.note(next.as_ref());
-                next
-            })
-        });
-        Ok(Output { columns, batches: batches.boxed() })
+        under_way
     }
 
     /// Newest first.

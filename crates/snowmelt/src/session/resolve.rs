@@ -164,6 +164,13 @@ impl StatementContext {
         }
         let rights = self.rights(catalog);
         let object = rights.look_up(&privilege, find)?;
+        if matches!(
+            privilege,
+            Privilege::Select | Privilege::Read | Privilege::Update | Privilege::Delete
+        ) || object.routine().is_some()
+        {
+            self.reads.lock().insert(object.id);
+        }
         if catalog.is_enforcing() && object.is_temporary() && object.owner != rights.role {
             // Or a reader could supply the very table that decides what it may read, or that is filled with it.
             let public = catalog
@@ -239,9 +246,12 @@ impl StatementContext {
     ) -> Result<&'c Arc<Object>> {
         let name = self.session.namespace.qualify(name)?;
         self.look_up(catalog, privilege, |catalog| {
-            let found = catalog.child_in(kind, catalog.parent_of(&name)?, &name.name);
+            let parent = catalog.parent_of(&name)?;
+            let found = catalog.child_in(kind, parent, &name.name);
             let found = found.filter(|object| object.answers_to(kind));
-            found.ok_or_else(|| not_found(&kind.noun(), &name))
+            found.ok_or_else(|| {
+                catalog.suggest(not_found(&kind.noun(), &name), kind, parent, &name.name)
+            })
         })
     }
 

@@ -11,16 +11,16 @@ use datafusion::common::ScalarValue;
 use datafusion::logical_expr::LogicalPlan;
 use futures::TryStreamExt;
 use snowmelt_catalog::{
-    Attachment, Catalog, DEFAULT_SCHEMA, INFORMATION_SCHEMA, Id, Kind, Layout, Object, Offset,
-    Rights, SHARED_DATABASE, protection, routines, wrong_kind,
+    ACCOUNT, Attachment, Catalog, DEFAULT_SCHEMA, INFORMATION_SCHEMA, Id, Kind, Layout, Object,
+    Offset, Rights, SHARED_DATABASE, protection, routines, wrong_kind,
 };
 use snowmelt_database::sequences::next_value_of;
-use snowmelt_database::session_functions::is_session_function;
 use snowmelt_database::threads::{off_runtime, query_threads};
 use snowmelt_database::{State, read};
 use snowmelt_functions::{TimeSettings, Typed};
 use snowmelt_refresh::history::Trigger;
 use snowmelt_refresh::run;
+use snowmelt_sql::bind::is_session_function;
 use snowmelt_sql::bind::{self, Argument, Binder, Protection, Reader, Relation, TableVersion};
 use snowmelt_sql::parse_name;
 use snowmelt_sql::statement::{Files, FormatChoice, ObjectKind, Privilege, Routine};
@@ -120,6 +120,13 @@ impl Resolver<'_> {
             self.only_describes && is_veiled(&self.cx.own_rights(&self.state.catalog), object);
     }
 
+    /// What a built-in view shows to another role is no object that a reader could be granted.
+    fn note_built_in(&self) {
+        if self.cx.invoker.lock().is_some() || self.cx.session.has_owners_rights {
+            self.cx.reads.lock().insert(ACCOUNT);
+        }
+    }
+
     pub fn note_draw(&self) {
         self.cx.has_drawn.store(true, Ordering::Relaxed);
     }
@@ -149,6 +156,7 @@ impl Resolver<'_> {
             return refresh.read(self, name, version);
         }
         if is_built_in(catalog, name) && version.is_none() {
+            self.note_built_in();
             return self.cx.services.builtins.information_view(self, name);
         }
         let object = self.cx.resolve_any(catalog, ObjectKind::Table, name, Privilege::Select)?;
@@ -283,6 +291,7 @@ impl bind::Catalog for Resolver<'_> {
     }
 
     fn table_function(&self, name: &ObjectName, args: Vec<Argument>) -> Result<Relation> {
+        self.note_built_in();
         self.cx.services.builtins.table_function(self, name, args)
     }
 
@@ -334,6 +343,10 @@ impl bind::Catalog for Resolver<'_> {
         routines(&self.cx.resolve_overloads(&self.state.catalog, ObjectKind::Function, name))
     }
 
+    fn function_names(&self, schema: &Namespace) -> Vec<String> {
+        self.cx.rights(&self.state.catalog).names_in(schema, ObjectKind::Function)
+    }
+
     fn next_value(&self, sequence: &QualifiedName) -> Result<Typed> {
         self.note_draw();
         let catalog = &self.state.catalog;
@@ -345,7 +358,12 @@ impl bind::Catalog for Resolver<'_> {
             Privilege::Usage,
         )? {
             Some(_) => next_value_of(catalog, sequence),
-            None => Err(snowmelt_catalog::not_found("Sequence", sequence)),
+            None => {
+                let known =
+                    self.cx.rights(catalog).names_in(&sequence.namespace(), ObjectKind::Sequence);
+                Err(snowmelt_catalog::not_found("Sequence", sequence)
+                    .suggesting(&sequence.name, known))
+            }
         }
     }
 

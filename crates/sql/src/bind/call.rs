@@ -7,8 +7,9 @@ use snowmelt_functions::{self as functions, HigherOrder, Typed, WithinGroup, tex
 use snowmelt_types::{ColumnType, Error, Result};
 
 use super::constant::{evaluate, is_constant};
-use super::errors::{invalid, refuse_any, unknown_function};
+use super::errors::{invalid, refuse_any};
 use super::expr::unsupported_expr;
+use super::function_names::{is_built_in, unknown_function};
 use super::group::MAX_SET_KEYS;
 use super::planner::key;
 use super::scope::Scope;
@@ -166,6 +167,11 @@ impl Scope<'_> {
                 if let Some(refusal) = functions::refusal(name) {
                     return Err(refusal);
                 }
+                // Before its arguments and clauses, whose errors would hide a misspelling.
+                if !is_built_in(name) {
+                    let users = self.planner.binder.catalog.function_names(self.planner.namespace);
+                    return Err(unknown_function(name, &users));
+                }
                 call.allow_only(&[])?;
                 let mut args = self.arguments(&call)?;
                 if let Some(first) =
@@ -237,10 +243,7 @@ impl Scope<'_> {
         } else {
             return Err(Error::unsupported(format_args!("{name} of anything but constants, here")));
         };
-        found.ok_or_else(|| match name.starts_with("SYSTEM$") || name.starts_with("SNOWFLAKE.") {
-            true => Error::unsupported(format_args!("the function {name}")),
-            false => unknown_function(name),
-        })
+        found.ok_or_else(|| Error::unsupported(format_args!("the function {name} here")))
     }
 
     fn aggregate_call(&mut self, call: &Call<'_>) -> Result<Typed> {

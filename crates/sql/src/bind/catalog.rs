@@ -70,6 +70,11 @@ pub trait Catalog {
         Ok(Vec::new())
     }
 
+    /// Those that the reader may see in a schema, for a hint after a misspelling.
+    fn function_names(&self, _schema: &Namespace) -> Vec<String> {
+        Vec::new()
+    }
+
     /// An expression that draws from a sequence.
     fn next_value(&self, _sequence: &QualifiedName) -> Result<Typed> {
         Err(Error::unsupported("NEXTVAL here"))

@@ -30,9 +30,15 @@ pub struct Computation {
     values: Vec<Named>,
     /// How many column names had been handed out when it was bound.
     ids_used: usize,
+    /// The names of the columns that the values are for. A condition has none.
+    pub targets: Vec<String>,
 }
 
 impl Computation {
+    pub(super) fn going_to<'c>(self, columns: impl IntoIterator<Item = &'c Column>) -> Self {
+        Self { targets: columns.into_iter().map(|column| column.name.clone()).collect(), ..self }
+    }
+
     /// Whether it takes a query to run it, and so should be given all of its rows at once.
     pub fn needs_plan(&self) -> bool {
         !self.draws.is_empty() || self.values.iter().any(|value| contains_subquery(&value.expr))
@@ -86,7 +92,7 @@ impl Planner<'_> {
         let values = values.collect::<Result<_>>()?;
         let draws = scope.draws.unwrap_or_default();
         let ids_used = self.ledger.ids_used();
-        Ok(Computation { draws, values, ids_used })
+        Ok(Computation { draws, values, ids_used, targets: Vec::new() })
     }
 
     /// The terms of a WHEN's condition, so that `n <> 0 AND 6 / n > 2` can be tested in turn.
@@ -116,6 +122,7 @@ impl Planner<'_> {
             };
             values.iter().zip(targets).map(bind).collect()
         })
+        .map(|it| it.going_to(targets))
     }
 
     /// Bound values, converted to `targets`.
@@ -123,5 +130,6 @@ impl Planner<'_> {
         check_insert_width(targets.len(), values.len())?;
         let convert = |(value, target)| Ok(assign(value, target)?.expr);
         self.computation(&[], |_| values.into_iter().zip(targets).map(convert).collect())
+            .map(|it| it.going_to(targets))
     }
 }

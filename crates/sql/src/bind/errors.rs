@@ -110,11 +110,6 @@ pub fn ambiguous_column(name: impl Display) -> Error {
     invalid("002028", format!("Ambiguous column name '{name}'."))
 }
 
-pub fn unknown_function(name: impl Display) -> Error {
-    Error::new(ErrorKind::NotFound, format!("Unknown function {name}."))
-        .with_code("002140", "42601")
-}
-
 pub fn unsupported_subquery(shape: &str) -> Error {
     Error::unsupported(shape).with_code("002031", "42601").with_hint("Write it as a join.")
 }

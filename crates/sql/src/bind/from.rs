@@ -10,8 +10,9 @@ use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
 use snowmelt_types::{Error, ErrorKind, ObjectName, QualifiedName, Result};
 
 use super::call::plain_arguments;
-use super::errors::{Locate, name_start, query_start, refusal, refuse_any, start};
+use super::errors::{Locate, name_start, query_start, refuse_any, start};
 use super::flatten::Expansion;
+use super::function_names::misspelt_table_function;
 use super::ledger::QUERY_NESTING;
 use super::planner::{Field, Planner, Reading, Rows};
 use super::policy::{Definer, discreet};
@@ -108,7 +109,11 @@ impl Planner<'_> {
                 self.table_expression(expr, alias.as_ref()).located(start(expr))
             }
             F::Function { name, .. } => {
-                Err(refusal(format!("LATERAL {}", object_name(name)?), name_start(name)))
+                let called = object_name(name)?;
+                let refused = || Error::unsupported(format!("LATERAL {called}"));
+                Err(misspelt_table_function(&called.name)
+                    .unwrap_or_else(refused)
+                    .at(name_start(name)))
             }
             F::Pivot { .. } => self.pivot(factor, before),
             F::Unpivot { .. } => self.unpivot(factor, before),

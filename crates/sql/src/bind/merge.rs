@@ -168,6 +168,7 @@ impl Planner<'_> {
                 scope.assignments(&target.rows.fields, &target.columns, assignments)?;
             Ok(values)
         })?;
+        let values = values.going_to(assigned.iter().map(|at| &target.columns[*at]));
         Ok(Change::Update { assigned, values })
     }
 
@@ -204,7 +205,10 @@ impl Target {
     fn listed(&self, names: &[String]) -> Result<Vec<Column>> {
         let find = |name: &String| {
             let column = self.columns.iter().find(|column| column.name == *name);
-            column.cloned().ok_or_else(|| invalid_identifier(quote_identifier(name)))
+            let known = self.columns.iter().map(|column| &column.name);
+            column
+                .cloned()
+                .ok_or_else(|| invalid_identifier(quote_identifier(name)).suggesting(name, known))
         };
         if names.is_empty() { Ok(self.columns.clone()) } else { names.iter().map(find).collect() }
     }

@@ -221,18 +221,16 @@ impl<'a> Scope<'a> {
 
     fn unknown(&self, name: &Name) -> Error {
         let error = invalid_identifier(name);
-        let alike = |field: &&Field| field.name.eq_ignore_ascii_case(&name.column);
-        match self.fields.iter().find(alike) {
-            Some(field) if field.name != name.column => error.with_hint(format!(
-                "Did you mean {}? A name is read in capitals unless it is quoted.",
-                quote_identifier(&field.name)
-            )),
+        let reached = self.fields.iter().filter(|field| is_reached_by(field, &name.qualifier));
+        let aliases = self.items.iter().filter(|item| item.is_alias && name.qualifier.is_empty());
+        let known = reached.map(|field| &field.name).chain(aliases.map(|item| &item.name));
+        match self.fields.iter().find(|field| field.name == name.column) {
             Some(Field { table: Some(table), name, .. }) => error.with_hint(format!(
                 "Did you mean {}.{}?",
                 quote_identifier(&table.name),
                 quote_identifier(name)
             )),
-            _ => error,
+            _ => error.suggesting(&name.column, known),
         }
     }
 }

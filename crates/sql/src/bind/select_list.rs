@@ -123,7 +123,9 @@ fn find(items: &[Item], name: &ast::Ident) -> Result<usize> {
     let folded = fold(name);
     match (0..items.len()).filter(|index| items[*index].name == folded).collect::<Vec<_>>()[..] {
         [index] => Ok(index),
-        [] => Err(invalid_identifier(folded).at(position(name.span))),
+        [] => Err(invalid_identifier(&folded)
+            .suggesting(&folded, items.iter().map(|it| &it.name))
+            .at(position(name.span))),
         _ => Err(super::errors::ambiguous_column(folded).at(position(name.span))),
     }
 }

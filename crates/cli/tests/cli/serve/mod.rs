@@ -6,6 +6,7 @@ mod files;
 mod kills;
 mod lifecycle;
 mod limits;
+mod remote;
 mod sql_api;
 mod streaming;
 mod users;

@@ -58,7 +58,11 @@ fn procedure_overloads(
     let found = Vec::from_iter(
         cx.resolve_overloads(&catalog, ObjectKind::Procedure, &name).into_iter().cloned(),
     );
-    if found.is_empty() { Err(not_found("Procedure", name)) } else { Ok((name, found)) }
+    if found.is_empty() {
+        let known = cx.rights(&catalog).names_in(&name.namespace(), ObjectKind::Procedure);
+        return Err(not_found("Procedure", &name).suggesting(&name.name, known));
+    }
+    Ok((name, found))
 }
 
 async fn call_overload(
@@ -69,6 +73,7 @@ async fn call_overload(
     values: Vec<Value>,
 ) -> Result<Table> {
     cx.authorize(&cx.state()?.catalog, &object, Privilege::Usage)?;
+    cx.reads.get_mut().insert(object.id);
     let mut arguments = Vec::new();
     let mut outs = Vec::new();
     let settings = cx.current_time_settings();

@@ -28,7 +28,8 @@ pub use self::query::read_staged_files;
 pub use self::registration::refresh_register;
 pub use self::show::{as_stage, describe_stage_or_format, is_in_bucket, show_stages};
 pub use self::transfer::{
-    get_files, leave_get_to_caller, leave_put_to_caller, list_files, put_files, remove_files,
+    compression_of, get_files, leave_get_to_caller, leave_put_to_caller, list_files, local_files,
+    put_files, remove_files,
 };
 pub use self::unload::unload;
 pub use self::validate::validate_past_load;

@@ -41,7 +41,7 @@ struct Upload {
 }
 
 /// The files that a path names, whose last part may hold `*` and `?`.
-fn local_files(path: &Path) -> Result<Vec<PathBuf>> {
+pub fn local_files(path: &Path) -> Result<Vec<PathBuf>> {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     let mut files = vec![path.to_owned()];
     if !path.exists() && name.contains(['*', '?']) {
@@ -66,15 +66,20 @@ fn local_files(path: &Path) -> Result<Vec<PathBuf>> {
     Ok(files)
 }
 
+/// The compression of a file that starts with these bytes.
+pub fn compression_of(start: &[u8]) -> Option<&'static str> {
+    COMPRESSED.iter().find(|(magic, _)| start.starts_with(magic)).map(|(_, name)| *name)
+}
+
 fn upload(path: &Path, place: &StageLocation, put: &Put) -> Result<Upload> {
     let unreadable = |cause| failed("read", path.display(), cause);
     let mut file = File::open(path).map_err(unreadable)?;
     let mut start = Vec::new();
     (&mut file).take(8).read_to_end(&mut start).map_err(unreadable)?;
-    let found = COMPRESSED.iter().find(|(magic, _)| start.starts_with(magic));
+    let found = compression_of(&start);
     let compresses = put.compresses && found.is_none();
     let source = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
-    let source_compression = found.map_or("NONE", |(_, name)| name);
+    let source_compression = found.unwrap_or("NONE");
     let mut upload = Upload {
         target: format!("{source}{}", if compresses { ".gz" } else { "" }),
         source,

@@ -141,7 +141,8 @@ fn awaited(entry: RunRecord) -> Result<Output> {
         let cause = entry.error.as_ref().map_or(String::new(), |(task, failure)| {
             format!(" Task {task} ended with error {}: {}", failure.code, failure.message)
         });
-        return Err(Error::new(kind, format!("The run of task {name} ended as {state}.{cause}")));
+        let error = Error::new(kind, format!("The run of task {name} ended as {state}.{cause}"));
+        return Err(error.with_trace(entry.error.and_then(|(_, failure)| failure.trace)));
     }
     Listing::of(&[()])
         .constant("MESSAGE", &format!("The run of task {name} ended as {state}."))

@@ -8,14 +8,16 @@ use std::time::Duration;
 use serde::Serialize;
 use serde_json::{Value as Json, json};
 use snowmelt_catalog::task_options::{COMMENT, SCHEDULE, WAREHOUSE};
-use snowmelt_catalog::{Catalog, DAY, Id, RunLog, RunRecord, RunStatus, Task, TaskGraph};
+use snowmelt_catalog::{
+    Catalog, DAY, Disclosure, Id, RunLog, RunRecord, RunStatus, Task, TaskGraph,
+};
 use snowmelt_database::output::Listing;
 use snowmelt_sql::bind::Relation;
 use snowmelt_sql::statement::Privilege;
 use snowmelt_types::{ColumnType, Error, QualifiedName, Result, Timestamp};
 use uuid::Uuid;
 
-use crate::objects::table_function::{Arguments, fetched};
+use crate::objects::table_function::{Arguments, Naming, fetched};
 use crate::session::queries::censored;
 use crate::session::services::Services;
 use crate::session::tasks::history;
@@ -54,14 +56,22 @@ fn current(services: &Arc<Services>, log: RunLog) -> Vec<RunRecord> {
     entries
 }
 
+fn explain(entries: &mut [RunRecord], disclosure: &Disclosure) {
+    let errors = entries.iter_mut().filter_map(|entry| entry.error.as_mut());
+    errors.for_each(|(_, failure)| disclosure.explain(failure));
+}
+
 async fn task_runs(
     services: Arc<Services>,
     range: Range<Timestamp>,
     limit: usize,
     is_wanted: impl Fn(&RunRecord) -> bool,
+    (naming, disclosure): (Naming, Disclosure),
 ) -> Result<Vec<RunRecord>> {
-    let mut entries = current(&services, RunLog::Tasks);
+    let named = |entry: RunRecord| RunRecord { name: naming.of(entry.task, entry.name), ..entry };
+    let mut entries = Vec::from_iter(current(&services, RunLog::Tasks).into_iter().map(named));
     let ended = history::read(&services.database, RunLog::Tasks, None, range.clone()).await?;
+    let ended = ended.map(|entry| entry.map(named));
     let ended = ended.filter(|entry| entry.as_ref().map_or(true, &is_wanted)).take(limit);
     let ended = ended.collect::<Result<Vec<_>>>()?;
     let has_ended = |entry: &RunRecord| {
@@ -71,6 +81,7 @@ async fn task_runs(
     entries.extend(ended);
     entries.sort_by_key(|entry| Reverse(entry.scheduled));
     entries.truncate(limit);
+    explain(&mut entries, &disclosure);
     Ok(entries)
 }
 
@@ -92,11 +103,12 @@ pub fn listed_runs(
     let range = start..end.map_or(Timestamp::MAX, |end| end.plus(Duration::from_micros(1)));
     let limit = arguments.limit()?.unwrap_or(100);
     let monitored = arguments.monitored("MONITOR EXECUTION");
+    let shown = (arguments.naming()?, monitored.disclosure.clone());
     let is_wanted = move |run: &RunRecord| {
         is_wanted(run) && monitored.has(run.task) && (!is_for_view || run.completed.is_some())
     };
     Ok(fetched(columns, move || {
-        task_runs(services.clone(), range.clone(), limit, is_wanted.clone())
+        task_runs(services.clone(), range.clone(), limit, is_wanted.clone(), shown.clone())
     }))
 }
 
@@ -232,6 +244,7 @@ pub fn complete_graphs(services: Arc<Services>, arguments: &mut Arguments) -> Re
             });
             entries.sort_by_key(|entry| Reverse(entry.completed));
             entries.truncate(limit);
+            explain(&mut entries, &monitored.disclosure);
             Ok(entries)
         }
     }))

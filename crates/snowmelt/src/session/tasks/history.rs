@@ -41,8 +41,8 @@ pub async fn recover(database: &Arc<Database>) -> Result<()> {
     let unfinished = edit.catalog.task_runs.clone();
     for (key, entry) in &unfinished {
         let mut entry = RunRecord { completed: Some(edit.now), ..entry.clone() };
-        let message = "The process ended during the run. What it had committed stays.".into();
-        let failure = Failure { code: "000603".into(), message };
+        let message = "The process ended during the run. What it had committed stays.";
+        let failure = Failure::new("000603", message);
         // A graph's entry names the first task that went wrong, which need not be its root.
         let mut tasks = unfinished.values().filter(|it| it.log == RunLog::Tasks);
         let task = tasks.find(|it| entry.log == RunLog::Graphs && it.attempt == entry.attempt);

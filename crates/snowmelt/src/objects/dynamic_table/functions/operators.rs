@@ -55,6 +55,7 @@ fn listing(operators: &[Operator]) -> Listing<'_, Operator> {
         .int("OPERATOR_ID", |it| it.profile.id as u64)
         .json("PARENT_OPERATORS", ColumnType::Array, |it| Some(it.parents.clone().into()))
         .text("OPERATOR", |it| it.profile.text.clone())
+        .text("CLAUSE", |it| it.profile.clause.clone())
         .int("LAST_ROWS_IN", |it| it.profile.last.rows_in)
         .int("LAST_ROWS_OUT", |it| it.profile.last.rows_out)
         .float("LAST_TIME_MS", |it| millis(it.profile.last.time))

@@ -14,7 +14,7 @@ use uuid::Uuid;
 
 use super::{named, seconds};
 use crate::objects::dynamic_table::refresh::RefreshAction;
-use crate::objects::table_function::{Arguments, DEFAULT_LIMIT, Monitored, fetched};
+use crate::objects::table_function::{Arguments, DEFAULT_LIMIT, Monitored, Naming, fetched};
 use crate::session::services::Services;
 
 const MICROSECOND: Duration = Duration::from_micros(1);
@@ -28,6 +28,7 @@ struct Request {
     prefix: String,
     only_errors: bool,
     monitored: Monitored,
+    naming: Naming,
 }
 
 pub fn refresh_history(services: Arc<Services>, arguments: &mut Arguments) -> Result<Relation> {
@@ -42,6 +43,7 @@ pub fn refresh_history(services: Arc<Services>, arguments: &mut Arguments) -> Re
         prefix: arguments.text("NAME_PREFIX")?.unwrap_or_default().to_uppercase(),
         only_errors: arguments.flag("ERROR_ONLY")?,
         monitored: arguments.monitored("MONITOR"),
+        naming: arguments.naming()?,
     };
     Ok(fetched(listing, move || request.clone().newest(services.clone())))
 }
@@ -64,6 +66,10 @@ impl Request {
         while end > start && found.len() < self.limit {
             let from = end.min(now).minus(span).max(start);
             let rows = history::read(&services.refresher, None, from..end).await?.into_iter().rev();
+            let rows = rows.map(|mut row| {
+                row.entry.name = self.naming.of(row.table, row.entry.name);
+                row
+            });
             found.extend(
                 rows.filter(|row| self.monitored.has(row.table) && self.matches(&row.entry)),
             );
@@ -72,6 +78,7 @@ impl Request {
         }
         found.truncate(self.limit);
         for row in &mut found {
+            row.entry.ending.explain(&self.monitored.disclosure);
             if let Ending::Succeeded(work) = &mut row.entry.ending {
                 work.changed_inputs.retain(|input| self.monitored.shows(&input.name));
             }

@@ -80,6 +80,7 @@ impl Request {
                     &history::stored(&services.refresher, Some(id), since..self.start).await?,
                 );
             }
+            last.iter_mut().for_each(|last| last.explain(&self.monitored.disclosure));
             tables.push(Table {
                 lacks_consumer: lineage.lacks_consumer(id),
                 data_timestamp,

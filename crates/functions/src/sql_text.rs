@@ -1,14 +1,16 @@
-//! Writes a plan's expressions as SQL, for people to read.
+//! Writes bound expressions as SQL, for people to read.
 
 use arrow::array::Array;
 use arrow::datatypes::DataType;
+use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Column, ScalarValue};
 use datafusion::logical_expr::expr::{InList, ScalarFunction};
 use datafusion::logical_expr::{Between, BinaryExpr, Case, Expr, Like, Operator as Op};
-use snowmelt_functions::to_text;
 use snowmelt_types::ColumnType;
 
-use super::scalar::{as_column, substitute};
+use crate::error::is_semi_structured;
+use crate::kernel::widened;
+use crate::to_text;
 
 /// How tightly an expression holds together.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
@@ -21,9 +23,16 @@ enum Strength {
     Atom,
 }
 
-/// `names` are those of the input's columns.
-pub fn show(expression: &Expr, names: &[String]) -> String {
-    Writer { names }.text(expression)
+/// `name` gives what the user calls a column.
+pub fn sql_text(expression: &Expr, name: &dyn Fn(&Column) -> String) -> String {
+    // Arithmetic adds such casts, which the user did not write.
+    let bare = expression.clone().transform_up(|part| {
+        Ok(match widened(&part) {
+            Some(value) => Transformed::yes(value.clone()),
+            None => Transformed::no(part),
+        })
+    });
+    Writer { name }.text(&bare.expect("the closure does not fail").data)
 }
 
 /// Whether a column's name, which for a computed one is its text, has a space outside parentheses.
@@ -39,6 +48,7 @@ fn strength(expression: &Expr) -> Strength {
     match expression {
         Expr::Column(_) | Expr::Literal(..) | Expr::Case(_) => Strength::Atom,
         Expr::Cast(cast) => strength(&cast.expr),
+        Expr::Alias(alias) => strength(&alias.expr),
         Expr::BinaryExpr(BinaryExpr { op: Op::Or, .. }) => Strength::Or,
         Expr::BinaryExpr(BinaryExpr { op: Op::And, .. }) => Strength::And,
         Expr::ScalarFunction(call) => match call.name() {
@@ -51,14 +61,11 @@ fn strength(expression: &Expr) -> Strength {
 }
 
 struct Writer<'a> {
-    names: &'a [String],
+    name: &'a dyn Fn(&Column) -> String,
 }
 
 impl Writer<'_> {
     fn text(&self, expression: &Expr) -> String {
-        if let Some(position) = as_column(expression) {
-            return self.names[position].clone();
-        }
         let own = strength(expression);
         let operand = |part: &Expr| self.enclosed(part, strength(part) <= own);
         let infix = |left: &Expr, symbol: &str, right: &Expr| {
@@ -68,7 +75,19 @@ impl Writer<'_> {
         };
         let not = |negated: bool| if negated { "NOT " } else { "" };
         match expression {
+            Expr::Column(column) => (self.name)(column),
+            Expr::Alias(alias) => self.text(&alias.expr),
             Expr::Literal(value, _) => literal(value),
+            Expr::AggregateFunction(call) => {
+                format!("{}({})", call.func.name().to_uppercase(), self.list(&call.params.args))
+            }
+            Expr::WindowFunction(call) => {
+                format!(
+                    "{}({}) OVER (...)",
+                    call.fun.name().to_uppercase(),
+                    self.list(&call.params.args)
+                )
+            }
             Expr::BinaryExpr(BinaryExpr { left, op: Op::NotEq, right }) => infix(left, "<>", right),
             Expr::BinaryExpr(BinaryExpr { left, op, right }) => infix(left, &op.to_string(), right),
             Expr::ScalarFunction(call) => match call.args.as_slice() {
@@ -99,15 +118,22 @@ impl Writer<'_> {
             }
             Expr::Case(case) => self.case(case),
             other => {
-                let named = |at: usize| Expr::Column(Column::new_unqualified(&self.names[at]));
-                substitute(other, named).to_string()
+                let named = other.clone().transform_up(|part| {
+                    Ok(match part {
+                        Expr::Column(it) => {
+                            Transformed::yes(Column::new_unqualified((self.name)(&it)).into())
+                        }
+                        part => Transformed::no(part),
+                    })
+                });
+                named.expect("the closure does not fail").data.to_string()
             }
         }
     }
 
     fn enclosed(&self, expression: &Expr, in_parentheses: bool) -> String {
         let text = self.text(expression);
-        let is_phrase = as_column(expression).is_some() && is_phrase(&text);
+        let is_phrase = expression.try_as_col().is_some() && is_phrase(&text);
         if in_parentheses || is_phrase { format!("({text})") } else { text }
     }
 
@@ -122,7 +148,7 @@ impl Writer<'_> {
                 format!("{verb}({} AS {})", self.text(value), type_name(&target))
             }
             ("NEGATE", [value]) => {
-                format!("-{}", self.enclosed(value, as_column(value).is_none()))
+                format!("-{}", self.enclosed(value, value.try_as_col().is_none()))
             }
             // These only respell a value for the operator around them.
             ("COMPARABLE" | "LIKE_PATTERN", [value]) => {
@@ -168,6 +194,10 @@ fn literal(value: &ScalarValue) -> String {
         DataType::Utf8 => quoted(),
         DataType::Binary => format!("X{}", quoted()),
         number if number.is_numeric() => text,
+        nested if ColumnType::from_arrow(&nested).is_some_and(is_semi_structured) => {
+            let lines = Vec::from_iter(text.lines().map(str::trim_start));
+            lines.concat()
+        }
         other => format!("{} {}", type_name(&other), quoted()),
     }
 }

@@ -1,5 +1,7 @@
 //! `snowmelt shell`: a line editor in front of one session, with the scheduler running behind it.
 
+mod completion;
+
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 use std::{env, iter};
@@ -10,12 +12,13 @@ use rustyline::highlight::Highlighter;
 use rustyline::hint::Hinter;
 use rustyline::history::FileHistory;
 use rustyline::validate::{ValidationContext, ValidationResult, Validator};
-use rustyline::{Config, Editor, Helper};
+use rustyline::{CompletionType, Config, Context, Editor, Helper};
 use snowmelt::Script;
 use tokio::task::block_in_place;
 
-use crate::arguments::ShellArguments;
-use crate::database;
+use self::completion::Completions;
+use crate::arguments::SessionArguments;
+use crate::connection::Connection;
 use crate::failure::{Stop, tell};
 use crate::interrupts::Interrupts;
 use crate::runner::Runner;
@@ -23,28 +26,37 @@ use crate::source::ScriptSource;
 
 const PROMPT: &str = "snowmelt> ";
 const HISTORY_ENTRIES: usize = 1000;
-const HELP: &str = "End a statement with ; to run it. Ctrl-C cancels, Ctrl-D or exit leaves, \
+const HELP: &str = "End a statement with ; to run it. Tab completes a name, Ctrl-C cancels, Ctrl-D or exit leaves, \
                     and Ctrl-R searches the history.";
 
-pub async fn shell(arguments: ShellArguments, interrupts: &Interrupts) -> Result<(), Stop> {
-    let ShellArguments { db, common } = arguments;
-    let builder = database::builder("shell", db.as_deref(), &common.engine)?;
-    let engine = interrupts.allow(builder.open()).await??;
-    let mut runner = Runner::new(&engine, common.format, interrupts);
-    let outcome = if io::stdin().is_terminal() {
-        let place = db.map_or("a temporary database (--db DIR keeps one)".into(), |directory| {
-            format!("'{}'", directory.display())
-        });
-        tell(format!("Snowmelt {}, on {place}.\n{HELP}", env!("CARGO_PKG_VERSION")));
-        converse(&mut runner, interrupts).await
-    } else {
-        runner.run_scripts(&[ScriptSource::StandardInput], true).await
-    };
-    database::close(engine, outcome).await
+pub async fn shell(arguments: SessionArguments, interrupts: &Interrupts) -> Result<(), Stop> {
+    let connection = interrupts.allow(Connection::open("shell", arguments, true)).await??;
+    let outcome = async {
+        let mut runner = Runner::new(&connection, interrupts).await?;
+        let outcome = if io::stdin().is_terminal() {
+            tell(format!(
+                "Snowmelt {}, on {}.\n{HELP}",
+                env!("CARGO_PKG_VERSION"),
+                connection.place()
+            ));
+            converse(&connection, &mut runner, interrupts).await
+        } else {
+            runner.run_scripts(&[ScriptSource::StandardInput], true).await
+        };
+        runner.end().await;
+        outcome
+    }
+    .await;
+    connection.close(outcome).await
 }
 
-async fn converse(runner: &mut Runner, interrupts: &Interrupts) -> Result<(), Stop> {
-    let mut prompt = Prompt::new().map_err(unusable_terminal)?;
+async fn converse(
+    connection: &Connection,
+    runner: &mut Runner,
+    interrupts: &Interrupts,
+) -> Result<(), Stop> {
+    let mut prompt =
+        Prompt::new(Completions::new(connection, interrupts)).map_err(unusable_terminal)?;
     loop {
         let entry = match block_in_place(|| prompt.read()) {
             Ok(entry) => entry,
@@ -98,16 +110,19 @@ impl Word {
     }
 }
 
-struct Prompt {
-    editor: Editor<WholeStatements, FileHistory>,
+struct Prompt<'a> {
+    editor: Editor<SqlHelper<'a>, FileHistory>,
     history: Option<PathBuf>,
 }
 
-impl Prompt {
-    fn new() -> rustyline::Result<Self> {
-        let config = Config::builder().max_history_size(HISTORY_ENTRIES)?.build();
+impl<'a> Prompt<'a> {
+    fn new(completions: Completions<'a>) -> rustyline::Result<Self> {
+        let config = Config::builder()
+            .max_history_size(HISTORY_ENTRIES)?
+            .completion_type(CompletionType::List)
+            .build();
         let mut editor = Editor::with_config(config)?;
-        editor.set_helper(Some(WholeStatements));
+        editor.set_helper(Some(SqlHelper(completions)));
         let history = match env::var_os("SNOWMELT_HISTORY") {
             Some(path) => (!path.is_empty()).then(|| path.into()),
             None => env::home_dir().map(|home| home.join(".snowmelt_history")),
@@ -121,6 +136,7 @@ impl Prompt {
 
     /// Saves each entry before it runs, so that the history outlives a killed shell.
     fn read(&mut self) -> rustyline::Result<String> {
+        self.editor.helper_mut().into_iter().for_each(|helper| helper.0.forget());
         let entry = self.editor.readline(PROMPT)?;
         // An entry that may hold a secret stays out.
         if snowmelt::censored(&entry) == entry
@@ -135,10 +151,10 @@ impl Prompt {
     }
 }
 
-/// Makes Enter start a new line until the statement ends, so that it is edited and recalled whole.
-struct WholeStatements;
+struct SqlHelper<'a>(Completions<'a>);
 
-impl Validator for WholeStatements {
+/// Makes Enter start a new line until the statement ends, so that it is edited and recalled whole.
+impl Validator for SqlHelper<'_> {
     fn validate(&self, context: &mut ValidationContext) -> rustyline::Result<ValidationResult> {
         let mut script = Script::new();
         script.push(context.input());
@@ -150,14 +166,23 @@ impl Validator for WholeStatements {
     }
 }
 
-impl Completer for WholeStatements {
+impl Completer for SqlHelper<'_> {
     type Candidate = String;
+
+    fn complete(
+        &self,
+        entry: &str,
+        cursor: usize,
+        _: &Context,
+    ) -> rustyline::Result<(usize, Vec<String>)> {
+        Ok(self.0.at(entry, cursor))
+    }
 }
 
-impl Hinter for WholeStatements {
+impl Hinter for SqlHelper<'_> {
     type Hint = String;
 }
 
-impl Highlighter for WholeStatements {}
+impl Highlighter for SqlHelper<'_> {}
 
-impl Helper for WholeStatements {}
+impl Helper for SqlHelper<'_> {}

@@ -1,0 +1,73 @@
+"""The `snowmelt` command at a terminal."""
+
+import fcntl
+import os
+import pty
+import re
+import select
+import struct
+import subprocess
+import termios
+
+import pytest
+import snowmelt
+
+WIDTH = 80
+
+
+class Shell:
+    def __init__(self, *arguments, **environment):
+        self.terminal, other_end = pty.openpty()
+        fcntl.ioctl(other_end, termios.TIOCSWINSZ, struct.pack("HHHH", 50, WIDTH, 0, 0))
+        environment = {**os.environ, "TERM": "xterm", "SNOWMELT_HISTORY": "", **environment}
+        ends = dict.fromkeys(["stdin", "stdout", "stderr"], other_end)
+        self.process = subprocess.Popen(["snowmelt", "shell", *arguments], env=environment, **ends)
+        os.close(other_end)
+        self.type("")
+
+    def type(self, keys):
+        """Gives what is printed from the end of the typed line to the next prompt."""
+        os.write(self.terminal, keys.encode())
+        printed = b""
+        while not (found := re.search(r"\n(.*)snowmelt> ", plain(printed), re.DOTALL)):
+            assert select.select([self.terminal], [], [], 60)[0], printed
+            printed += os.read(self.terminal, 65536)
+        return found[1]
+
+    def leave(self):
+        os.write(self.terminal, b"exit\r")
+        assert self.process.wait() == 0
+
+
+def plain(printed):
+    return re.sub(r"\x1b\[[0-9;?]*[a-zA-Z]|\r", "", printed.decode(errors="replace"))
+
+
+@pytest.fixture(params=["here", "on a server"])
+def shell(request):
+    with snowmelt.serve() as server:
+        url = f"http://{server['host']}:{server['port']}"
+        shell = Shell() if request.param == "here" else Shell("--url", url, SNOWMELT_PASSWORD=server["password"])
+        yield shell
+        shell.leave()
+
+
+def test_tab_completes_keywords_functions_and_names(shell):
+    shell.type("""CREATE TABLE flights AS SELECT 7 AS delay_minutes, 8 AS "Odd one";\r""")
+    assert "│ 16 │" in shell.type('sele\t coale\t(f.del\t, 0) + "od\t + 1 as nn fro\t publ\t.fli\t f;\r')
+
+
+def test_answers_fit_the_terminal(shell):
+    tables = "".join(f"CREATE DYNAMIC TABLE {name} TARGET_LAG = '1 hour' AS SELECT * FROM t; " for name in "ab")
+    shell.type(f"CREATE TABLE t AS SELECT 1 AS n; {tables}\r")
+    for query, wanted in [
+        ("SHOW DYNAMIC TABLES", r"(?s)│ name +│ A .*│ name +│ B "),
+        (
+            "SELECT 12345678901234567890123456789012345, REPEAT('a word ', 40) FROM VALUES (1), (2)",
+            r" 1234\d{31} │ a word",
+        ),
+        ("SELECT REPEAT('x', 200)", "x{70}"),
+    ]:
+        printed = shell.type(f"{query};\r")
+        assert re.search(wanted, printed), printed
+        assert max(len(line) for line in printed.splitlines() if line[:1] in "┌│") <= WIDTH, printed
