@@ -3,7 +3,6 @@
 from playwright.sync_api import expect
 
 import scenes
-from harness import node
 
 
 def test_the_overview_leads_to_a_poisoned_row(page, server, enter):
@@ -24,7 +23,7 @@ def test_the_overview_leads_to_a_poisoned_row(page, server, enter):
 def test_the_plan_points_at_a_join_that_multiplies_rows(page, server, enter):
     scenes.plan(server)
     enter()
-    node(page, "TOUCHES").click()
+    page.locator("#overview section").filter(has_text="Far more rows").get_by_role("link").click()
     page.get_by_role("button", name="Plan").click()
     expect(page.locator("#tab .notice.warn")).to_contain_text("400 rows became 40,000")
     page.get_by_role("link", name="Open the plan").click()
@@ -37,6 +36,10 @@ def test_the_plan_points_at_a_join_that_multiplies_rows(page, server, enter):
 
     page.get_by_label("Which refreshes").select_option("total")
     expect(join.nth(2)).to_have_text("40,100")
+
+    page.get_by_label("Which refreshes").select_option("last")
+    server.sql("INSERT INTO visits VALUES (5000, 1); ALTER DYNAMIC TABLE touches REFRESH")
+    expect(page.locator("#plan .notice.warn")).to_contain_text("in earlier refreshes: 601 rows became 40,101")
 
 
 def test_another_clients_statement_can_be_cancelled(page, server, enter):

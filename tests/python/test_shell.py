@@ -71,3 +71,23 @@ def test_answers_fit_the_terminal(shell):
         printed = shell.type(f"{query};\r")
         assert re.search(wanted, printed), printed
         assert max(len(line) for line in printed.splitlines() if line[:1] in "┌│") <= WIDTH, printed
+
+
+def test_the_shell_logs_in_again_after_its_session_has_ended(tmp_path):
+    def start(address):
+        command = ["snowmelt", "serve", "--db", tmp_path, "--listen", address, "--log-level", "off"]
+        server = subprocess.Popen(command, env={**os.environ, "SNOWMELT_PASSWORD": "p"}, stderr=subprocess.PIPE)
+        return server, server.stderr.readline().decode().removeprefix("Listening on ").strip()
+
+    server, url = start("127.0.0.1:0")
+    shell = Shell("--url", url, SNOWMELT_PASSWORD="p")
+    server.terminate()
+    server.wait()
+    assert "may have run" not in shell.type("SELECT 1;\r")
+    server, _ = start(url.removeprefix("http://"))
+    try:
+        assert "Logged in again" in shell.type("SELECT 1;\r")
+        assert "│ 42 │" in shell.type("SELECT 42;\r")
+        shell.leave()
+    finally:
+        server.terminate()

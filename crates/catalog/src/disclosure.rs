@@ -2,18 +2,19 @@
 //!
 //! A trace holds stored values, from beneath any view or policy, and parts of definitions. So it is shown only
 //! to a reader who could have read all of those itself. That is decided each time that it is shown.
+//! A policy can go together with the column that it masked, so a trace from beneath one is not even kept.
 
 use snowmelt_sql::statement::Privilege;
-use snowmelt_types::Trace;
+use snowmelt_types::{Error, Trace};
 
-use crate::{Catalog, Failure, Id, Kind, Object, Policy, Rights};
+use crate::{Catalog, Failure, Id, Kind, Object, Rights};
 
 const WITHHELD: &str = "The failing row is not shown, since this role may not read all that was read, or a policy applies.";
 
 /// A reader's rights, which can be kept for later.
 #[derive(Clone)]
 pub struct Disclosure {
-    pub(crate) catalog: Catalog,
+    pub catalog: Catalog,
     pub(crate) user: String,
     pub(crate) role: String,
     pub(crate) secondary: Vec<String>,
@@ -37,16 +38,29 @@ impl Disclosure {
     }
 }
 
+/// For an error as it happens: `reads` join those of its trace, whose text goes if any has a policy.
+pub fn having_read(error: Error, catalog: &Catalog, reads: impl IntoIterator<Item = Id>) -> Error {
+    let Some(mut trace) = error.trace().cloned() else { return error };
+    trace.reads.extend(reads);
+    if trace.reads.iter().filter_map(|id| catalog.get(*id)).any(|it| has_policy(catalog, it)) {
+        trace.text = WITHHELD.into();
+    }
+    error.with_trace(Some(trace))
+}
+
+/// A stream has the policies of its source.
+fn has_policy(catalog: &Catalog, object: &Object) -> bool {
+    let source = if let Kind::Stream(it) = &object.kind { catalog.get(it.source) } else { None };
+    !source.map_or(object, |it| it).properties.policies.is_empty()
+}
+
 fn reads_as_stored(rights: &Rights, object: &Object) -> bool {
     if object.routine().is_some() {
         return rights.may(object, &Privilege::Usage) && rights.reads_text(object);
     }
-    let source =
-        if let Kind::Stream(it) = &object.kind { rights.catalog.get(it.source) } else { None };
     let privilege =
         if matches!(object.kind, Kind::Stage(_)) { Privilege::Read } else { Privilege::Select };
-    Policy::of(object).is_none()
-        && source.map_or(object, |it| it).properties.policies.is_empty()
+    !has_policy(rights.catalog, object)
         && rights.may(object, &privilege)
         && !rights.is_secret(object)
 }

@@ -53,7 +53,7 @@ pub use self::access::{AccountKey, AccountObject, Grant, On};
 pub use self::channel::{ChannelAppend, ChannelError, ChannelKey, ChannelRecord};
 pub use self::constraint::{ColumnDefault, Constraint, Rule};
 pub use self::credentials::{Credentials, PublicKey, Token};
-pub use self::disclosure::Disclosure;
+pub use self::disclosure::{Disclosure, having_read};
 pub use self::dynamic::{
     Basis, ConfiguredMode, DynamicTable, Input, Lag, RELEASE, Refreshed, Suspension, Versions,
 };

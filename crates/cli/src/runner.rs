@@ -9,16 +9,25 @@ use crate::output::Printer;
 use crate::source::ScriptSource;
 use crate::statements::{Decoded, Statements};
 
+const NO_SESSION: &str = "390111";
+
 pub struct Runner {
     session: AnySession,
     printer: Box<dyn Printer>,
     interrupts: Interrupts,
+    /// The server has ended it, or has been restarted.
+    pub has_lost_session: bool,
 }
 
 impl Runner {
     pub async fn new(connection: &Connection, interrupts: &Interrupts) -> Result<Self, Stop> {
         let session = interrupts.allow(connection.session()).await??;
-        Ok(Self { session, printer: connection.printer(), interrupts: interrupts.clone() })
+        Ok(Self {
+            session,
+            printer: connection.printer(),
+            interrupts: interrupts.clone(),
+            has_lost_session: false,
+        })
     }
 
     pub async fn run_scripts(
@@ -85,6 +94,7 @@ impl Runner {
             }
             Err(Cut::Stop(stop)) => return Err(stop),
         };
+        self.has_lost_session = failure.code == NO_SESSION;
         failure.script = script.map(String::from);
         self.printer.fail(&failure).map_err(Stop::from_output)?;
         Err(stop)

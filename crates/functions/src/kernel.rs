@@ -119,6 +119,14 @@ pub fn stable_kernel(call: &ScalarFunction) -> Option<(&'static str, ColumnType,
     ))
 }
 
+/// The result type of a kernel, and the constants that were settled when it was bound, as Rust prints them.
+pub(crate) fn declaration(call: &ScalarFunction) -> Option<(ColumnType, &str)> {
+    let function = call.func.inner().downcast_ref::<Function>()?;
+    let settings =
+        Some(format!("{:?}", function.settings)).filter(|_| !function.settings.is_default());
+    Some((function.result, function.parameters.strip_suffix(&settings.unwrap_or_default())?))
+}
+
 /// What a cast converts, if it only gives a number room for more digits before its point.
 pub(crate) fn widened(expression: &Expr) -> Option<&Expr> {
     let Expr::ScalarFunction(call) = expression else { return None };

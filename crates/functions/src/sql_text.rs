@@ -9,8 +9,8 @@ use datafusion::logical_expr::{Between, BinaryExpr, Case, Expr, Like, Operator a
 use snowmelt_types::ColumnType;
 
 use crate::error::is_semi_structured;
-use crate::kernel::widened;
-use crate::to_text;
+use crate::kernel::{declaration, widened};
+use crate::{HigherOrder, to_text};
 
 /// How tightly an expression holds together.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
@@ -142,20 +142,67 @@ impl Writer<'_> {
     }
 
     fn call(&self, call: &ScalarFunction) -> String {
+        let (result, constants) = declaration(call).unzip();
+        let constants = constants.unwrap_or_default();
+        let is_word = !constants.is_empty() && constants.chars().all(char::is_alphabetic);
         match (call.name(), call.args.as_slice()) {
             (verb @ ("CAST" | "TRY_CAST"), [value]) => {
-                let target = call.func.return_type(&[]).unwrap_or(DataType::Null);
-                format!("{verb}({} AS {})", self.text(value), type_name(&target))
+                format!(
+                    "{verb}({} AS {})",
+                    self.text(value),
+                    result.map(type_name).unwrap_or_default()
+                )
+            }
+            ("GET", [value, steps @ ..]) => self.path(value, steps),
+            ("SINGLE_ROW", _) => "(a subquery)".into(),
+            ("DATEADD", [value, count]) if is_word => {
+                format!(
+                    "DATEADD({}, {}, {})",
+                    constants.to_uppercase(),
+                    self.text(count),
+                    self.text(value)
+                )
+            }
+            (name @ ("DATE_PART" | "DATEDIFF" | "DATE_TRUNC"), args) => {
+                format!(
+                    "{name}({}, {})",
+                    if is_word { constants.to_uppercase() } else { "...".into() },
+                    self.list(args)
+                )
             }
             ("NEGATE", [value]) => {
                 format!("-{}", self.enclosed(value, value.try_as_col().is_none()))
             }
             // These only respell a value for the operator around them.
-            ("COMPARABLE" | "LIKE_PATTERN", [value]) => {
-                self.enclosed(value, strength(value) < Strength::Atom)
+            (
+                "COMPARABLE" | "LIKE_PATTERN" | "NUMBER_KEY" | "VARIANT_KEY" | "COLLATION_KEY",
+                [value],
+            ) => self.enclosed(value, strength(value) < Strength::Atom),
+            // A format or a lambda has become code, and cannot be written back.
+            (name, args)
+                if !constants.is_empty()
+                    && (name.starts_with("TO_") || HigherOrder::named(name).is_some()) =>
+            {
+                format!("{name}({}, ...)", self.list(args))
             }
             (name, args) => format!("{}({})", name.to_uppercase(), self.list(args)),
         }
+    }
+
+    fn path(&self, value: &Expr, steps: &[Expr]) -> String {
+        let mut text = self.enclosed(value, strength(value) < Strength::Atom);
+        for (index, step) in steps.iter().enumerate() {
+            let key = step.as_literal().and_then(|it| it.try_as_str()?);
+            let is_plain = |key: &&str| {
+                key.starts_with(char::is_alphabetic)
+                    && key.chars().all(|c| c.is_alphanumeric() || c == '_')
+            };
+            text += &match key.filter(is_plain) {
+                Some(key) => format!("{}{key}", if index == 0 { ':' } else { '.' }),
+                None => format!("[{}]", self.text(step)),
+            };
+        }
+        text
     }
 
     fn case(&self, Case { expr, when_then_expr, else_expr }: &Case) -> String {
@@ -169,15 +216,14 @@ impl Writer<'_> {
     }
 }
 
-fn type_name(data_type: &DataType) -> String {
-    match ColumnType::from_arrow(data_type) {
-        Some(ColumnType::Int) => "INT".into(),
-        // Arrow's form has no precision for these.
-        Some(time) if data_type.is_temporal() || data_type.is_nested() => {
-            time.to_string().replace("(9)", "")
+fn type_name(column_type: ColumnType) -> String {
+    match column_type {
+        ColumnType::Int => "INT".into(),
+        // The default precision of a time.
+        other if other.arrow().is_temporal() || other.arrow().is_nested() => {
+            other.to_string().replace("(9)", "")
         }
-        Some(column_type) => column_type.to_string(),
-        None => data_type.to_string(),
+        other => other.to_string(),
     }
 }
 
@@ -198,6 +244,7 @@ fn literal(value: &ScalarValue) -> String {
             let lines = Vec::from_iter(text.lines().map(str::trim_start));
             lines.concat()
         }
-        other => format!("{} {}", type_name(&other), quoted()),
+        other => ColumnType::from_arrow(&other)
+            .map_or_else(quoted, |it| format!("{} {}", type_name(it), quoted())),
     }
 }

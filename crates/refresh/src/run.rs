@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 use foldhash::HashMap;
 use futures::FutureExt;
 use futures::future::{Shared, join_all};
-use snowmelt_catalog::{Id, Object, Suspension};
+use snowmelt_catalog::{Id, Object, Suspension, having_read};
 use snowmelt_database::{Staged, State, is_outage};
 use snowmelt_sql::statement::CreateMode;
 use snowmelt_storage::{Durability, StagedWrite, joined};
@@ -90,7 +90,10 @@ impl Report {
                 self.data_timestamp,
                 error.code(),
             );
-            error.clone().context(context).with_code(code, error.sqlstate())
+            let is_own = self.trigger == Trigger::Creation && *culprit == id;
+let error = if is_own { error.clone() } else { error.clone().without_suggestion() };
+let sqlstate = error.sqlstate().to_owned();
+error.context(context).with_code(code, &sqlstate)
         })
     }
 }
@@ -275,7 +278,7 @@ impl RefreshRun {
             Ok(staged) => staged,
             Err(error) => {
                 kept.running = running;
-                return Err(error.having_read(job.binding.access.reads()));
+                return Err(having_read(error, &self.state.catalog, job.binding.access.reads()));
             }
         };
         if job.last.is_none() || work.action == Action::Reinitialize {

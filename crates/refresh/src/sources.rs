@@ -111,7 +111,7 @@ impl Access {
     /// All that a trace of a failed refresh may show something of.
     pub fn reads(&self) -> impl Iterator<Item = Id> {
         let needed = self.needs.iter().map(|(_, object)| object);
-        needed.filter(|it| it.sequence().is_none()).chain(&self.policies).map(|object| object.id)
+        needed.filter(|it| it.sequence().is_none()).map(|object| object.id)
     }
 
     pub fn is_current(&self, catalog: &Catalog) -> bool {

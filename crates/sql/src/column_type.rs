@@ -8,6 +8,9 @@ use crate::names;
 const MAX_TEXT_LENGTH: u32 = 128 << 20;
 const MAX_BINARY_LENGTH: u32 = 64 << 20;
 
+const USUAL_NAMES: &str = "ARRAY BIGINT BINARY BOOLEAN DATE DECIMAL DOUBLE FLOAT INT INTEGER NUMBER OBJECT STRING TEXT TIME \
+    TIMESTAMP TIMESTAMP_LTZ TIMESTAMP_NTZ TIMESTAMP_TZ VARCHAR VARIANT";
+
 /// The type that a name such as `NUMBER(10, 2)` stands for.
 pub fn column_type(data_type: &DataType) -> Result<ColumnType> {
     let unsupported = || Error::unsupported(format_args!("the data type {data_type}"));
@@ -41,7 +44,7 @@ pub fn column_type(data_type: &DataType) -> Result<ColumnType> {
         "VARIANT" => sizes.none(ColumnType::Variant),
         "OBJECT" => sizes.none(ColumnType::Object),
         "ARRAY" => sizes.none(ColumnType::Array),
-        _ => Err(unsupported()),
+        _ => Err(unsupported().suggesting(&name, USUAL_NAMES.split(' '))),
     }
 }
 

@@ -178,18 +178,16 @@ impl Error {
         })
     }
 
+    /// For an error that leaves its owner's definition, whose reader may not know the names that the owner does.
     #[must_use]
-    pub fn with_trace(mut self, trace: Option<Trace>) -> Self {
-        self.0.trace = trace;
+    pub fn without_suggestion(mut self) -> Self {
+        self.0.hint.take_if(|hint| hint.starts_with("Did you mean "));
         self
     }
 
-    /// Adds to the objects that a reader of the trace has to be able to read.
     #[must_use]
-    pub fn having_read(mut self, objects: impl IntoIterator<Item = u64>) -> Self {
-        if let Some(trace) = &mut self.0.trace {
-            trace.reads.extend(objects);
-        }
+    pub fn with_trace(mut self, trace: Option<Trace>) -> Self {
+        self.0.trace = trace;
         self
     }
 

@@ -3,7 +3,7 @@
 use std::{io, mem};
 
 use comfy_table::{
-    CellAlignment, ColumnConstraint, ContentArrangement, ContentLineStyle, Table, presets,
+    CellAlignment, ColumnConstraint, ContentArrangement, ContentLineStyle, Table, Width, presets,
 };
 use console::{Term, measure_text_width};
 use snowmelt::arrow::array::StringArray;
@@ -18,6 +18,7 @@ const WIDEST_SINGLE_ROW: usize = 120;
 const NARROWEST_TEXT: usize = 20;
 /// A column's border, and the space on both sides of its text.
 const COLUMN_FRAME: usize = 3;
+const NARROWEST_HEADING: usize = 4;
 
 #[derive(Default)]
 pub struct TablePrinter {
@@ -64,7 +65,9 @@ fn single_row(headings: &[Heading], row: &[String]) -> String {
         return row.concat();
     }
     let rows = vec![row.to_vec()];
-    let width = widths(headings, &rows).map(|width| width + COLUMN_FRAME).sum::<usize>() + 1;
+    let width =
+        widths(headings, &rows, usize::MAX).iter().map(|width| width + COLUMN_FRAME).sum::<usize>()
+            + 1;
     match terminal_width() {
         _ if headings.len() == 1 => fitted(headings, rows),
         Some(room) if width > room => on_its_side(headings, row, Some(room)),
@@ -77,26 +80,33 @@ fn terminal_width() -> Option<usize> {
     Term::stdout().size_checked().map(|(_, columns)| columns.into())
 }
 
-/// That of each column's longest line.
-fn widths(headings: &[Heading], rows: &[Vec<String>]) -> impl Iterator<Item = usize> {
-    headings.iter().enumerate().map(|(at, heading)| {
-        let name = printable(&heading.name);
-        let lines = rows.iter().map(|row| &row[at]).chain([&name]).flat_map(|text| text.lines());
-        lines.map(measure_text_width).max().unwrap_or(0)
-    })
+/// That of each column's longest line, where a heading counts for at most `longest_heading`.
+fn widths(headings: &[Heading], rows: &[Vec<String>], longest_heading: usize) -> Vec<usize> {
+    let width = |(at, heading): (usize, &Heading)| {
+        let lines = rows.iter().flat_map(|row| row[at].lines()).map(measure_text_width);
+        lines.fold(measure_text_width(&printable(&heading.name)).min(longest_heading), usize::max)
+    };
+    headings.iter().enumerate().map(width).collect()
 }
 
 /// On a terminal, text wraps. If the columns still do not fit, each row is turned on its side.
 fn fitted(headings: &[Heading], rows: Vec<Vec<String>>) -> String {
     let Some(room) = terminal_width() else { return in_columns(headings, rows).to_string() };
-    let least =
-        widths(headings, &rows).zip(headings).map(|(width, heading)| match heading.value_type {
-            ValueType::Text => width.min(NARROWEST_TEXT),
-            _ => width,
-        });
-    let least = least.map(|width| width + COLUMN_FRAME).sum::<usize>() + 1;
-    if headings.len() == 1 || least <= room {
+    let least = widths(headings, &rows, NARROWEST_HEADING).into_iter().zip(headings);
+    let least = Vec::from_iter(least.map(|(width, heading)| match heading.value_type {
+        ValueType::Text => width.min(NARROWEST_TEXT),
+        // Half a number would read as another.
+        _ => width,
+    }));
+    if headings.len() == 1 {
         return wrapped(in_columns(headings, rows), Some(room));
+    } else if least.iter().map(|width| width + COLUMN_FRAME).sum::<usize>() < room {
+        let mut table = in_columns(headings, rows);
+        let bound = |width: &usize| {
+            ColumnConstraint::LowerBoundary(Width::Fixed((width + COLUMN_FRAME - 1) as u16))
+        };
+        table.set_constraints(least.iter().map(bound));
+        return wrapped(table, Some(room));
     } else if rows.is_empty() {
         return "No rows.".into();
     }
@@ -123,10 +133,6 @@ fn in_columns(headings: &[Heading], rows: Vec<Vec<String>>) -> Table {
     for (column, heading) in table.column_iter_mut().zip(headings) {
         if heading.value_type == ValueType::Number {
             column.set_cell_alignment(CellAlignment::Right);
-            // Half a number would read as another.
-            if headings.len() > 1 {
-                column.set_constraint(ColumnConstraint::ContentWidth);
-            }
         }
     }
     table

@@ -46,7 +46,7 @@ pub use self::never_null::never_null;
 pub use self::scan::StoredTable;
 pub use self::source::{Computed, computed, held};
 pub use self::source_first::run_source_first;
-pub use self::trace::Tracer;
+pub use self::trace::{Tracer, row_text};
 
 /// A table's rows as they were at `at`.
 pub fn table(

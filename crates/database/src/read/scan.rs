@@ -93,6 +93,10 @@ impl StoredTable {
         source_as_provider(&scan.source).ok()?.downcast_ref::<Self>().cloned()
     }
 
+    pub(super) fn key(&self) -> &[usize] {
+        &self.key
+    }
+
     pub fn is_row_id(&self, position: usize) -> bool {
         position == self.columns.len()
     }

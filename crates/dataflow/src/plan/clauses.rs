@@ -1,5 +1,7 @@
 //! An operator in the words of the query that it came from, for readers who know SQL and no dataflow.
 
+use datafusion::logical_expr::Expr;
+use datafusion::logical_expr::utils::split_conjunction;
 use snowmelt_types::ColumnType;
 
 use super::scalar::{as_column, columns_used, show};
@@ -61,6 +63,12 @@ fn phrase<const N: usize>(parts: [(&str, String); N]) -> String {
 }
 
 impl Plan {
+    fn pads_unmatched(&self, node: &Node) -> bool {
+        let Operator::Map(values) = &node.operator else { return false };
+        matches!(self.nodes[node.inputs[0]].operator, Operator::Match { is_present: false, .. })
+            && values.iter().any(|value| value.as_literal().is_some_and(|it| it.is_null()))
+    }
+
     /// `inputs` and `outputs` are the names of the columns that it reads and gives.
     pub(super) fn clause(
         &self,
@@ -91,7 +99,14 @@ impl Plan {
             }
             Operator::Filter { predicate, .. } => {
                 let is_users = columns_used([predicate]).iter().all(|at| sides[0].is_users(*at));
-                return is_users.then(|| format!("WHERE {}", show(predicate, inputs[0])));
+                // Each side of a join first drops the rows whose keys are NULL.
+                let is_of_key =
+                    |term: &&Expr| matches!(term, Expr::IsNotNull(it) if as_column(it).is_some());
+                let is_written = is_users && !split_conjunction(predicate).iter().all(is_of_key);
+                return is_written.then(|| format!("WHERE {}", show(predicate, inputs[0])));
+            }
+            Operator::Union if sides.iter().any(|side| self.pads_unmatched(side.node)) => {
+                "OUTER JOIN: the rows with a match, and those without".into()
             }
             Operator::Union => "UNION ALL".into(),
             Operator::Unnest(_) => "FLATTEN".into(),

@@ -3,6 +3,7 @@
 import { byId, fill, html } from "../dom.js";
 import { bytes, count, number } from "../format.js";
 import { icon, lagBar } from "../marks.js";
+import { multiplies } from "../plan/tree.js";
 import { linkTo } from "../route.js";
 import { TALLIES, summary } from "../status.js";
 
@@ -27,6 +28,8 @@ export function show(objects, found, missing) {
   };
   const troubled = ["bad", "warn"].flatMap(withTone);
   const others = (kind) => objects.filter((object) => object.kind === kind && !troubled.includes(object));
+  const rowsOf = new Map(objects.map((object) => [object.key, object.rows ?? NaN]));
+  const swollen = objects.filter(({ table, inputs, rows }) => table && multiplies(inputs.reduce((sum, key) => sum + rowsOf.get(key), 0), rows));
   const memory = objects.reduce((sum, object) => sum + (object.table?.stateBytes ?? 0), 0);
   fill(byId("overview"),
     html("h2", {}, "Overview"),
@@ -35,6 +38,7 @@ export function show(objects, found, missing) {
     html("p", { class: "quiet" }, `${count(objects.length, "object")}, with ${bytes(memory)} of operator state`),
     html("div", { class: "tiles" }, Object.entries(TALLIES).map(tile)),
     section("Needs attention", troubled),
+    section("Far more rows than their sources", swollen),
     section("Sources", others("SOURCE")),
     section("Lag against target", others("DYNAMIC_TABLE")),
     section("Tasks", others("TASK")),

@@ -3,7 +3,7 @@
 import { html } from "../dom.js";
 import { moment } from "../format.js";
 import { objectLink } from "../marks.js";
-import { findings, treeOf } from "../plan/tree.js";
+import { findings } from "../plan/tree.js";
 import * as queries from "../queries.js";
 import { linkToPlan } from "../route.js";
 import { stateBadge, took, work } from "../runs.js";
@@ -48,8 +48,10 @@ const plan = {
   render: ([[mode, ...rest], operators], { key }) => [
     html("p", {}, mode),
     operators.length > 0
-      ? [findings(treeOf(operators, "last")), html("p", { class: "more" }, html("a", { href: linkToPlan(key) }, "Open the plan, with each step's figures"))]
-      : html("p", { class: "quiet more" }, mode.endsWith(" INCREMENTAL") && rest.length > 1 ? "Its steps are shown after a refresh that reads changes." : rest.join("\n")),
+      ? [findings(operators, "last"), html("p", { class: "more" }, html("a", { href: linkToPlan(key) }, "Open the plan, with each step's figures"))]
+      : html("p", { class: "quiet more" }, mode.endsWith(" INCREMENTAL") && rest.length > 1
+        ? "Its steps are shown after a refresh that reads changes."
+        : [...rest, "Only an incremental refresh has figures for its steps."].join("\n").trim()),
   ],
 };
 

@@ -62,8 +62,7 @@ async function load() {
     if (!object?.table) return empty("There is no such dynamic table, or this role may not monitor it.");
     const operators = await queries.operators(object);
     if (operators.length === 0) return empty("A table has figures after an incremental refresh that reads changes.");
-    const tree = treeOf(operators, span.value);
-    return [findings(tree), table(tree)];
+    return [findings(operators, span.value), table(treeOf(operators, span.value))];
   };
   const [summary, content] = await read().catch((error) => [null, problem(error)]);
   if (request !== requests) return;

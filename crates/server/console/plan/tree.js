@@ -6,8 +6,8 @@
 import { html } from "../dom.js";
 import { bytes, count, duration, number } from "../format.js";
 
-// A step multiplies rows if it gives at least this many, and this many times those that it reads.
-const [MANY_ROWS, MANY_TIMES] = [1000, 10];
+/** @type {(rowsIn: number, rowsOut: number) => boolean} */
+export const multiplies = (rowsIn, rowsOut) => rowsIn > 0 && rowsOut >= Math.max(1000, 10 * rowsIn);
 
 /**
  * @typedef {{ clause: string, rowsIn: number, rowsOut: number, millis: number, stateBytes: number,
@@ -39,7 +39,7 @@ export function treeOf(operators, span) {
     const step = { clause: operator.clause, rowsOut: operator[`${span}_rows_out`], millis: 0, stateBytes: 0, isRepeat: seen.has(operator), inputs: [] };
     if (!step.isRepeat) gather(step, operator);
     const rowsIn = step.inputs.reduce((sum, input) => sum + input.rowsOut, 0);
-    return { ...step, rowsIn, multiplies: rowsIn > 0 && step.rowsOut >= Math.max(MANY_ROWS, MANY_TIMES * rowsIn) };
+    return { ...step, rowsIn, multiplies: multiplies(rowsIn, step.rowsOut) };
   }
 
   return stepOf(operators[0]);
@@ -51,14 +51,19 @@ export const allSteps = (step) => [step, ...step.inputs.flatMap(allSteps)];
 /** @type {(millis: number) => string} */
 export const time = (millis) => (millis < 10 ? `${millis.toFixed(1)} ms` : duration(millis));
 
-/** @param {Step} tree */
-export function findings(tree) {
-  const steps = allSteps(tree);
+/**
+ * One small refresh must not hide a step that has multiplied rows before, so the totals are searched too.
+ * @param {object[]} operators
+ * @param {"last" | "total"} span
+ */
+export function findings(operators, span) {
+  const [steps, totals] = [span, "total"].map((it) => allSteps(treeOf(operators, it)));
   const most = (among, figure) => among.reduce((best, step) => (step[figure] > (best?.[figure] ?? 0) ? step : best), null);
-  const [multiplier, slowest, largest] = [most(steps.filter((step) => step.multiplies), "rowsOut"), most(steps, "millis"), most(steps, "stateBytes")];
+  const [recent, earlier] = [steps, totals].map((among) => most(among.filter((step) => step.multiplies), "rowsOut"));
+  const [multiplier, slowest, largest] = [recent ?? earlier, most(steps, "millis"), most(steps, "stateBytes")];
   const finding = (tone, title, step, text) => html("p", { class: `notice ${tone}` }, html("b", {}, title), ` ${text}\n`, html("code", {}, step.clause));
   return html("div", { class: "findings" },
-    multiplier && finding("warn", "Multiplies rows:", multiplier, `${count(multiplier.rowsIn, "row")} became ${number(multiplier.rowsOut)}`),
+    multiplier && finding("warn", recent ? "Multiplies rows:" : "Multiplied rows in earlier refreshes:", multiplier, `${count(multiplier.rowsIn, "row")} became ${number(multiplier.rowsOut)}`),
     slowest && finding("idle", "Most time:", slowest, `${time(slowest.millis)} of ${time(steps.reduce((sum, step) => sum + step.millis, 0))}`),
     largest && finding("idle", "Most state:", largest, bytes(largest.stateBytes)));
 }

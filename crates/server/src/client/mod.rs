@@ -3,7 +3,7 @@
 mod session;
 mod transfer;
 
-use std::fmt::Display;
+use std::io::ErrorKind::ConnectionRefused;
 use std::path::Path;
 use std::time::Duration;
 
@@ -83,16 +83,19 @@ impl Client {
         Ok((response.status(), body.map_err(|cause| self.unreachable(cause))?))
     }
 
-    fn unreachable(&self, cause: impl Display) -> Failure {
+    /// It has the status BAD_GATEWAY if the request may have arrived.
+    fn unreachable(&self, cause: ureq::Error) -> Failure {
         let hint = match cause.to_string().contains("certificate") {
             true => " Hint: Pass the server's ca.pem as --ca-cert.",
             false => "",
         };
-        Failure::of_statement(
+        let failure = Failure::of_statement(
             NO_ANSWER,
             "08001",
             format!("No answer from {}: {cause}.{hint}", self.url),
-        )
+        );
+        let was_refused = matches!(&cause, ureq::Error::Io(it) if it.kind() == ConnectionRefused);
+        if was_refused { failure } else { failure.with_status(StatusCode::BAD_GATEWAY) }
     }
 
     fn foreign(&self, status: StatusCode) -> Failure {

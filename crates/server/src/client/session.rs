@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use ureq::http::StatusCode;
 
-use super::{Client, NO_ANSWER};
+use super::Client;
 use crate::failure::{Failure, Result};
 
 const RUNNING: &str = "333333";
@@ -99,14 +99,15 @@ impl RemoteSession {
 
     /// The files of a PUT or a GET are on this machine, and a relative path starts at `directory`.
     pub fn run(&self, sql: &str, request: &str, directory: &Path) -> Result<RemoteAnswer> {
-        let data =
-            self.finish(sql, request).map_err(|failure| match failure.code == NO_ANSWER {
+        let data = self.finish(sql, request).map_err(|failure| {
+            match failure.status == StatusCode::BAD_GATEWAY {
                 true => Failure {
                     message: format!("{} The statement may have run.", failure.message),
                     ..failure
                 },
                 false => failure,
-            })?;
+            }
+        })?;
         let foreign = |_| self.client.foreign(StatusCode::OK);
         match data["command"].as_str() {
             Some("UPLOAD") => self.put(serde_json::from_value(data).map_err(foreign)?, directory),
@@ -123,8 +124,10 @@ impl RemoteSession {
         while reply.code.as_deref() == Some(RUNNING) {
             let route = reply.data["getResultUrl"].as_str().unwrap_or_default();
             let request = self.client.agent.get(self.own_url(route)?);
-            reply =
-                self.client.json(request.header("authorization", self.authorization()).call())?;
+            reply = self
+                .client
+                .json(request.header("authorization", self.authorization()).call())
+                .map_err(|it| it.with_status(StatusCode::BAD_GATEWAY))?;
         }
         reply.into_data()
     }

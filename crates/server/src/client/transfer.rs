@@ -88,7 +88,8 @@ impl RemoteSession {
             // It gets its name only once it is whole.
             let mut save = || {
                 fs::create_dir_all(&directory)?;
-                let mut draft = tempfile::NamedTempFile::new_in(&directory)?;
+                let mut draft =
+                    tempfile::Builder::new().make_in(&directory, |it| File::create_new(it))?;
                 let size = io::copy(&mut response.body_mut().as_reader(), &mut draft)?;
                 draft.persist(&path).map(|_| size).map_err(io::Error::from)
             };

@@ -199,7 +199,9 @@ impl Session {
         let table = name(table)?;
         let append = async {
             let mut context = self.context().await;
+            context.reads.get_mut().clear();
             let appended = dml::append(&mut context, &table, batches.into_iter(), None).await;
+            let appended = appended.map_err(|error| Discloser::after(&mut context).error(error));
             context.abort_on_error(appended)
         };
         guarded(&self.engine.services.database, append).await

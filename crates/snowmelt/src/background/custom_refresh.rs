@@ -3,6 +3,7 @@
 use std::sync::{Arc, Weak};
 
 use futures::future::BoxFuture;
+use snowmelt_catalog::having_read;
 use snowmelt_database::threads::off_runtime;
 use snowmelt_refresh::binding::definition;
 use snowmelt_refresh::job::{CustomRefresh, Job};
@@ -43,7 +44,8 @@ impl CustomRefresh for CustomDml {
                     _ => return Err(Error::internal("REFRESH USING has another statement")),
                 };
                 ran.map_err(|error| {
-                    error.having_read(cx.reads.lock().iter().copied().chain([own]))
+                    let reads = std::mem::take(cx.reads.get_mut()).into_iter().chain([own]);
+                    having_read(error, &cx.database.state().catalog, reads)
                 })?;
                 let written = cx.session.transaction.take().map(|it| it.effects.writes);
                 written.ok_or_else(|| Error::internal("a statement staged nothing"))

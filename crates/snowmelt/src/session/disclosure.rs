@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use futures::{StreamExt, TryStreamExt};
-use snowmelt_catalog::{Disclosure, Id};
+use snowmelt_catalog::{Disclosure, Id, having_read};
 use snowmelt_database::output::Output;
 use snowmelt_types::{Error, Result};
 
@@ -23,7 +23,8 @@ impl Discloser {
     }
 
     pub fn error(&self, error: Error) -> Error {
-        error.having_read(self.reads.iter().copied()).disclosed(|trace| self.disclosure.text(trace))
+        having_read(error, &self.disclosure.catalog, self.reads.iter().copied())
+            .disclosed(|trace| self.disclosure.text(trace))
     }
 
     pub fn output(self, output: Result<Output>) -> Result<Output> {

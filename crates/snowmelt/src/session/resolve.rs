@@ -73,7 +73,7 @@ impl StatementContext {
         self.as_owner_of(view, bind).map_err(|error| {
             match self.own_rights(catalog).is_secret(view) {
                 true => discreet(error, catalog.name_of(view)),
-                false => error,
+                false => error.without_suggestion(),
             }
         })
     }

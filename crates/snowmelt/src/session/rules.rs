@@ -8,15 +8,15 @@ use datafusion::common::DFSchema;
 use datafusion::logical_expr::{EmptyRelation, LogicalPlan, LogicalPlanBuilder};
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr_common::physical_expr::is_volatile;
-use snowmelt_catalog::{ColumnDefault, Layout, Object, Rule, TableColumn};
+use snowmelt_catalog::{ColumnDefault, Id, Layout, Object, Rule, TableColumn};
 use snowmelt_database::output::{schema, with_schema};
-use snowmelt_database::read::evaluate;
+use snowmelt_database::read::{evaluate, row_text};
 use snowmelt_database::sequences::draw_value;
 use snowmelt_functions::{Typed, assign, from_datafusion};
 use snowmelt_refresh::frozen::Region;
 use snowmelt_sql::bind::{compile, reads_nothing, short_circuit};
 use snowmelt_sql::parse_expression;
-use snowmelt_types::{Error, Result, quote_identifier};
+use snowmelt_types::{Error, Result, Trace, quote_identifier};
 
 use super::resolver::Resolver;
 
@@ -25,6 +25,7 @@ type Compiled = Result<Arc<dyn PhysicalExpr>>;
 /// Bound for one statement. One that does not bind fails only the statements that need it.
 #[derive(Clone)]
 pub struct Rules {
+    table: Id,
     pub layout: Layout,
     defaults: Vec<Option<Compiled>>,
     /// Each CHECK, and what its failure says.
@@ -48,7 +49,13 @@ pub fn bind_rules(resolver: &Resolver, table: &Object, layout: &Layout) -> Rules
         Some((check, format!("A row violates the {shown} of {}.", quote_identifier(&table.name))))
     });
     let defaults = layout.columns.iter().map(default).collect();
-    Rules { layout: layout.clone(), defaults, checks: checks.collect(), region: None }
+    Rules {
+        table: table.id,
+        layout: layout.clone(),
+        defaults,
+        checks: checks.collect(),
+        region: None,
+    }
 }
 
 pub fn default_of(resolver: &Resolver, table: &Object, column: &TableColumn) -> Result<Typed> {
@@ -122,20 +129,33 @@ impl Rules {
     pub fn check(&self, values: &[ArrayRef]) -> Result<()> {
         self.check_region(values)?;
         let mut columns = self.layout.columns.iter().zip(values);
-        if let Some((column, _)) =
+        if let Some((column, nulls)) =
             columns.find(|(it, values)| it.not_null && values.logical_null_count() > 0)
         {
             let name = quote_identifier(&column.name);
-            return Err(Error::data(format!("NULL result in the non-nullable column {name}."))
-                .with_code("100072", "22000"));
+            let error = Error::data(format!("NULL result in the non-nullable column {name}."));
+            let row = nulls.logical_nulls().and_then(|it| it.iter().position(|is_valid| !is_valid));
+            return Err(self.blame(error.with_code("100072", "22000"), values, row));
         }
         for (check, problem) in &self.checks {
             let rows =
                 with_schema(&schema(&self.layout.visible()), values.to_vec(), values[0].len())?;
-            if evaluate(&[check.clone()?], &rows)?[0].as_boolean().false_count() > 0 {
-                return Err(Error::data(problem).with_code("001185", "23514"));
+            let passed = evaluate(&[check.clone()?], &rows)?.remove(0);
+            if passed.as_boolean().false_count() > 0 {
+                let row = passed.as_boolean().iter().position(|it| it == Some(false));
+                return Err(self.blame(
+                    Error::data(problem).with_code("001185", "23514"),
+                    values,
+                    row,
+                ));
             }
         }
         Ok(())
+    }
+
+    fn blame(&self, error: Error, values: &[ArrayRef], row: Option<usize>) -> Error {
+        let names = self.layout.columns.iter().map(|column| quote_identifier(&column.name));
+        let text = row.map(|row| format!("Row: {}", row_text(names.zip(values), row)));
+        error.with_trace(text.map(|text| Trace { text, reads: [self.table].into() }))
     }
 }

@@ -259,7 +259,7 @@ impl Planner<'_> {
                 rows.map_err(|error| match error.kind() {
                     _ if is_secret => discreet(error, &name),
                     ErrorKind::Denied => error.with_code("002037", "42601"),
-                    _ => error,
+                    _ => error.without_suggestion(),
                 })
             }
         }

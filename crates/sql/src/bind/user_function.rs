@@ -104,6 +104,8 @@ impl Application {
         });
         let arguments = arguments.collect::<Result<_>>();
         let bound = arguments.and_then(|arguments| bind(&Planner { arguments, ..planner.clone() }));
+        let bound =
+            bound.map_err(|it| if self.definer.is_some() { it.without_suggestion() } else { it });
         // The position is in the function's own text.
         bound.map_err(|error| match caller.views.len() {
             _ if self.definer.as_ref().is_some_and(|it| it.is_secret) => discreet(error, name),

@@ -25,14 +25,16 @@ const KEYWORDS: &str = "
     LIST MATCHED MERGE NOT NULL NUMBER OBJECT ON OR ORDER OUTER OVER OVERWRITE PARAMETERS PARTITION PIPE PIPES PIVOT
     POLICY PRIMARY PROCEDURE PROCEDURES PUT QUALIFY RECURSIVE REFRESH REFRESH_MODE RENAME REPLACE RESUME RETURN RETURNS
     REVOKE RIGHT ROLE ROLES ROLLBACK SCHEDULE SCHEDULER SCHEMA SCHEMAS SECRET SELECT SEQUENCE SESSION SET SHOW SOURCE
-    SOURCES STAGE STAGES STREAM STREAMS STRING SUSPEND TABLE TABLES TARGET_LAG TASK TASKS TEMPORARY THEN TIME TIMESTAMP
+    SOURCES STAGE STAGES STREAM STREAMS STRING SUSPEND SYSTEM$WAIT TABLE TABLES TARGET_LAG TASK TASKS TEMPORARY THEN TIME TIMESTAMP
     TRUE TRUNCATE UNDROP UNION UNPIVOT UNSET UPDATE USE USER USERS USING VALUES VARCHAR VARIANT VIEW VIEWS WAREHOUSE WHEN
     WHERE WITH";
 
 /// Each gives names, after the name of what holds them, and whether they are columns.
-const QUERIES: [&str; 3] = [
+const QUERIES: [&str; 5] = [
     r#"SHOW SCHEMAS IN ACCOUNT ->> SELECT "database_name", "name", FALSE FROM $1 UNION SELECT '', "database_name", FALSE FROM $1"#,
     "SELECT schema_name, name, FALSE FROM TABLE(INFORMATION_SCHEMA.PIPELINE_GRAPH())",
+    r#"SHOW USER FUNCTIONS IN ACCOUNT ->> SELECT "schema_name", "name", FALSE FROM $1"#,
+    r#"SHOW PROCEDURES IN ACCOUNT ->> SELECT "schema_name", "name", FALSE FROM $1"#,
     r#"SHOW COLUMNS IN ACCOUNT ->> SELECT DISTINCT "table_name", "column_name", TRUE FROM $1"#,
 ];
 
@@ -74,7 +76,8 @@ impl<'a> Completions<'a> {
         let has_table = names.iter().any(|it| it.is_column && is_mentioned(&it.parent));
         let is_parent =
             |name: &Name| parent.is_some_and(|it| it.eq_ignore_ascii_case(&name.parent));
-        let has_children = names.iter().any(is_parent);
+        let is_built_in = parent.is_some_and(|it| it.eq_ignore_ascii_case("INFORMATION_SCHEMA"));
+        let has_children = is_built_in || names.iter().any(is_parent);
         let offered = names.iter().filter(|name| match name.is_column {
             _ if has_children => is_parent(name),
             // What else stands before a dot is a table's alias.
@@ -84,7 +87,8 @@ impl<'a> Completions<'a> {
         let offered = offered.map(|name| quote_identifier(&name.own).into_owned());
         let built_in =
             KEYWORDS.split_whitespace().chain(snowmelt::function_names().map(|it| it as &str));
-        let all = offered.chain(built_in.filter(|_| parent.is_none()).map(String::from));
+        let all =
+            offered.chain(built_in.filter(|_| parent.is_none() || is_built_in).map(String::from));
 
         let wanted = typed.trim_start_matches('"').to_uppercase();
         let is_lower =

@@ -77,6 +77,13 @@ async fn converse(
                 Err(stop) => return Err(stop),
             },
         }
+        // The statement is not run again, since it may have relied on the old session.
+        if runner.has_lost_session {
+            *runner = Runner::new(connection, interrupts).await?;
+            tell(
+                "Logged in again. The schema, variables, temporary tables and any open transaction of the old session are gone.",
+            );
+        }
     }
 }
 

@@ -1,6 +1,6 @@
 //! Where a plan's columns come from, and what the user calls them.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::common::{Column, TableReference};
@@ -22,6 +22,26 @@ pub fn read_by(expr: &Expr) -> Vec<&Column> {
         Ok(TreeNodeRecursion::Continue)
     });
     columns
+}
+
+/// What an expression's values are shown for: its columns, and its paths into them, which are shorter than a document.
+pub fn operands(expr: &Expr) -> Vec<&Expr> {
+    let mut operands = Vec::new();
+    let _never_fails = expr.apply(|part| {
+        let is_operand = match part {
+            Expr::ScalarFunction(call) if call.name() == "SINGLE_ROW" => {
+                return Ok(TreeNodeRecursion::Jump);
+            }
+            Expr::ScalarFunction(call) if call.name() == "GET" => {
+                call.args[0].try_as_col().is_some()
+                    && call.args[1..].iter().all(|it| it.as_literal().is_some())
+            }
+            _ => part.try_as_col().is_some(),
+        };
+        operands.extend((is_operand && !operands.contains(&part)).then_some(part));
+        Ok(if is_operand { TreeNodeRecursion::Jump } else { TreeNodeRecursion::Continue })
+    });
+    operands
 }
 
 /// What a node computes one of its columns by, unless it only passes that on.
@@ -90,6 +110,20 @@ impl Names {
             Ok(false)
         });
         Self(names)
+    }
+
+    /// The same names, but with their tables if two of `operands` would otherwise read alike.
+    pub fn telling_apart(&self, operands: &[&Expr], input: &LogicalPlan) -> Self {
+        let texts = HashSet::<_>::from_iter(operands.iter().map(|it| self.text(it, input)));
+        let named = |(column, name): (&Column, &String)| {
+            let table = column
+                .relation
+                .as_ref()
+                .filter(|it| texts.len() < operands.len() && it.schema().is_some());
+            let prefix = table.map(|it| format!("{}.", quote_identifier(it.table())));
+            (column.clone(), prefix.unwrap_or_default() + name)
+        };
+        Self(self.0.iter().map(named).collect())
     }
 
     pub fn scanned(&self, table: &TableReference, field: &str) -> Option<&str> {

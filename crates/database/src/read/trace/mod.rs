@@ -23,6 +23,7 @@ use snowmelt_types::{Error, ErrorKind, Result, Trace};
 
 use self::columns::Names;
 use self::row::Row;
+pub use self::row::row_text;
 use self::sites::{Check, Site};
 use self::source_rows::SourceRows;
 use super::planner::Planner;
@@ -132,16 +133,18 @@ fn report(
     sources: &SourceRows,
 ) -> String {
     let culprit = row.culprit(&check.expr);
+    let operands = columns::operands(culprit);
+    let names = names.telling_apart(&operands, input);
     let mut lines = vec![format!("Expression: {}", names.text(culprit, input))];
     match &check.output {
         _ if check.is_condition => lines.push("Used in: a condition".into()),
         Some(name) => lines.push(format!("Output column: {name}")),
         None => {}
     }
-    let values = columns::read_by(culprit).into_iter().filter_map(|column| {
-        Some(format!("{} = {}", names.text(&column.clone().into(), input), row.value(column)?))
+    let values = operands.iter().take(row::MOST_COLUMNS).filter_map(|operand| {
+        Some(format!("{} = {}", names.text(operand, input), row.value(operand)?))
     });
-    let values = Vec::from_iter(values.take(source_rows::MOST_COLUMNS));
+    let values = Vec::from_iter(values);
     lines.extend((!values.is_empty()).then(|| format!("Values: {}", values.join(", "))));
     lines.extend(sources.lines(row));
     lines.join("\n")

@@ -1,5 +1,6 @@
 //! The one row of a batch that an expression fails on, and the part of the expression that does.
 
+use std::fmt::Display;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, RecordBatch};
@@ -16,6 +17,7 @@ use super::columns::shortened;
 use super::sites::Check;
 use crate::read::evaluate;
 
+pub const MOST_COLUMNS: usize = 16;
 const LONGEST_VALUE: usize = 100;
 
 /// Sealed, so that AND and OR spare their right side as they do in a query.
@@ -102,10 +104,31 @@ impl Row {
         failing.map_or(expr, |part| self.culprit(part))
     }
 
-    /// As SQL would write it.
-    pub fn value(&self, column: &Column) -> Option<String> {
-        let values = self.values.column(self.schema.maybe_index_of_column(column)?);
-        let value = lit(ScalarValue::try_from_array(values, 0).ok()?);
-        Some(shortened(sql_text(&value, &|_| String::new()), LONGEST_VALUE))
+    /// One value of an expression, as SQL would write it.
+    pub fn value(&self, expr: &Expr) -> Option<String> {
+        self.evaluate(expr).ok().map(|values| value_text(&values, 0))
     }
+
+    pub fn column(&self, column: &Column) -> Option<&ArrayRef> {
+        Some(self.values.column(self.schema.maybe_index_of_column(column)?))
+    }
+}
+
+fn value_text(values: &ArrayRef, row: usize) -> String {
+    let value = ScalarValue::try_from_array(values, row).unwrap_or(ScalarValue::Null);
+    shortened(sql_text(&lit(value), &|_| String::new()), LONGEST_VALUE)
+}
+
+/// Such as `A = 1, B = 'x'`, for the first few columns.
+pub fn row_text<'a>(
+    columns: impl Iterator<Item = (impl Display, &'a ArrayRef)>,
+    row: usize,
+) -> String {
+    let mut texts = Vec::from_iter(
+        columns
+            .take(MOST_COLUMNS + 1)
+            .map(|(name, values)| format!("{name} = {}", value_text(values, row))),
+    );
+    texts.iter_mut().skip(MOST_COLUMNS).for_each(|more| *more = "...".into());
+    texts.join(", ")
 }

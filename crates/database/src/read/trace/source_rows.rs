@@ -6,6 +6,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use arrow::array::Array;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Column, Result as DataFusionResult, ScalarValue, TableReference};
 use datafusion::logical_expr::{Aggregate, Expr, LogicalPlan, Union, lit};
@@ -13,10 +14,10 @@ use snowmelt_functions::from_datafusion;
 use snowmelt_types::{ColumnType, QualifiedName, Result};
 
 use super::columns::{Names, origins, read_by};
-use super::row::Row;
+use super::row::{MOST_COLUMNS, Row, row_text};
 use super::sites::{columns_of, project, whole};
+use crate::read::StoredTable;
 
-pub const MOST_COLUMNS: usize = 16;
 const MOST_ROWS: usize = 8;
 /// What the names of carried columns start with. No name of the binder's has a space.
 const CARRIED: &str = "source row ";
@@ -27,7 +28,6 @@ struct SourceRow {
     is_present: Column,
     /// Each with the user's name for it.
     columns: Vec<(String, Column)>,
-    has_more: bool,
 }
 
 pub struct SourceRows<'a> {
@@ -61,7 +61,14 @@ impl<'a> SourceRows<'a> {
             _ if wanted.is_empty() || self.rows.len() == MOST_ROWS => return Ok(node.clone()),
             P::TableScan(scan) => {
                 let all = whole(scan)?;
-                let columns = all.schema().iter().filter_map(|(table, field)| {
+                let mut fields = Vec::from_iter(all.schema().iter().enumerate());
+                // What identifies a wide row must not be cut off.
+                if let Some(table) =
+                    StoredTable::of(scan).filter(|_| fields.len() > MOST_COLUMNS + 1)
+                {
+                    fields.sort_by_key(|(at, _)| !table.key().contains(at));
+                }
+                let columns = fields.into_iter().filter_map(|(_, (table, field))| {
                     ColumnType::from_arrow(field.data_type())?;
                     let name = self.names.scanned(&scan.table_name, field.name())?;
                     (name != "METADATA$ROW_ID")
@@ -107,8 +114,8 @@ impl<'a> SourceRows<'a> {
 
     /// Gives the columns to add to a projection.
     fn add(&mut self, title: String, mut values: Vec<(String, Expr)>) -> Vec<Expr> {
-        let has_more = values.len() > MOST_COLUMNS;
-        values.truncate(MOST_COLUMNS);
+        // One more than is shown, to tell that there are more.
+        values.truncate(MOST_COLUMNS + 1);
         let is_present = format!("{CARRIED}{}", self.rows.len());
         let mut exprs = vec![lit(true).alias(&is_present)];
         let mut columns = Vec::new();
@@ -118,20 +125,21 @@ impl<'a> SourceRows<'a> {
             columns.push((name, Column::new_unqualified(alias)));
         }
         let is_present = Column::new_unqualified(is_present);
-        self.rows.push(SourceRow { title, is_present, columns, has_more });
+        self.rows.push(SourceRow { title, is_present, columns });
         exprs
     }
 
     pub fn lines(&self, row: &Row) -> Vec<String> {
-        let line = |SourceRow { title, is_present, columns, has_more }: &SourceRow| {
-            row.value(is_present).filter(|it| it == "TRUE" && !columns.is_empty())?;
-            let values = columns
-                .iter()
-                .map(|(name, column)| Some(format!("{name} = {}", row.value(column)?)));
-            let values = values.collect::<Option<Vec<_>>>()?.join(", ");
-            Some(format!("{title}: {values}{}", if *has_more { ", ..." } else { "" }))
-        };
-        self.rows.iter().filter_map(line).collect()
+        let mut lines = Vec::new();
+        for SourceRow { title, is_present, columns } in &self.rows {
+            if !columns.is_empty() && row.column(is_present).is_some_and(|it| it.is_valid(0)) {
+                let values =
+                    columns.iter().filter_map(|(name, column)| Some((name, row.column(column)?)));
+                let line = format!("{title}: {}", row_text(values, 0));
+                lines.extend((!lines.contains(&line)).then_some(line));
+            }
+        }
+        lines
     }
 }
 

@@ -39,8 +39,12 @@ pub fn call_procedure<'a>(
             (found, _) => {
                 let (name, objects) = found?;
                 let overload = choose(&name, objects, call, &values)?;
-                // A position in the procedure's text is none in the script.
+                let is_own =
+                    cx.own_rights(&cx.database.state().catalog).reads_text(&overload.object);
                 let ran = call_overload(cx, &name, overload, call, values).await;
+                let ran =
+                    ran.map_err(|error| if is_own { error } else { error.without_suggestion() });
+                // A position in the procedure's text is none in the script.
                 ran.map_err(|error| error.at(None))?
             }
         };

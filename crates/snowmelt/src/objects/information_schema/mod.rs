@@ -59,7 +59,8 @@ pub fn information_view(resolver: &Resolver, name: &QualifiedName) -> Result<Rel
             catalog: &resolver.cx.rights(catalog).narrowed(Rights::reaches),
             database,
         }),
-        None => Err(Error::unsupported(format_args!("{INFORMATION_SCHEMA}.{}", name.name))),
+        None => Err(Error::unsupported(format_args!("{INFORMATION_SCHEMA}.{}", name.name))
+            .suggesting(&name.name, VIEWS.iter().map(|(known, _)| known))),
     }
 }
 
