@@ -14,7 +14,7 @@ SCENES = {
     "five": (1280, 720, None),
     "shop": (1320, 624, "SALES"),
     "hundred": (1920, 1080, None),
-    "plan": (1200, 560, "TOUCHES"),
+    "plan": (1200, 345, "TOUCHES"),
 }
 
 parser = argparse.ArgumentParser()

@@ -20,6 +20,10 @@ impl Side<'_> {
         ColumnType::from_arrow(&self.node.types[column]).is_some()
     }
 
+    fn has_null_keys(&self) -> bool {
+        matches!(&self.node.operator, Operator::Filter { predicate: Expr::IsNull(_), .. })
+    }
+
     fn key_count(&self) -> usize {
         if let Operator::Arrange(layout) = &self.node.operator { layout.keys } else { 0 }
     }
@@ -63,9 +67,19 @@ fn phrase<const N: usize>(parts: [(&str, String); N]) -> String {
 }
 
 impl Plan {
+    /// Whether these are the rows without a match: those whose keys are not found, and perhaps those with NULL keys.
+    fn is_unmatched(&self, node: &Node) -> bool {
+        match node.operator {
+            Operator::Union => {
+                node.inputs.iter().any(|input| self.is_unmatched(&self.nodes[*input]))
+            }
+            ref other => matches!(other, Operator::Match { is_present: false, .. }),
+        }
+    }
+
     fn pads_unmatched(&self, node: &Node) -> bool {
         let Operator::Map(values) = &node.operator else { return false };
-        matches!(self.nodes[node.inputs[0]].operator, Operator::Match { is_present: false, .. })
+        self.is_unmatched(&self.nodes[node.inputs[0]])
             && values.iter().any(|value| value.as_literal().is_some_and(|it| it.is_null()))
     }
 
@@ -94,7 +108,8 @@ impl Plan {
                         && ColumnType::from_arrow(data_type).is_some()
                         && columns_used([*value]).iter().all(|at| sides[0].is_users(*at))
                 });
-                let texts = Vec::from_iter(computed.map(|(value, _)| show(value, inputs[0])));
+                let mut texts = Vec::from_iter(computed.map(|(value, _)| show(value, inputs[0])));
+                texts.dedup();
                 return (!texts.is_empty()).then(|| format!("SELECT {}", texts.join(", ")));
             }
             Operator::Filter { predicate, .. } => {
@@ -107,6 +122,9 @@ impl Plan {
             }
             Operator::Union if sides.iter().any(|side| self.pads_unmatched(side.node)) => {
                 "OUTER JOIN: the rows with a match, and those without".into()
+            }
+            Operator::Union if self.is_unmatched(node) && sides.iter().any(Side::has_null_keys) => {
+                return None;
             }
             Operator::Union => "UNION ALL".into(),
             Operator::Unnest(_) => "FLATTEN".into(),
