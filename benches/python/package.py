@@ -40,11 +40,27 @@ def idle_month() -> float:
         return seconds(db.wait, timedelta(days=30))
 
 
-def in_and_out(db: Any, rows: Any, append: Callable[[], object], fetch: Callable[[], Any]) -> tuple[float, float]:
+def in_and_out(db: Any, rows: Any) -> tuple[float, float]:
     db.execute(f"CREATE OR REPLACE TABLE t {COLUMNS}")
-    times = seconds(append), seconds(fetch)
-    assert fetch().rename_columns(rows.column_names).sort_by("id").equals(rows)
-    return times
+    if isinstance(db, duckdb.DuckDBPyConnection):
+        db.register("given", rows)
+        loading, query = seconds(db.execute, "INSERT INTO t FROM given"), db.sql
+    else:
+        loading, query = seconds(db.append, "t", rows), db.execute
+    fetching = seconds(lambda: pa.table(query("SELECT * FROM t")))
+    assert pa.table(query("SELECT * FROM t")).rename_columns(rows.column_names).sort_by("id").equals(rows)
+    return loading, fetching
+
+
+def in_a_fresh_database(connect: Callable[[], Any], rows: Any) -> tuple[float, float]:
+    with connect() as db:
+        return in_and_out(db, rows)
+
+
+def compare(setting: str, rounds: list[tuple[float, float, float, float]]) -> None:
+    our_in, our_out, their_in, their_out = (statistics.median(times) * 1000 for times in zip(*rounds, strict=True))
+    print(f"{setting}: in {our_in:.0f} ms, DuckDB {their_in:.0f} ms; out {our_out:.0f} ms, DuckDB {their_out:.0f} ms")
+    judge("a million rows in and out, over DuckDB's time", (our_in + our_out) / (their_in + their_out), 2)
 
 
 def main() -> None:
@@ -59,20 +75,10 @@ def main() -> None:
     rows = pa.table(
         {"id": ids, "shop": [id % 1000 for id in ids], "price": [id % 9973 / 100 for id in ids], "note": notes}
     )
-    ours, theirs = snowmelt.connect(), duckdb.connect()
-    theirs.register("given", rows)
-    rounds = [
-        in_and_out(ours, rows, lambda: ours.append("t", rows), lambda: pa.table(ours.execute("SELECT * FROM t")))
-        + in_and_out(
-            theirs, rows, lambda: theirs.execute("INSERT INTO t FROM given"), lambda: pa.table(theirs.sql("FROM t"))
-        )
-        for _ in range(9)
-    ]
-    our_in, our_out, their_in, their_out = (statistics.median(times) * 1000 for times in zip(*rounds, strict=True))
-    print(
-        f"A million rows in: {our_in:.0f} ms, DuckDB {their_in:.0f} ms. Out: {our_out:.0f} ms, DuckDB {their_out:.0f} ms"
-    )
-    judge("a million rows in and out, over DuckDB's time", (our_in + our_out) / (their_in + their_out), 2)
+    rounds = [in_a_fresh_database(snowmelt.connect, rows) + in_a_fresh_database(duckdb.connect, rows) for _ in range(9)]
+    compare("In a fresh database", rounds)
+    with snowmelt.connect() as ours, duckdb.connect() as theirs:
+        compare("Replacing a table", [in_and_out(ours, rows) + in_and_out(theirs, rows) for _ in range(9)])
 
 
 if __name__ == "__main__":

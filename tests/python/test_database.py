@@ -9,6 +9,7 @@ import threading
 from datetime import date, datetime, time, timedelta, timezone
 from decimal import Decimal
 
+import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
@@ -82,6 +83,15 @@ def test_a_stream_that_fails_appends_nothing(db):
     with pytest.raises(snowmelt.DataError, match="the queue is gone"):
         db.append("t", pa.RecordBatchReader.from_batches(pa.schema({"n": pa.int64()}), batches()))
     assert len(db.execute("SELECT * FROM t")) == 0
+
+
+@pytest.mark.parametrize("rows", [0, 10, 100_000, 300_000])
+def test_a_table_does_not_follow_the_array_that_was_appended(db, rows):
+    numbers = np.arange(rows)
+    db.execute("CREATE TABLE t (n BIGINT)")
+    assert db.append("t", pa.record_batch({"n": numbers})) == rows
+    numbers[:] = -1
+    assert pa.table(db.execute("SELECT n FROM t ORDER BY n")).column(0).to_pylist() == list(range(rows))
 
 
 def test_arrow_is_not_copied(db):

@@ -8,7 +8,7 @@ use pyo3::types::PyCapsule;
 use snowmelt::arrow::array::{
     Array, ArrayRef, AsArray, RecordBatch, RecordBatchIterator, make_array, new_empty_array,
 };
-use snowmelt::arrow::compute::cast;
+use snowmelt::arrow::compute::{cast, concat_batches};
 use snowmelt::arrow::datatypes::{DataType, Field, Float64Type, Int16Type, Int64Type, Schema};
 use snowmelt::arrow::ffi_stream::{FFI_ArrowArrayStream, RecordBatchStreamReader};
 use snowmelt::{Answer, Column};
@@ -16,6 +16,9 @@ use snowmelt::{Answer, Column};
 use crate::waiting::{Failure, Result};
 
 const STREAM: &std::ffi::CStr = c"arrow_array_stream";
+
+/// As many as a stored file holds, so that the engine's cache can keep the copies as they are.
+const COPIED_ROWS: usize = 128 << 10;
 
 #[pyclass(frozen)]
 pub struct Table(pub Answer);
@@ -117,6 +120,8 @@ impl Table {
 }
 
 /// All the batches of an Arrow stream, less the index that pandas adds where it has no name.
+///
+/// They are copies: the engine keeps the arrays that it is given, and the caller may go on to write to a NumPy array beneath one.
 pub fn imported(capsule: &Bound<PyCapsule>) -> PyResult<Vec<RecordBatch>> {
     let pointer = capsule.pointer_checked(Some(STREAM))?.cast::<FFI_ArrowArrayStream>();
     #[expect(
@@ -131,7 +136,18 @@ pub fn imported(capsule: &Bound<PyCapsule>) -> PyResult<Vec<RecordBatch>> {
             fields.filter(|(_, it)| !it.name().starts_with("__index_level_")).map(|(at, _)| at),
         ))
     };
-    Ok(capsule
-        .py()
-        .detach(|| reader.map(|batch| Ok(without_index(batch?)?)).collect::<Result<_>>())?)
+    let copy = || -> Result<_> {
+        let mut copies = Vec::new();
+        for batch in reader {
+            let batch = without_index(batch?)?;
+            let rows = batch.num_rows();
+            for first in (0..rows.max(1)).step_by(COPIED_ROWS) {
+                // Given one batch alone, this would not copy.
+                let pieces = [batch.slice(first, COPIED_ROWS.min(rows - first)), batch.slice(0, 0)];
+                copies.push(concat_batches(batch.schema_ref(), &pieces)?);
+            }
+        }
+        Ok(copies)
+    };
+    Ok(capsule.py().detach(copy)?)
 }
