@@ -21,10 +21,17 @@ def _nanoseconds(moment: datetime) -> int:
     return (aware - EPOCH) // timedelta(microseconds=1) * 1000
 
 
+def _is_numpy(value: Any, kind: str) -> bool:
+    return "numpy" in sys.modules and isinstance(value, getattr(sys.modules["numpy"], kind))
+
+
 def _typed(value: Any) -> tuple[str, str]:
     match value:
         case bool():
             return "BOOLEAN", str(value)
+        case _ if _is_numpy(value, "timedelta64"):
+            # NumPy counts it among the integers.
+            _refuse(value)
         case Integral():
             return "FIXED", str(int(value))
         case Decimal():
@@ -45,7 +52,7 @@ def _typed(value: Any) -> tuple[str, str]:
             return "TIME", str(_nanoseconds(datetime.combine(EPOCH.date(), value)))
         case dict() | list():
             return "VARIANT", json.dumps(value, default=_refuse)
-        case _ if "numpy" in sys.modules and isinstance(value, sys.modules["numpy"].bool_):
+        case _ if _is_numpy(value, "bool_"):
             return "BOOLEAN", str(value)
     _refuse(value)
 
@@ -64,7 +71,7 @@ def _column(name: str, values: Iterable[Any]) -> dict[str, Any]:
     kinds = {it[0] for it in typed if it} or {"ANY"}
     # A parameter has one type in all rows, so exact numbers can join floats only if they lose nothing.
     exact = (it[1] for it in typed if it and it[0] == "FIXED")
-    if kinds == {"FIXED", "REAL"} and all(Decimal(repr(float(text))) == Decimal(text) for text in exact):
+    if kinds == {"FIXED", "REAL"} and all(Decimal(float(text)) == Decimal(text) for text in exact):
         kinds = {"REAL"}
     if len(kinds) > 1:
         raise InterfaceError(f"The parameter {name} has values of several types: {', '.join(sorted(kinds))}.")

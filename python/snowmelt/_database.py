@@ -1,7 +1,9 @@
 """Opening a database."""
 
 import atexit
+import json
 import os
+import re
 import weakref
 from collections.abc import Callable, Mapping
 from datetime import date, datetime, timezone
@@ -22,6 +24,18 @@ def _close(engine: _native.Engine, process: int) -> None:
     # The child of a fork has none of the engine's threads.
     if os.getpid() == process:
         engine.close()
+
+
+def _values(arguments: Result) -> list[Any]:
+    """With JSON parsed, in which an array's SQL NULL is written `undefined`."""
+
+    def parsed(text: str) -> Any:
+        return json.loads(re.sub(r'("(?:[^"\\]|\\.)*")|undefined', lambda found: found[1] or "null", text))
+
+    return [
+        parsed(value) if value is not None and column.type in ("VARIANT", "OBJECT", "ARRAY") else value
+        for column, value in zip(arguments.columns, arguments.fetchone() or (), strict=True)
+    ]
 
 
 class Database(Session):
@@ -46,7 +60,7 @@ class Database(Session):
 
         def body(native: _native.Session, arguments: _native.Table) -> _native.Table:
             session = Session(native)
-            value = function(session, *(Result(arguments).fetchone() or ()))
+            value = function(session, *_values(Result(arguments)))
             return (value if isinstance(value, Result) else session.execute(f'SELECT ? AS "{column}"', [value]))._table
 
         self._engine.add_procedure(name, body)
@@ -74,6 +88,8 @@ def connect(
     scheduled work runs in the background unless `scheduler` is false. `strict` refuses what Snowflake would.
     `memory_limit` is in bytes, and `map_urls` lets directories stand for URLs such as `s3://bucket`.
     """
+    if directory == ":memory:":
+        raise InterfaceError("For a temporary database, leave out the directory.")
     if clock is not None:
         clock = datetime.fromisoformat(str(clock).replace("Z", "+00:00"))
         clock = clock.replace(tzinfo=clock.tzinfo or timezone.utc).astimezone(timezone.utc)

@@ -56,7 +56,8 @@ class Server(Mapping[str, Any]):
             stack.callback(server.close)
             # At exit only, since `connect(**serve())` keeps no reference to this object.
             self._close = stack.pop_all().close
-        atexit.register(self._close)
+        self._process = os.getpid()
+        atexit.register(self.close)
         self.url = server.url
         place = {"account": "local", "host": _HOST, "port": int(self.url.rpartition(":")[2]), "protocol": "http"}
         self._arguments = {**place, "user": "admin", "password": password, "platform_detection_timeout_seconds": 0.0}
@@ -71,8 +72,10 @@ class Server(Mapping[str, Any]):
         return len(self._arguments)
 
     def close(self) -> None:
-        atexit.unregister(self._close)
-        self._close()
+        atexit.unregister(self.close)
+        # The child of a fork has none of the server's threads.
+        if os.getpid() == self._process:
+            self._close()
 
     def __enter__(self) -> Self:
         return self

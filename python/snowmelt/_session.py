@@ -115,7 +115,7 @@ class Session:
         self.execute("ROLLBACK")
 
     def close(self) -> None:
-        """Rolls back an open transaction."""
+        """Waits for a statement that another thread is running, and rolls back an open transaction."""
         self._native.close()
 
     def __enter__(self) -> Self:

@@ -28,7 +28,7 @@ def snowmelt_prepare() -> Preparation | None:
 
 
 @pytest.fixture(scope="session")
-def _snowmelt_prepared() -> dict[Preparation, Path]:
+def _snowmelt_prepared() -> dict[tuple[Preparation, str], Path]:
     return {}
 
 
@@ -36,18 +36,19 @@ def _snowmelt_prepared() -> dict[Preparation, Path]:
 def snowmelt_db(
     snowmelt_options: dict[str, Any],
     snowmelt_prepare: Preparation | None,
-    _snowmelt_prepared: dict[Preparation, Path],
+    _snowmelt_prepared: dict[tuple[Preparation, str], Path],
     tmp_path_factory: pytest.TempPathFactory,
 ) -> Iterator[Database]:
     """A fresh database, whose clock moves only by `wait`."""
     options, directory = _DEFAULTS | snowmelt_options, None
     if snowmelt_prepare is not None:
-        if snowmelt_prepare not in _snowmelt_prepared:
+        key = snowmelt_prepare, repr(options)
+        if key not in _snowmelt_prepared:
             template = tmp_path_factory.mktemp("snowmelt-prepared")
             with connect(template, **options) as database:
                 snowmelt_prepare(database)
-            _snowmelt_prepared[snowmelt_prepare] = template
-        directory = shutil.copytree(_snowmelt_prepared[snowmelt_prepare], tmp_path_factory.mktemp("snowmelt") / "db")
+            _snowmelt_prepared[key] = template
+        directory = shutil.copytree(_snowmelt_prepared[key], tmp_path_factory.mktemp("snowmelt") / "db")
     with connect(directory, **options) as database:
         yield database
 

@@ -1,5 +1,7 @@
 """ADBC's driver is Go's underneath."""
 
+from datetime import datetime, timezone
+
 import pyarrow as pa
 import pytest
 from adbc_driver_snowflake import dbapi
@@ -42,6 +44,17 @@ def test_every_type_there_and_back(adbc):
         assert cursor.adbc_ingest("COPIED", table) == 2
     assert as_rows(fetch(adbc, "SELECT * FROM copied ORDER BY flag")) == ROWS
     assert as_rows(fetch(adbc, "SELECT * FROM samples WHERE FALSE")) == []
+
+
+@pytest.mark.parametrize("digits", range(10))
+def test_times_of_every_precision(adbc, digits):
+    text = "1969-12-31 23:59:58" + ".123456"[: digits + 1].rstrip(".")
+    moment = datetime.fromisoformat(text)
+    casts = [f"'{text[11:]}'::TIME", f"'{text}'::TIMESTAMP_NTZ"]
+    casts += [f"'{text} +00:00'::TIMESTAMP_{it}" for it in ["LTZ", "TZ"]]
+    table = fetch(adbc, f"SELECT {', '.join(f'{it}({digits})' for it in casts)}")
+    aware = moment.replace(tzinfo=timezone.utc)
+    assert [it[0].as_py() for it in table] == [moment.time(), moment, aware, aware]
 
 
 def test_bindings_and_a_large_result(adbc):

@@ -94,6 +94,45 @@ def test_a_table_does_not_follow_the_array_that_was_appended(db, rows):
     assert pa.table(db.execute("SELECT n FROM t ORDER BY n")).column(0).to_pylist() == list(range(rows))
 
 
+def test_names_are_matched_in_any_alphabet(db):
+    db.execute('CREATE TABLE t ("ÅR" INT, "MÅNED" INT)')
+    db.append("t", pa.table({"måned": [12], "år": [2024]}))
+    assert db.execute("SELECT * FROM t").fetchall() == [(2024, 12)]
+
+
+def test_what_is_not_stored_as_its_value_is_refused(db):
+    db.execute("CREATE TABLE t (a STRING)")
+    for frame in [pl.DataFrame({"a": [object()]}), pd.DataFrame({"a": [pd.Period("2024-01")]})]:
+        with pytest.raises(snowmelt.InterfaceError, match="column a .* Cast it"):
+            db.append("t", frame)
+    with pytest.raises(snowmelt.InterfaceError, match="timedelta64"):
+        db.execute("SELECT ?", [np.timedelta64(5, "ns")])
+    for exact in [1700000000123456800, Decimal("0.1")]:
+        with pytest.raises(snowmelt.InterfaceError, match="several types"):
+            db.executemany("INSERT INTO t VALUES (?)", [[exact], [2.5]])
+
+
+def test_polars_has_a_type_for_nothing_at_any_depth(db):
+    db.execute("CREATE TABLE t (a ARRAY, b OBJECT)")
+    db.append("t", pl.DataFrame({"a": [[]], "b": [{"x": [None], "y": 1}]}))
+    assert db.execute("SELECT TO_JSON(a), TO_JSON(b) FROM t").fetchall() == [("[]", '{"x":[null],"y":1}')]
+
+
+def test_a_procedure_gets_json_as_pythons_values(db):
+    seen = []
+    db.procedure(lambda _, *values: seen.extend(values), "keep")
+    db.execute("CALL keep({'a': 'undefined'}, [1, NULL], '[]', NULL::VARIANT)")
+    assert seen == [{"a": "undefined"}, [1, None], "[]", None]
+
+
+@pytest.mark.parametrize("directory", ["", ":memory:"])
+def test_what_is_no_directory_is_refused(directory, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(snowmelt.Error, match="directory"):
+        snowmelt.connect(directory)
+    assert not list(tmp_path.iterdir())
+
+
 def test_arrow_is_not_copied(db):
     result = db.execute("SELECT SEQ8() FROM TABLE(GENERATOR(ROWCOUNT => 1000))")
     first, second = (pa.table(result).column(0).chunk(0).buffers()[1] for _ in range(2))

@@ -67,3 +67,9 @@ def test_a_named_connection_keeps_its_schema(snowmelt_patch, tmp_path):
     file.write_text('[dev]\nhost = "real.invalid"\ndatabase = "d"\nschema = "s"\n')
     with connect(connection_name="dev", connections_file_path=file) as connection:
         assert connection.cursor().execute("SELECT CURRENT_DATABASE(), CURRENT_SCHEMA()").fetchall() == [("D", "S")]
+
+
+@pytest.mark.parametrize("snowmelt_options", [{"clock": "2020-01-01"}])
+def test_other_options_get_a_preparation_of_their_own(snowmelt_db):
+    assert snowmelt_db.execute("SELECT CURRENT_DATE()::STRING").fetchall() == [("2020-01-02",)]
+    preparations.pop()

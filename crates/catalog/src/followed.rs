@@ -18,11 +18,22 @@ pub fn folded_name<'a>(name: &str, mut all: impl Iterator<Item = &'a str>) -> Re
 
 impl Layout {
     /// Finishes a copy of `before` whose columns have been listed anew.
-    #[must_use]
-    pub fn in_place_of(mut self, before: &Self) -> Self {
+    pub fn in_place_of(mut self, before: &Self) -> Result<Self> {
+        for new in &self.columns {
+            let refolded = before.columns.iter().find(|old| {
+                old.id == new.id && old.name != new.name && old.name.eq_ignore_ascii_case(&new.name)
+            });
+            if let Some(old) = refolded
+                && self.find(&old.name).or(before.find(&new.name)).is_some()
+            {
+                let name = new.name.to_ascii_uppercase();
+                return Err(Error::data(format!("Two columns differ only in case, and one has come or gone, so {name} would now mean the other."))
+                    .with_hint("Rename one of them there, or create this table again."));
+            }
+        }
         let ids = Vec::from_iter(self.columns.iter().map(|column| column.id));
         self.constraints.retain(|it| it.rule.columns().iter().all(|id| ids.contains(id)));
         // Or each refresh would alter the table, by the ids that it has used up.
-        if self.columns == before.columns { before.clone() } else { self }
+        Ok(if self.columns == before.columns { before.clone() } else { self })
     }
 }

@@ -76,7 +76,8 @@ pub use self::rights::{AccessControl, Denial, Denials, Rights, SYSTEM_USER, or_n
 pub use self::routine::{StoredRoutine, routines};
 pub use self::sequence::{Counter, Numbering, OWN, SequenceValues};
 pub use self::source::{
-    Lsn, Mirror, Secret, Source, SourceActivity, SourcePosition, hand_over_mirrors, mirrors_of,
+    Lsn, Mirror, Secret, Source, SourceActivity, SourceCommit, SourcePosition, hand_over_mirrors,
+    mirrors_of,
 };
 pub use self::stream::{Offset, Stream};
 pub use self::system_roles::{ACCOUNT_PRIVILEGES, BUILT_IN_ROLES, MANAGE_GRANTS, built_in_grants};

@@ -6,7 +6,9 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use snowmelt_types::{ColumnType, Error, Namespace, ObjectName, QualifiedName, Result, Timestamp};
+use snowmelt_types::{
+    ColumnType, Error, ErrorKind, Namespace, ObjectName, QualifiedName, Result, Timestamp,
+};
 
 use crate::{Catalog, Id, Object, PositionChange, Positions};
 
@@ -53,6 +55,15 @@ pub struct Mirror {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Lsn(pub u64);
 
+/// Tells a transaction from another that a restored server has put in the same place.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SourceCommit {
+    /// The place after it.
+    pub end: Lsn,
+    /// By the server's clock. A snapshot has 0.
+    pub time: i64,
+}
+
 #[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SourcePosition {
     /// It may not exist yet.
@@ -63,6 +74,8 @@ pub struct SourcePosition {
     pub history: String,
     /// `None` if every mirror has to be copied.
     pub lsn: Option<Lsn>,
+    /// The last transaction before `lsn` that the mirrors hold, or the snapshot that they were all copied from.
+    pub last_commit: Option<SourceCommit>,
     /// Those that are as of `lsn`. One that was dropped for a while is not.
     pub mirrors: Vec<Id>,
     /// They hold all that was committed there before this time.
@@ -81,6 +94,10 @@ pub struct SourceActivity {
 }
 
 impl Source {
+    pub fn dropped() -> Error {
+        Error::new(ErrorKind::NotFound, "The source was dropped meanwhile.")
+    }
+
     pub fn secret_name(&self) -> Result<QualifiedName> {
         self.secret_namespace.qualify(&ObjectName {
             database: None,

@@ -30,7 +30,7 @@ pub struct Request {
     /// The values that its partition gives, by field id.
     pub constants: Vec<(i32, Scalar)>,
     /// How many rows its manifest says that it has.
-    pub rows: Option<u64>,
+    pub rows: u64,
 }
 
 pub struct Rows {
@@ -80,9 +80,10 @@ impl DataReader {
     ) -> Result<()> {
         let file = ParquetColumns::open(contents, &request.location)?;
         let (stored, total) = (file.fields(), file.rows());
-        if let Some(expected) = request.rows.filter(|expected| *expected != total) {
+        if total != request.rows {
             return Err(Error::data(format!(
-                "it has {total} rows, and its manifest says {expected}"
+                "it has {total} rows, and its manifest says {}",
+                request.rows
             )));
         }
         let has_ids = |field: &FieldRef| conform::field_id(field).is_some();

@@ -63,6 +63,8 @@ fn refusal(body: &ErrorResponseBody) -> Error {
         format!("PostgreSQL says: {}.", field(b'M').unwrap_or_default().trim_end_matches('.'));
     let error = match &*state {
         "55006" | "55P03" => Error::new(ErrorKind::Locked, said),
+        // A text that has no form in UTF-8.
+        "22021" | "22P05" => Error::data(said),
         _ => unavailable(said, []),
     };
     field(b'H').or(field(b'D')).into_iter().fold(error, Error::with_hint)

@@ -18,7 +18,7 @@ use crate::tables::{Description, Published};
 
 const BYTES_PER_STEP: usize = 4 << 20;
 
-/// A column keeps its id, and so its history and its policy, through a change of name but not of type.
+/// A column keeps its id, and so its history and its policy, through a change of name, or to a wider type.
 fn layout_for(mirror: &Mirror, new: &Description) -> Result<Layout> {
     let before = mirror.object.layout().cloned().unwrap_or_default();
     let old =
@@ -48,8 +48,9 @@ fn layout_for(mirror: &Mirror, new: &Description) -> Result<Layout> {
             return Err(Error::invalid(format!("The column {name} is in the key, and {column_type} might not tell its values apart.")).with_hint("It can have its own type, or STRING."));
         }
         let column = layout.add(Column::new(name, column_type));
-        column.id =
-            was.filter(|was| was.column_type == column_type).map_or(column.id, |was| was.id);
+        column.id = was
+            .filter(|was| was.column_type.widens_to(column_type))
+            .map_or(column.id, |was| was.id);
         column.comment = was.and_then(|was| was.comment.clone());
     }
     match chosen.iter().find(|(name, _)| before.columns.is_empty() && layout.find(name).is_none()) {
@@ -57,7 +58,7 @@ fn layout_for(mirror: &Mirror, new: &Description) -> Result<Layout> {
             "The table '{}' publishes no column {name}.",
             mirror.name()
         ))),
-        None => Ok(layout.in_place_of(&before)),
+        None => layout.in_place_of(&before),
     }
 }
 
@@ -109,7 +110,9 @@ pub async fn copy(
     connection.start(&format!("SELECT {} FROM {}", names.join(", "), table.rows)).await?;
     let (mut texts, mut values) = (Texts::new(names.len()), 0);
     loop {
-        let row = connection.next_row().await?;
+        let row = connection.next_row().await.map_err(|error| {
+            error.context(format_args!("Cannot copy the table '{}'", mirror.name()))
+        })?;
         if let Some(row) = &row {
             each_value(row, |text| {
                 texts.push(values % names.len(), text);

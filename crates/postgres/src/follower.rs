@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use snowmelt_catalog::{
-    Catalog, Id, Layout, Lsn, Object, PositionChange, SourceActivity, SourcePosition,
+    Catalog, Id, Layout, Lsn, Object, PositionChange, Source, SourceActivity, SourceCommit,
+    SourcePosition,
 };
 use snowmelt_database::{Database, Edit};
 use snowmelt_storage::StagedWrite;
@@ -119,7 +120,7 @@ impl Follower {
             Some(lsn) if lsn > end => return follower.stop_at_gap("PostgreSQL's log ends before what has been read from it, as it does after a restore.").await,
             _ => follower.position.history = history,
         }
-        if follower.has_usable_slot().await? {
+        if follower.slot_place().await?.is_some() {
             let current = follower
                 .mirrors
                 .iter_mut()
@@ -175,6 +176,9 @@ impl Follower {
             batch.writes.extend(mirror.finish(&self.database).await?);
         }
         self.position.lsn = place;
+        if let Some(reader) = &self.reader {
+            self.position.last_commit = reader.last_commit;
+        }
         self.position.mirrors = self.mirrors.iter().map(|it| it.object.id).collect();
         self.position.current_at = self.reached_mark().or(self.position.current_at);
         batch.positions.push((self.source, self.position.change()?));
@@ -229,9 +233,7 @@ impl Follower {
     /// Stores the position at once, apart from any rows.
     async fn store_position(&self) -> Result<()> {
         let mut edit = self.database.edit().await;
-        edit.catalog
-            .live(self.source)
-            .ok_or_else(|| Error::new(ErrorKind::NotFound, "The source was dropped meanwhile."))?;
+        edit.catalog.live(self.source).ok_or_else(Source::dropped)?;
         edit.catalog.change_positions(self.source, [self.position.change()?]);
         edit.commit().await.map(drop)
     }
@@ -242,25 +244,48 @@ impl Follower {
         self.store_position().await.and(Err(SourcePosition::gap_error(cause)))
     }
 
-    /// PostgreSQL would skip to the slot's own place without a word, if that is beyond ours.
-    async fn has_usable_slot(&mut self) -> Result<bool> {
-        let Some(lsn) = self.position.lsn else { return Ok(false) };
+    /// Where the slot is, if there is one to go on from. What lies between us and a slot beyond us would never be sent.
+    async fn slot_place(&mut self) -> Result<Option<Lsn>> {
+        let Some(lsn) = self.position.lsn else { return Ok(None) };
         match slot::find(&mut self.control, &self.position.slot).await? {
             Some(slot) if slot.confirmed > lsn => self.stop_at_gap("The slot has gone on beyond these tables, as it has if this database was restored from a backup.").await,
-            slot => Ok(slot.is_some()),
+            slot => Ok(slot.map(|slot| slot.confirmed)),
         }
+    }
+
+    /// A slot is behind us after a crash on either side, and also after a restore from a copy of PostgreSQL's files, which
+    /// nothing else gives away. So what lies between is read again, and has to end with the transaction that it did before.
+    async fn resume(&mut self, from: Lsn) -> Result<Reader> {
+        let stream = Stream::start(&self.link, &self.position.slot).await?;
+        // Only now can nobody else move the slot.
+        let confirmed = self.slot_place().await?.unwrap_or(from);
+        let mut reader = Reader::new(stream, confirmed);
+        reader.read(&self.database, &mut [], from, None).await?;
+        if reader.last_commit != self.position.last_commit.filter(|it| it.end > confirmed) {
+            return self
+                .stop_at_gap(
+                    "PostgreSQL's log is not what was read from it before, as after a restore.",
+                )
+                .await;
+        }
+        reader.last_commit = self.position.last_commit;
+        reader.stream.confirm(from);
+        reader.route(&mut self.mirrors);
+        Ok(reader)
     }
 
     async fn read(&mut self, end: Lsn, deadline: Option<Instant>) -> Result<()> {
         if let (None, Some(from)) = (&self.reader, self.position.lsn.filter(|from| *from < end)) {
-            let stream = Stream::start(&self.link, &self.position.slot, from).await?;
-            // Only now can nobody else move the slot.
-            self.has_usable_slot().await?;
-            self.reader = Some(Reader::new(stream, from, &mut self.mirrors));
+            self.reader = Some(self.resume(from).await?);
         }
-        match &mut self.reader {
-            Some(reader) => reader.read(&self.database, &mut self.mirrors, end, deadline).await,
-            None => Ok(()),
+        let Some(reader) = &mut self.reader else { return Ok(()) };
+        match reader.read(&self.database, &mut self.mirrors, end, deadline).await {
+            // PostgreSQL will never get past a text that it cannot send, even once the row is mended. The next try starts over.
+            Err(error) if error.kind() == ErrorKind::Data => {
+                self.position.lsn = None;
+                self.store_position().await.and(Err(Error::new(ErrorKind::Locked, error.message())))
+            }
+            other => other,
         }
     }
 
@@ -356,6 +381,7 @@ impl Follower {
             timeout(LONGEST_GOODBYE, reader.stream.close()).await.ok();
         }
         self.position.lsn = None;
+        self.position.last_commit = Some(SourceCommit { end: snapshot.lsn, time: 0 });
         self.store_position().await?;
         slot::remove(&mut self.control, &self.position.slot).await?;
         let sql = format!(

@@ -1,7 +1,7 @@
 //! The messages of the replication stream, in version 1 of pgoutput's protocol.
 
 use bytes::Buf;
-use snowmelt_catalog::Lsn;
+use snowmelt_catalog::{Lsn, SourceCommit};
 use snowmelt_types::Result;
 
 use crate::malformed;
@@ -11,8 +11,7 @@ pub enum Event<'a> {
     Keepalive(Lsn),
     /// With the place where it commits.
     Begin(Lsn),
-    /// With the place after that.
-    Commit(Lsn),
+    Commit(SourceCommit),
     /// The names and types of the columns that a table's rows have from now on.
     Relation(u32, Vec<(String, u32)>),
     Change(u32, Change<'a>),
@@ -94,7 +93,10 @@ impl<'a> Reader<'a> {
         // Two places and a time come before the plugin's own message.
         Some(match self.skip(24)?.byte()? {
             b'B' => Event::Begin(self.lsn()?),
-            b'C' => Event::Commit(self.skip(9)?.lsn()?),
+            b'C' => Event::Commit(SourceCommit {
+                end: self.skip(9)?.lsn()?,
+                time: self.0.try_get_i64().ok()?,
+            }),
             b'R' => self.relation()?,
             kind @ (b'I' | b'U' | b'D') => {
                 let (oid, mut old_width) = (self.number()?, 0);

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use snowmelt_catalog::Lsn;
+use snowmelt_catalog::{Lsn, SourceCommit};
 use snowmelt_database::Database;
 use snowmelt_types::Result;
 use tokio::time::{Instant, timeout_at};
@@ -20,6 +20,7 @@ pub struct Reader {
     pub stream: Stream,
     /// The mirrors have been given exactly the transactions that commit before this place.
     pub place: Lsn,
+    pub last_commit: Option<SourceCommit>,
     is_in_transaction: bool,
     /// The columns of each table, as the stream last announced them.
     relations: HashMap<u32, Vec<(String, u32)>>,
@@ -28,16 +29,16 @@ pub struct Reader {
 }
 
 impl Reader {
-    pub fn new(stream: Stream, place: Lsn, mirrors: &mut [Mirror]) -> Self {
-        let mut reader = Self {
+    /// It deals nothing out until it has been given routes.
+    pub fn new(stream: Stream, place: Lsn) -> Self {
+        Self {
             stream,
             place,
+            last_commit: None,
             is_in_transaction: false,
             relations: HashMap::default(),
             routes: HashMap::default(),
-        };
-        reader.route(mirrors);
-        reader
+        }
     }
 
     /// Has to be called after a mirror has changed its shape.
@@ -88,8 +89,9 @@ impl Reader {
                 Event::Begin(commit) => {
                     (self.place, self.is_in_transaction) = (self.place.max(commit), true)
                 }
-                Event::Commit(after) => {
-                    (self.place, self.is_in_transaction) = (self.place.max(after), false);
+                Event::Commit(commit) => {
+                    (self.place, self.is_in_transaction) = (self.place.max(commit.end), false);
+                    self.last_commit = Some(commit);
                     if deadline.is_some_and(|deadline| Instant::now() >= deadline) {
                         break;
                     }

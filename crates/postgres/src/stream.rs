@@ -32,16 +32,16 @@ pub struct Stream {
 }
 
 impl Stream {
-    /// It gives the transactions that commit at `from` or later.
-    pub async fn start(link: &Link, slot: &str, from: Lsn) -> Result<Self> {
+    /// It gives the transactions that the slot has not had confirmed.
+    pub async fn start(link: &Link, slot: &str) -> Result<Self> {
         let publication = escape_identifier(&link.source.publication).replace('\'', "''");
         let command = format!(
-            "START_REPLICATION SLOT {slot} LOGICAL {from} (proto_version '1', publication_names '{publication}')"
+            "START_REPLICATION SLOT {slot} LOGICAL 0/0 (proto_version '1', publication_names '{publication}')"
         );
         let (socket, unread) =
             link.connect(Purpose::Replication).await?.into_stream(&command).await?;
         let (sender, received) = mpsc::channel(1);
-        let (confirmed, watched) = watch::channel(from);
+        let (confirmed, watched) = watch::channel(Lsn(0));
         Ok(Self { unread, received, confirmed, pump: on_network(pump(socket, sender, watched)) })
     }
 

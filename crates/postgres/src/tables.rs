@@ -66,7 +66,7 @@ pub fn stamps_query<'a>(publication: &str, tables: impl Iterator<Item = &'a str>
               SELECT c.oid, '' UNION ALL
               SELECT inhrelid, i.xmin::text FROM tree JOIN pg_inherits i ON inhparent = tree.oid WHERE c.relkind = 'p')
             SELECT (t.oid, attached, t.relfilenode, t.relreplident, ARRAY(
-              SELECT (indkey, indisreplident, indimmediate)::text FROM pg_index
+              SELECT (indexrelid, indkey, indisreplident, indimmediate)::text FROM pg_index
               WHERE indrelid = t.oid AND (indisprimary OR indisreplident) ORDER BY 1))::text
             FROM tree, LATERAL (SELECT * FROM pg_class WHERE pg_class.oid = tree.oid OFFSET 0) t ORDER BY t.oid),
            ARRAY(SELECT (attnum, attname, atttypid, atttypmod, attgenerated)::text
@@ -74,8 +74,9 @@ pub fn stamps_query<'a>(publication: &str, tables: impl Iterator<Item = &'a str>
            ARRAY(WITH RECURSIVE used(oid) AS (
               SELECT atttypid FROM pg_attribute WHERE attrelid = c.oid AND atttypid >= {FIRST_USER_OID} UNION
               SELECT part FROM used JOIN pg_type y USING (oid), unnest(ARRAY[typelem, typbasetype] ||
+                ARRAY(SELECT rngsubtype FROM pg_range WHERE y.oid IN (rngtypid, rngmultitypid)) ||
                 ARRAY(SELECT atttypid FROM pg_attribute WHERE attrelid = typrelid)) part WHERE part >= {FIRST_USER_OID})
-            SELECT (ARRAY(SELECT enumlabel FROM pg_enum e WHERE enumtypid = used.oid ORDER BY e.oid), ARRAY(
+            SELECT (ARRAY(SELECT (enumlabel, e.xmin)::text FROM pg_enum e WHERE enumtypid = used.oid ORDER BY e.oid), ARRAY(
               SELECT atttypid FROM pg_type y JOIN pg_attribute ON attrelid = typrelid WHERE y.oid = used.oid ORDER BY attnum))::text
             FROM used ORDER BY oid),
            ARRAY(SELECT oid FROM pg_publication_rel WHERE prpubid = p.oid AND (prrelid = c.oid OR c.relispartition) ORDER BY 1),
@@ -108,16 +109,18 @@ async fn check_publication(connection: &mut Connection, publication: &str) -> Re
     }
 }
 
-/// Says whether a partition lacks a replica identity. `has_key` is of the whole table.
+/// Says whether a partition lacks a replica identity. `key` is the whole table's.
 async fn check_partitions(
     connection: &mut Connection,
     (oid, name): (u32, &str),
-    has_key: bool,
+    key: &[&str],
 ) -> Result<bool> {
+    let names = Vec::from_iter(key.iter().copied().map(escape_literal)).join(", ");
     let sql = format!(
-"SELECT relid, relkind = 'r' AND relpersistence = 'p', relreplident = 'f', pg_get_replica_identity_index(relid) IS NOT NULL
-         FROM pg_partition_tree({oid}) JOIN pg_class ON oid = relid WHERE isleaf"
-);
+        "SELECT relid, relkind = 'r' AND relpersistence = 'p', relreplident = 'f', indexrelid IS NOT NULL,
+           ARRAY[{names}]::name[] <@ ARRAY(SELECT attname FROM pg_attribute WHERE attrelid = relid AND attnum = ANY((indkey::int2[])[:indnkeyatts - 1]))
+         FROM pg_partition_tree({oid}) JOIN pg_class ON oid = relid LEFT JOIN pg_index ON indexrelid = pg_get_replica_identity_index(relid) WHERE isleaf"
+    );
     let mut lacks_identity = false;
     for row in connection.query(&sql).await? {
         let (partition, is_full, is_keyed): (String, _, _) =
@@ -126,9 +129,12 @@ async fn check_partitions(
             return Err(Error::unsupported(format_args!(
                 "the unlogged or foreign partition {partition}, whose changes are not in the log"
             )));
-        } else if is_keyed && !has_key {
-            return Err(Error::invalid(format!("The partition {partition} has a key, and its table {name} has none."))
-.with_hint("In PostgreSQL, give the table a primary key, or each partition REPLICA IDENTITY FULL."));
+        } else if is_keyed && (key.is_empty() || !row.flag(4)?) {
+            let problem =
+                format!("The partition {partition} has a key that its table {name} does not have.");
+            return Err(Error::invalid(problem).with_hint(
+                "In PostgreSQL, give the table a primary key and its partitions REPLICA IDENTITY DEFAULT, or each partition REPLICA IDENTITY FULL.",
+            ));
         }
         lacks_identity |= !is_full && !is_keyed;
     }
@@ -201,9 +207,10 @@ pub async fn describe(
     }
     let filter = row.optional(4)?.unwrap_or_else(|| String::from("true"));
     let rows = format!("{} {name} WHERE {filter}", if is_partitioned { "" } else { "ONLY" });
+    let key = Vec::from_iter(description.key.iter().map(|at| &*description.columns[*at].name));
     let lacks_identity = match is_partitioned {
-        true => check_partitions(connection, (oid, &name), !description.key.is_empty()).await?,
-        false => description.key.is_empty() && !row.flag(5)?,
+        true => check_partitions(connection, (oid, &name), &key).await?,
+        false => key.is_empty() && !row.flag(5)?,
     };
     Ok(Published { lacks_identity, description, rows })
 }

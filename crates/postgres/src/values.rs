@@ -101,7 +101,26 @@ impl Attribute {
                 };
             }
             (_, ColumnType::Varchar { .. }) => {}
-            (Form::Integer, ColumnType::Int) if !self.is_array => {
+            // A `numeric` is given another type because its own cannot hold it, so it goes there directly.
+            (Form::Number { .. }, ColumnType::Float) if !self.is_array => {}
+            (Form::Number { .. }, ColumnType::Int | ColumnType::Number { .. })
+                if !self.is_array =>
+            {
+                let scale = if let ColumnType::Number { scale, .. } = target {
+                    usize::from(scale)
+                } else {
+                    0
+                };
+                let is_finer = |text: &str| {
+                    text.split_once('.')
+                        .is_some_and(|(_, fraction)| fraction.trim_end_matches('0').len() > scale)
+                };
+                refuse(&is_finer, "has too many digits after the point")?;
+            }
+            _ if target != self.column_type() => {
+                return cast_array(&self.convert(texts, self.column_type())?, target);
+            }
+            (Form::Integer, _) => {
                 let numbers = texts.iter().map(|text| text.map(str::parse::<i64>).transpose());
                 return Ok(Arc::new(
                     numbers.collect::<Result<Int64Array, _>>().map_err(|_| malformed())?,
@@ -120,18 +139,6 @@ impl Attribute {
                     &|text| text.as_bytes().get(4) != Some(&b'-') || text.ends_with("BC"),
                     "is not within the years 1 to 9999",
                 )?;
-            }
-            (Form::Number { .. }, ColumnType::Int | ColumnType::Number { .. }) => {
-                let scale = if let ColumnType::Number { scale, .. } = target {
-                    usize::from(scale)
-                } else {
-                    0
-                };
-                let is_finer = |text: &str| {
-                    text.split_once('.')
-                        .is_some_and(|(_, fraction)| fraction.trim_end_matches('0').len() > scale)
-                };
-                refuse(&is_finer, "has too many digits after the point")?;
             }
             _ => {}
         }

@@ -70,7 +70,7 @@ async fn in_order(
         names
             .iter()
             .position(|it| *it == name)
-            .or(names.iter().position(|it| it.eq_ignore_ascii_case(name)))
+            .or(names.iter().position(|it| it.to_uppercase() == name.to_uppercase()))
     };
     let fields = first.schema_ref().fields();
     let places = Vec::from_iter(fields.iter().map(|it| place(it.name())));

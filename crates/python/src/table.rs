@@ -6,7 +6,8 @@ use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 use snowmelt::arrow::array::{
-    Array, ArrayRef, AsArray, RecordBatch, RecordBatchIterator, make_array, new_empty_array,
+    Array, ArrayRef, AsArray, RecordBatch, RecordBatchIterator, RecordBatchReader, make_array,
+    new_empty_array,
 };
 use snowmelt::arrow::compute::{cast, concat_batches};
 use snowmelt::arrow::datatypes::{DataType, Field, Float64Type, Int16Type, Int64Type, Schema};
@@ -130,6 +131,7 @@ pub fn imported(capsule: &Bound<PyCapsule>) -> PyResult<Vec<RecordBatch>> {
     )]
     let reader =
         unsafe { RecordBatchStreamReader::from_raw(pointer.as_ptr()) }.map_err(Failure::from)?;
+    check_no_extension(&reader.schema())?;
     let without_index = |batch: RecordBatch| {
         let fields = batch.schema_ref().fields().iter().enumerate();
         batch.project(&Vec::from_iter(
@@ -150,4 +152,17 @@ pub fn imported(capsule: &Bound<PyCapsule>) -> PyResult<Vec<RecordBatch>> {
         Ok(copies)
     };
     Ok(capsule.py().detach(copy)?)
+}
+
+/// What lies beneath an extension type is not its value: pandas keeps a month as a number.
+fn check_no_extension(schema: &Schema) -> Result<()> {
+    for field in schema.flattened_fields() {
+        if let Some(name) = field.extension_type_name().filter(|it| *it != "arrow.json") {
+            let column = field.name();
+            return Err(Failure::misuse(&format!(
+                "The column {column} has the extension type {name}. Cast it to a plain type first."
+            )));
+        }
+    }
+    Ok(())
 }

@@ -103,22 +103,25 @@ pub fn wait<T: Send + 'static>(
 ) -> PyResult<T> {
     let (sender, receiver) = mpsc::channel();
     let task = runtime()?.spawn(async move { sender.send(work.await).ok() });
-    py.detach(move || {
+    let outcome = py.detach(move || -> PyResult<_> {
         loop {
             match receiver.recv_timeout(SIGNAL_INTERVAL) {
-                Ok(outcome) => return Ok(outcome?),
+                Ok(outcome) => return Ok(outcome),
+                // A daemon thread may outlive the interpreter.
                 Err(mpsc::RecvTimeoutError::Timeout) => {
-                    Python::attach(|py| py.check_signals()).inspect_err(|_| task.abort())?
+                    Python::try_attach(|py| py.check_signals())
+                        .transpose()
+                        .inspect_err(|_| task.abort())?;
                 }
                 Err(_) => {
-                    return Err(Failure::new(
+                    return Ok(Err(Failure::new(
                         "Internal",
                         ("000603", "XX000"),
                         "Internal error: the call panicked.",
-                    )
-                    .into());
+                    )));
                 }
             }
         }
-    })
+    });
+    Ok(outcome??)
 }

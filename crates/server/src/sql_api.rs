@@ -243,7 +243,7 @@ fn rows(pages: &Pages, partition: usize, style: Style) -> Result<Value> {
     body["data"] = pages.json_value(page, style)?;
     if partition == 0 {
         let partitions = pages.all().iter().map(|page| (page.rows, page.bytes));
-        body["resultSetMetaData"] = metadata(row_type(pages.answer.columns()), partitions);
+        body["resultSetMetaData"] = metadata(row_type(pages.answer.columns(), false), partitions);
         if let Some(statistics) = statistics(&pages.answer, "numDuplicateRowsUpdated") {
             body["stats"] = statistics;
         }

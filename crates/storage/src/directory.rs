@@ -39,6 +39,9 @@ impl Directory {
     /// Creates the directory if need be, and tries the lock once.
     pub fn lock(path: Option<&Path>, holder: &str) -> Result<Self> {
         let (path, temporary) = match path {
+            Some(path) if path.as_os_str().is_empty() => {
+                return Err(Error::invalid("The name of the database's directory is empty."));
+            }
             Some(path) => (path.to_owned(), None),
             None => {
                 let temporary = TempDir::with_prefix("snowmelt-")

@@ -70,6 +70,22 @@ impl ColumnType {
     pub const TIMESTAMP_LTZ: Self = Self::TimestampLtz { precision: 9 };
     pub const TIMESTAMP_TZ: Self = Self::TimestampTz { precision: 9 };
 
+    /// Whether what is stored as this type can be read as `wider` without being written again.
+    pub fn widens_to(self, wider: Self) -> bool {
+        use ColumnType::{Binary, Int, Number, Varchar};
+        match (self, wider) {
+            (Int, Number { precision: 38, scale: 0 }) => true,
+            (Number { precision: old, scale }, Number { precision: new, scale: same }) => {
+                scale == same && old <= new
+            }
+            (Varchar { max_length: old }, Varchar { max_length: new })
+            | (Binary { max_length: old }, Binary { max_length: new }) => {
+                old.unwrap_or(u32::MAX) <= new.unwrap_or(u32::MAX)
+            }
+            _ => self == wider,
+        }
+    }
+
     pub fn arrow(self) -> DataType {
         match self {
             Self::Boolean => DataType::Boolean,

@@ -2,6 +2,7 @@
 
 import collections
 import copy
+import datetime
 import gzip
 import json
 import pathlib
@@ -9,9 +10,10 @@ import random
 
 import fastavro
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from harness import SqlError, setting
-from lake import FILES, local_volume, scanned, selected
+from lake import FILES, local_volume, metadata_of, published, scanned, selected
 from pyiceberg.catalog.sql import SqlCatalog
 from pyiceberg.table import StaticTable
 from writer import LIST_SCHEMA, Table
@@ -215,3 +217,69 @@ def test_a_former_partition_column_can_be_dropped(db, tmp_path):
         f"CREATE ICEBERG TABLE t EXTERNAL_VOLUME = 'v' CATALOG = 'files' METADATA_FILE_PATH = '{table.metadata_location}'"
     )
     assert db("SELECT * FROM t ORDER BY id") == [(1,), (2,)]
+
+
+def test_a_delete_file_that_has_lost_rows_is_damaged(db, tmp_path):
+    table = Table(tmp_path / "t", 2)
+    table.append("a", [{"id": id, "n": 1} for id in range(5)])
+    table.delete_positions(table.data()[0], [0, 1, 2])
+    data, deletes = (file["file_path"] for file in table.files)
+    short = table.parquet([{"file_path": data, "pos": 0}], ["file_path", "pos"])
+    pathlib.Path(short).replace(deletes.removeprefix("file:"))
+    with pytest.raises(SqlError, match="it has 1 rows, and its manifest says 3"):
+        create(db, table)
+
+
+def test_old_rows_gain_a_lineage_with_format_3(db, tmp_path):
+    table = Table(tmp_path / "t", 2)
+    table.append("a", [{"id": id, "n": 1} for id in range(3)])
+    create(db, table)
+    db("CREATE STREAM s ON TABLE t")
+    table.version, table.manifests, table.files[0]["first_row_id"] = 3, {}, 0
+    db(f"ALTER ICEBERG TABLE t REFRESH '{table.commit()[0].name}'")
+    table.delete_positions(table.files[0], [1])
+    table.append("a", [{"id": 1, "n": 2, "_row_id": 1}])
+    db(f"ALTER ICEBERG TABLE t REFRESH '{table.commit()[0].name}'")
+    assert db("SELECT id, n, METADATA$ISUPDATE FROM s ORDER BY n") == [(1, 1, True), (1, 2, True)]
+
+
+def test_metadata_that_is_overwritten_is_read_again(db, tmp_path):
+    table = Table(tmp_path / "t", 2)
+    create(db, table)
+    for id in range(2):
+        table.append("a", [{"id": id, "n": 1}])
+        table.commit()[0].replace(table.directory / "current.json")
+        db("ALTER ICEBERG TABLE t REFRESH 'current.json'")
+    assert selected(db, "t") == expected(table)
+
+
+def test_a_new_column_cannot_take_the_name_of_an_old_one(db, tmp_path):
+    table = Table(tmp_path / "t", 2)
+    create(db, table)
+    path, _ = table.commit()
+    metadata = json.loads(path.read_text())
+    metadata["schemas"][0]["fields"].append({"id": 4, "name": "N", "type": "int", "required": False})
+    path.write_text(json.dumps(metadata | {"last-column-id": 4}))
+    with pytest.raises(SqlError, match="N would now mean the other"):
+        db(f"ALTER ICEBERG TABLE t REFRESH '{path.name}'")
+
+
+def test_times_that_are_keys_of_a_map_keep_their_digits(db, tmp_path):
+    times = [(datetime.time(1, 2, 3, micros), micros) for micros in (0, 5)]
+    pq.write_table(pa.table({"m": pa.array([times], pa.map_(pa.time64("us"), pa.int32()))}), tmp_path / "m.parquet")
+    db(f"CREATE STAGE s URL = 'file://{tmp_path}' FILE_FORMAT = (TYPE = PARQUET)")
+    assert db.one("SELECT TO_JSON($1:m) FROM @s/m.parquet") == '{"01:02:03":0,"01:02:03.000005":5}'
+
+
+@pytest.mark.parametrize("ending", [".parquet", ".avro", ".metadata.json"])
+def test_a_table_of_ours_whose_files_are_damaged_is_published_anew(db, tmp_path, ending):
+    db(local_volume("v", tmp_path / "lake"))
+    db("CREATE ICEBERG TABLE t (a INT) EXTERNAL_VOLUME = 'v' CATALOG = 'SNOWFLAKE'")
+    db("INSERT INTO t VALUES (1111), (2222), (3333), (4444)")
+    metadata_of(db, "t")
+    for file in (tmp_path / "lake").rglob(f"*{ending}"):
+        whole = file.read_bytes()
+        file.write_bytes(whole.replace(b"\xae\x08", b"\xaf\x08") if ending == ".parquet" else b"junk")
+        assert file.read_bytes() != whole
+    db("DELETE FROM t WHERE a = 1111")
+    assert scanned(published(db, "t")) == selected(db, "t")

@@ -402,6 +402,9 @@ def test_a_server_follows_by_itself_and_offers_its_tables_under_grants(tmp_path,
         assert ann.list_tables("PUBLIC") == [("PUBLIC", "D")]
         writer.append()
         eventually(lambda: scanned(ann.load_table("PUBLIC.D")) == {(20,): 1})
+        server("ALTER EXTERNAL VOLUME ours SET ALLOW_WRITES = FALSE")
+        assert scanned(ann.load_table("PUBLIC.D")) == {(20,): 1}
+        server("ALTER EXTERNAL VOLUME ours SET ALLOW_WRITES = TRUE")
         for name in ["PUBLIC.HIDDEN", "PUBLIC.NONE"]:
             with pytest.raises(exceptions.NoSuchTableError):
                 ann.load_table(name)

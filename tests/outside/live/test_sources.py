@@ -243,6 +243,69 @@ def test_a_restored_backup_and_a_copy_wait_to_be_resumed(pg, db, orders, tmp_pat
     assert changes(db) == [(2, "b", "DELETE", True), (2, "z", "INSERT", True)]
 
 
+@pytest.mark.parametrize("since", ["", "INSERT INTO t VALUES (5, 'e')"])
+def test_a_server_restored_from_its_files_is_a_gap(pg, db, orders, tmp_path, since):
+    pg.control("stop")
+    subprocess.run(["cp", "-a", pg.directory, tmp_path / "files"], check=True)
+    pg.control("start")
+    pg("INSERT INTO t VALUES (4, 'd')")
+    pg.assert_mirrored(db, "t")
+    pg.control("stop")
+    shutil.rmtree(pg.directory)
+    (tmp_path / "files").rename(pg.directory)
+    pg.control("start")
+    # This takes the log beyond where it was, with nothing that is published.
+    pg(f"{since}; SELECT pg_logical_emit_message(false, 'filler', repeat('x', 1000000)); SELECT pg_switch_wal()")
+    with pytest.raises(SqlError, match="not what was read from it before"):
+        db("ALTER SOURCE s REFRESH")
+    db("ALTER SOURCE s RESUME")
+    pg.assert_mirrored(db, "t")
+
+
+def test_a_slot_that_a_crash_sets_back_is_no_gap(pg, db, orders):
+    for id in range(4, 7):
+        pg("INSERT INTO t VALUES (%s, 'new')", id)
+        pg.assert_mirrored(db, "t")
+        ((confirmed,),) = pg("SELECT confirmed_flush_lsn FROM pg_replication_slots")
+        pg.control("restart", "-m", "immediate")
+    assert pg("SELECT confirmed_flush_lsn < %s FROM pg_replication_slots", confirmed) == [(True,)]
+    pg("DELETE FROM t WHERE id = 1")
+    pg.assert_mirrored(db, "t")
+    assert pg.copies() == 1
+
+
+def test_a_text_that_is_not_utf8_stops_the_source_until_it_is_mended(pg, db):
+    pg("UPDATE pg_database SET encoding = pg_char_to_encoding('SQL_ASCII')")
+    pg.control("restart")
+    pg(ORDERS)
+    pg.follow(db, "t")
+    pg(r"INSERT INTO t VALUES (4, E'\xe9')")
+    with pytest.raises(SqlError, match="'public.t'.*invalid byte sequence"):
+        db("ALTER SOURCE s REFRESH")
+    assert shown(db, "state") == "FAILED"
+    pg("UPDATE t SET note = 'e' WHERE id = 4")
+    db("ALTER SOURCE s RESUME")
+    pg.assert_mirrored(db, "t")
+
+
+def test_a_wider_number_changes_no_row(pg, db):
+    pg("CREATE TABLE t (id int PRIMARY KEY, note numeric(5, 2)); INSERT INTO t VALUES (1, 1.5)")
+    pg.follow(db, "t")
+    db("CREATE STREAM changed ON TABLE t")
+    pg("ALTER TABLE t ALTER note TYPE numeric(8, 2); INSERT INTO t VALUES (2, 123456.5)")
+    assert [(id, action) for id, _, action, _ in changes(db)] == [(2, "INSERT")]
+    assert db("SELECT note::STRING FROM t ORDER BY id") == [("1.50",), ("123456.50",)]
+
+
+def test_a_chosen_type_is_cast_from_the_value_and_not_from_its_text(pg, db):
+    pg("CREATE TABLE t AS SELECT true AS a, 5 AS b, '7'::jsonb AS c, 'NaN'::numeric AS d, '\\x10'::bytea AS e")
+    pg.follow(db)
+    db("CREATE TABLE t (a INT, b BOOLEAN, c INT, d FLOAT) FROM SOURCE s TABLE 't'")
+    assert db("SELECT a, b, c, d::STRING FROM t") == [(1, True, 7, "NaN")]
+    with pytest.raises(SqlError, match="column e"):
+        db("CREATE TABLE u (d FLOAT, e INT) FROM SOURCE s TABLE 't'")
+
+
 def test_a_promoted_server_is_a_gap(pg, db, orders):
     pg.control("stop")
     (pg.directory / "standby.signal").touch()
@@ -403,6 +466,22 @@ PARTITIONED = """
             "CREATE TYPE e AS ENUM ('x'); CREATE DOMAIN d AS e; CREATE TYPE c AS (a d[]); CREATE TABLE t AS SELECT '({x})'::c",
             ["ALTER TYPE e RENAME VALUE 'x' TO 'y'"],
         ),
+        (
+            "CREATE TYPE e AS ENUM ('x'); CREATE TABLE t (a e)",
+            [
+                "ALTER TYPE e RENAME VALUE 'x' TO 'y'",
+                "INSERT INTO t VALUES ('y')",
+                "ALTER TYPE e RENAME VALUE 'y' TO 'x'",
+            ],
+        ),
+        (
+            "CREATE TYPE e AS ENUM ('x'); CREATE TYPE r AS RANGE (subtype = e); CREATE TABLE t AS SELECT '[x,x]'::r",
+            ["ALTER TYPE e RENAME VALUE 'x' TO 'y'"],
+        ),
+        (
+            f"{ORDERS}; ALTER TABLE t REPLICA IDENTITY FULL",
+            ["ALTER TABLE t DROP CONSTRAINT t_pkey; UPDATE t SET id = id + 1; ALTER TABLE t ADD PRIMARY KEY (id)"],
+        ),
     ],
 )
 def test_changes_that_leave_the_table_looking_the_same(pg, db, before, steps):
@@ -420,6 +499,10 @@ def test_what_cannot_be_followed_is_refused(pg, db):
     pg("DROP TABLE q")
     with pytest.raises(SqlError, match="ID is in the key"):
         db("CREATE TABLE t (id FLOAT) FROM SOURCE s TABLE 't'")
+    pg("ALTER TABLE p ALTER n SET NOT NULL, ADD UNIQUE (n); ALTER TABLE p REPLICA IDENTITY USING INDEX p_n_key")
+    with pytest.raises(SqlError, match="public.p has a key"):
+        pg.follow(db, "t")
+    pg("ALTER TABLE p REPLICA IDENTITY DEFAULT")
     pg("ALTER TABLE t DROP CONSTRAINT t_pkey; ALTER TABLE p ADD PRIMARY KEY (id)")
     with pytest.raises(SqlError, match="public.p has a key"):
         pg.follow(db, "t")

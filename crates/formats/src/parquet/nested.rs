@@ -89,7 +89,7 @@ impl Node {
                 }
                 let values = within(map.values(), map.offsets());
                 let values = Self::new(&values, &map.entries().fields()[1], format)?;
-                NodeContents::Map(map.offsets().clone(), to_text(&keys)?, values.into())
+                NodeContents::Map(map.offsets().clone(), key_texts(&keys, format)?, values.into())
             }
             // Release 1 unloaded a TIMESTAMP_TZ so. As text it keeps its offset.
             DataType::Struct(fields) if *fields == ColumnType::timestamp_tz_fields() => {
@@ -137,6 +137,17 @@ impl Node {
             }
         })
     }
+}
+
+/// A time keeps every digit, or two keys could become one.
+fn key_texts(keys: &ArrayRef, format: &FileFormat) -> Result<StringArray> {
+    let of = match keys.data_type() {
+        DataType::Time32(_) | DataType::Time64(_) => ColumnType::Time { precision: 9 },
+        DataType::Timestamp(_, None) => ColumnType::TIMESTAMP_NTZ,
+        DataType::Timestamp(_, Some(_)) => ColumnType::TIMESTAMP_LTZ,
+        _ => return to_text(keys),
+    };
+    Speller::new(format)?.spell(&cast_array(keys, of)?, of)
 }
 
 fn object<'a>(

@@ -56,7 +56,7 @@ impl Columns {
             new.id = was.map_or(new.id, |was| was.id);
             new.comment = field.doc.clone().or(was.and_then(|was| was.comment.clone()));
         }
-        let layout = layout.in_place_of(before);
+        let layout = layout.in_place_of(before)?;
         let last_id = metadata.table.last_column_id().max(old.map_or(0, |old| old.last_id));
         let fields =
             fields.iter().map(|field| (field.id, Type::clone(&field.field_type))).collect();

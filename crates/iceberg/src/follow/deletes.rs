@@ -119,7 +119,7 @@ impl<'a> Deletes<'a> {
                 if self.read.insert(delete.number) {
                     self.positions.insert(
                         delete.number,
-                        read_positions(&self.reader, &delete.location).await?,
+                        read_positions(&self.reader, &delete.location, delete.rows).await?,
                     );
                 }
                 self.positions[&delete.number]
@@ -163,7 +163,7 @@ impl<'a> Deletes<'a> {
             location: delete.location.clone(),
             fields,
             constants: Vec::new(),
-            rows: Some(delete.rows),
+            rows: delete.rows,
         }))
     }
 
@@ -208,13 +208,14 @@ impl<'a> Deletes<'a> {
 pub async fn read_positions(
     reader: &DataReader,
     location: &str,
+    rows: u64,
 ) -> Result<HashMap<String, RoaringTreemap>> {
     let mut by_file = HashMap::<String, RoaringTreemap>::default();
     let mut batches = reader.read(Request {
         location: location.into(),
         fields: position_delete_fields(),
         constants: Vec::new(),
-        rows: None,
+        rows,
     });
     while let Some(Rows { columns, .. }) = batches.try_next().await? {
         if columns.iter().any(|column| column.null_count() > 0) {

@@ -240,7 +240,11 @@ impl Difference {
         let mut difference = Self::default();
         while let Some((key, mut files)) = fetched.try_next().await? {
             for file in &mut files {
-                if let Some(known) = leaving.get_mut(&file.identity()).and_then(Vec::pop) {
+                if let Some(mut known) = leaving.get_mut(&file.identity()).and_then(Vec::pop) {
+                    // An upgrade to format 3 gives row ids to the files that are there.
+                    if let Content::Data { first_row_id: first @ None, .. } = &mut known.content {
+                        *first = file.first_row_id();
+                    }
                     file.clone_from(&known);
                     difference.kept.push(known);
                 } else {

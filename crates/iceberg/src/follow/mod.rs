@@ -53,7 +53,9 @@ pub async fn follow(
     if old.as_ref().is_some_and(|old| old.uuid != uuid) {
         return Err(Error::data(format!("'{}' is of another table than the one that was followed: its UUID differs.", metadata.location))
             .with_hint("If the table was replaced there, replace it here too, with CREATE OR REPLACE ICEBERG TABLE."));
-    } else if old.as_ref().is_some_and(|old| old.location == metadata.location) {
+    } else if old.as_ref().is_some_and(|old| {
+        old.location == metadata.location && old.snapshot == metadata.table.current_snapshot_id()
+    }) {
         return Ok(None);
     }
     let (columns, layout, is_reread) =

@@ -96,8 +96,22 @@ impl<'a> Refresh<'a> {
                 schema: self.metadata.current_schema(),
                 places: &self.places,
             };
-            let Losses { rows, reread } =
+            let Losses { mut rows, reread } =
                 Losses::find(&difference, &live, &mut self.deletes, stored).await?;
+            // A row that was read before its table came to format 3 has no key stored.
+            let first_ids = HashMap::from_iter(
+                difference
+                    .kept
+                    .iter()
+                    .chain(&difference.lost)
+                    .map(|file| (file.number, file.first_row_id())),
+            );
+            let keyed = |place: Place| {
+                let inherited =
+                    || (*first_ids.get(&place.file)?)?.checked_add_unsigned(place.position);
+                Place { key: place.key.or_else(inherited), ..place }
+            };
+            rows.values_mut().for_each(|place| *place = keyed(*place));
             let went = Vec::from_iter(
                 difference.lost.iter().filter(|file| file.is_data()).chain(reread.iter().copied()),
             );
@@ -113,7 +127,7 @@ impl<'a> Refresh<'a> {
             let mut waiting = Vec::from_iter(rows.into_values());
             let mut found = self.places.in_files(went.iter().map(|file| file.number))?;
             while let Some(places) = found.try_next().await? {
-                waiting.extend(places);
+                waiting.extend(places.into_iter().map(keyed));
                 if waiting.len() >= ROWS_PER_LOOKUP {
                     self.take(&table, std::mem::take(&mut waiting)).await?;
                 }
@@ -230,7 +244,7 @@ impl<'a> Refresh<'a> {
             location: file.location.clone(),
             fields: fields.clone(),
             constants,
-            rows: Some(file.rows),
+            rows: file.rows,
         });
         Ok(Reading { file, fields, batches, positions, key_groups })
     }

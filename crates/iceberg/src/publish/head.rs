@@ -57,6 +57,9 @@ pub struct File {
     pub location: String,
     pub rows: u64,
     pub bytes: u64,
+    /// Checked before its rows go into another file, since our Parquet pages have no checksums of their own.
+    #[serde(default)]
+    pub checksum: u64,
     /// The one that lists it. Empty until that is written.
     pub manifest: String,
 }

@@ -52,8 +52,8 @@ pub fn is_outstanding(database: &Database, state: &State, object: &Object) -> Re
 /// Writes what is outstanding, and gives the URL of the metadata. Only one call at a time may be for a table.
 pub async fn publish(database: &Arc<Database>, id: Id, volume: &Volume) -> Result<String> {
     match publish_from(database, id, volume, true).await {
-        // One of our own files is gone, and the database still has every row.
-        Err(error) if error.kind() == ErrorKind::NotFound => {
+        // One of our own files is gone or damaged, and the database still has every row.
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::Data) => {
             publish_from(database, id, volume, false).await
         }
         outcome => outcome,
@@ -146,8 +146,8 @@ impl<'a> Publisher<'a> {
                 Err(error) if error.kind() == ErrorKind::NotFound => None,
                 hint => Some(format!("{}{METADATA_ENDING}", String::from_utf8_lossy(&hint?))),
             };
-            if let (None, Some(path)) = (&hint, head.metadata_path()) {
-                volume.read(&volume.url_of(&path)).await?;
+            if let Some(path) = head.metadata_path() {
+                volume.file(&volume.url_of(&path)).await?;
             }
             // The hint is written after the commit, and so may be one behind.
             if hint == head.metadata || hint == head.previous {

@@ -20,6 +20,7 @@ use parquet::file::statistics::Statistics;
 use snowmelt_stages::draft::AtomicFile;
 use snowmelt_stages::failed;
 use snowmelt_types::{Error, Result};
+use xxhash_rust::xxh3::Xxh3Default;
 
 use crate::Volume;
 use crate::types::{FILE_PATH, column_type};
@@ -101,9 +102,12 @@ impl ParquetFile {
         (self.writer.bytes_written() + self.writer.in_progress_size()) as u64
     }
 
-    /// With a data file, it holds the positions that are deleted from that one.
-    pub fn finish(self, deletes_from: Option<&str>) -> Result<DataFile> {
+    /// Also gives its checksum. With a data file, it holds the positions that are deleted from that one.
+    pub fn finish(self, deletes_from: Option<&str>) -> Result<(DataFile, u64)> {
         let footer = self.writer.close().map_err(unwritable(&self.location))?;
+        let mut hasher = Xxh3Default::new();
+        std::io::copy(&mut self.draft.file()?, &mut hasher)
+            .map_err(|cause| self.draft.unwritable(cause))?;
         let (mut sizes, mut values, mut nulls, mut lower, mut upper) =
             <(HashMap<_, _>, HashMap<_, _>, HashMap<_, _>, HashMap<_, _>, HashMap<_, _>)>::default(
             );
@@ -147,6 +151,7 @@ impl ParquetFile {
             .lower_bounds(lower)
             .upper_bounds(upper)
             .build()
+            .map(|file| (file, hasher.digest()))
             .map_err(Error::internal)
     }
 }

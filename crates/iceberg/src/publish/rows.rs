@@ -13,6 +13,7 @@ use snowmelt_database::reconcile::filtered;
 use snowmelt_database::{Database, State, blocking, read};
 use snowmelt_storage::{Projection, Table, TableId};
 use snowmelt_types::{Result, Timestamp};
+use xxhash_rust::xxh3::Xxh3Default;
 
 use super::head::{DataFile, File, Head, MAX_FILE_ROWS, target_bytes};
 use super::parquet::ParquetFile;
@@ -20,12 +21,13 @@ use crate::data::{DataReader, Request, Rows};
 use crate::follow::read_positions;
 use crate::places::{Place, Places, ids_of};
 use crate::types::position_delete_fields;
-use crate::{Changes, Volume};
+use crate::{Changes, Volume, damaged};
 
 /// A file is rewritten once one of this many of its rows is deleted.
 const DELETED_SHARE: u64 = 5;
 /// Under AUTO, a file up to this size is rewritten whatever is deleted from it. That costs about as much as a delete file.
 const REWRITTEN_BYTES: u64 = 256 << 10;
+const VERIFIED_AT_ONCE: u64 = 8 << 20;
 const POSITIONS_PER_WRITE: usize = 8 << 10;
 
 /// How the files of a snapshot differ from those of its parent.
@@ -49,12 +51,24 @@ pub struct Rewriter<'a> {
     removed: Vec<File>,
 }
 
-fn recorded(file: &Described) -> File {
+fn recorded(file: &Described, checksum: u64) -> File {
     File {
         location: file.file_path().into(),
         rows: file.record_count(),
         bytes: file.file_size_in_bytes(),
+        checksum,
         manifest: String::new(),
+    }
+}
+
+async fn verify(volume: &Volume, File { location, checksum, .. }: &File) -> Result<()> {
+    let (file, mut hasher) = (volume.file(location).await?, Xxh3Default::new());
+    for start in (0..file.size).step_by(VERIFIED_AT_ONCE as usize) {
+        hasher.update(&file.bytes(start..start + VERIFIED_AT_ONCE).await?);
+    }
+    match hasher.digest() == *checksum {
+        true => Ok(()),
+        false => Err(damaged(location, "it is not what was written")),
     }
 }
 
@@ -202,10 +216,11 @@ impl<'a> Rewriter<'a> {
 
     async fn close(&mut self) -> Result<()> {
         let Some(file) = self.open.take() else { return Ok(()) };
-        let described = blocking(move || file.finish(None)).await?;
-        self.head
-            .files
-            .insert(self.head.next_file, DataFile { file: recorded(&described), deletes: None });
+        let (described, checksum) = blocking(move || file.finish(None)).await?;
+        self.head.files.insert(
+            self.head.next_file,
+            DataFile { file: recorded(&described, checksum), deletes: None },
+        );
         self.head.next_file += 1;
         self.added.push(described);
         Ok(())
@@ -238,14 +253,15 @@ impl<'a> Rewriter<'a> {
             return Ok(());
         };
         if let Some(earlier) = deletes.take() {
-            read_positions(&self.reader, &earlier.location)
+            verify(&volume, &earlier).await?;
+            read_positions(&self.reader, &earlier.location, earlier.rows)
                 .await?
                 .into_values()
                 .for_each(|known| positions |= known);
             self.removed.push(earlier);
         }
         let data_file = file.location.clone();
-        let described = blocking(move || {
+        let (described, checksum) = blocking(move || {
             let mut file = ParquetFile::create(&volume, &path, position_delete_fields())?;
             for some in Vec::from_iter(positions.into_iter().map(u64::cast_signed))
                 .chunks(POSITIONS_PER_WRITE)
@@ -258,7 +274,7 @@ impl<'a> Rewriter<'a> {
             file.finish(Some(&data_file))
         })
         .await?;
-        *deletes = Some(recorded(&described));
+        *deletes = Some(recorded(&described, checksum));
         self.added.push(described);
         Ok(())
     }
@@ -271,12 +287,13 @@ impl<'a> Rewriter<'a> {
         staying.sort_unstable_by_key(|place| place.position);
         self.places.remove(&staying).await?;
         if !staying.is_empty() {
-            let File { location, rows, .. } = &self.head.files[&number].file;
+            let file @ File { location, rows, .. } = &self.head.files[&number].file;
+            verify(&self.reader.volume, file).await?;
             let mut batches = self.reader.read(Request {
                 location: location.clone(),
                 fields: self.head.fields()?,
                 constants: Vec::new(),
-                rows: Some(*rows),
+                rows: *rows,
             });
             let mut staying = staying.into_iter().peekable();
             while let Some(Rows { start, columns }) = batches.try_next().await? {

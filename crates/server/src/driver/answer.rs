@@ -128,7 +128,7 @@ fn rows(job: &Job, pages: &Pages, requester: &Requester) -> Result<Value> {
     let answer = &pages.answer;
     let first = pages.take(0).ok_or_else(|| Failure::internal("A result has no page."))?;
     let mut data = json!({
-        "rowtype": row_type(answer.columns()),
+        "rowtype": row_type(answer.columns(), is_in_arrow(job, pages)),
         "total": answer.num_rows(), "returned": answer.num_rows(),
         "statementTypeId": type_id(answer.kind()),
         "arrayBindSupported": answer.kind() == StatementKind::Insert,

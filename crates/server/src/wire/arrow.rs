@@ -8,7 +8,9 @@ use snowmelt::arrow::array::{
     Array, ArrayRef, AsArray, Int32Array, Int64Array, RecordBatch, StructArray,
 };
 use snowmelt::arrow::compute::{cast, concat_batches};
-use snowmelt::arrow::datatypes::{DataType, Decimal128Type, Field, Int16Type, Int64Type, Schema};
+use snowmelt::arrow::datatypes::{
+    DataType, Decimal128Type, Field, Int16Type, Int32Type, Int64Type, Schema,
+};
 use snowmelt::arrow::ipc::writer::StreamWriter;
 
 use super::Pages;
@@ -26,7 +28,7 @@ impl Pages {
         let mut fields = Vec::new();
         let mut arrays = Vec::new();
         for (index, column) in self.answer.columns().iter().enumerate() {
-            let wire = WireType::of(column);
+            let wire = WireType::in_arrow(column);
             let array = convert(batch.column(index), column, &wire, self.is_narrow[index])?;
             fields.push(field(column, &wire, array.data_type()));
             arrays.push(array);
@@ -64,6 +66,11 @@ fn convert(
     Ok(match array.data_type() {
         DataType::Decimal128(..) if is_narrow => {
             Arc::new(array.as_primitive::<Decimal128Type>().unary::<_, Int64Type>(|it| it as i64))
+        }
+        // ADBC's driver takes these for Arrow's times of 32 bits.
+        DataType::Time64(_) if wire.time_unit() > 1 => {
+            let unit = wire.time_unit();
+            Arc::new(micros(array)?.unary::<_, Int32Type>(|it| (it / unit) as i32))
         }
         DataType::Time64(_) | DataType::Timestamp(..) => {
             let unit = wire.time_unit();

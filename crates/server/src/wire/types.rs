@@ -36,6 +36,13 @@ impl WireType {
         Self { name: name.into(), precision, scale, length }
     }
 
+    /// ADBC's driver knows only seconds, milliseconds and microseconds, and would take any other unit for one of them.
+    pub fn in_arrow(column: &Column) -> Self {
+        let wire = Self::of(column);
+        let step = if wire.name.starts_with("time") { 3 } else { 1 };
+        Self { scale: wire.scale.map(|digits| digits.next_multiple_of(step)), ..wire }
+    }
+
     pub fn byte_length(&self) -> Option<u32> {
         match &*self.name {
             "text" => self.length.map(|length| length.saturating_mul(4).min(LONGEST_TEXT)),
@@ -68,10 +75,11 @@ fn describe(name: &str, wire: &WireType, is_nullable: bool) -> Value {
     })
 }
 
-pub fn row_type(columns: &[Column]) -> Value {
+pub fn row_type(columns: &[Column], is_in_arrow: bool) -> Value {
+    let wire = if is_in_arrow { WireType::in_arrow } else { WireType::of };
     columns
         .iter()
-        .map(|column| describe(column.name(), &WireType::of(column), column.is_nullable()))
+        .map(|column| describe(column.name(), &wire(column), column.is_nullable()))
         .collect()
 }
 

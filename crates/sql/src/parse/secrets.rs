@@ -9,13 +9,15 @@ use super::query::offset;
 use super::tokens::{is_word, tokenize};
 use super::variables::write_string;
 use crate::Source;
-use crate::statement::{HIDDEN, KEPT_SECRETS, UNUSED_SECRETS, is_kept_secret, is_unused_secret};
+use crate::statement::{
+    HIDDEN, KEPT_SECRETS, UNUSED_SECRETS, has_login, is_kept_secret, is_unused_secret,
+};
 use crate::tokenizer::Token;
 
 /// Text that this does not match has no secret.
 static SUSPECT: LazyLock<Regex> = LazyLock::new(|| {
     let names = [&KEPT_SECRETS[..], &UNUSED_SECRETS].concat().join("|");
-    Regex::new(&format!(r"(?is){names}|(?:CREATE|REPLACE|ALTER)\b.*?\bSECRET\b.*?\bPASSWORD"))
+    Regex::new(&format!(r"(?is){names}|(?:CATALOG|TOKEN)_URI\s*=\s*'[^']*@|(?:CREATE|REPLACE|ALTER)\b.*?\bSECRET\b.*?\bPASSWORD"))
         .expect("it is valid")
 });
 
@@ -48,6 +50,7 @@ fn hidden(text: &str, is_string: bool) -> Cow<'_, str> {
         let is_secret = matches!((before(2), before(1)), (Token::Word(name), Token::Eq) if {
             let name = name.value.to_ascii_uppercase();
             has_keys && (is_kept_secret(&name) || is_unused_secret(&name)) || has_password && name == "PASSWORD"
+                || name.ends_with("_URI") && matches!(&own.token, Token::SingleQuotedString(url) if has_login(url))
         });
         let inner = match &own.token {
             Token::SingleQuotedString(_) | Token::Word(_) if is_secret => HIDDEN.into(),

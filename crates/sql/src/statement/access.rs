@@ -8,8 +8,14 @@ use serde::{Deserialize, Serialize};
 /// The options whose values another system is shown. They have to be kept as they are.
 pub const KEPT_SECRETS: [&str; 5] =
     ["AWS_KEY_ID", "AWS_SECRET_KEY", "AWS_TOKEN", "BEARER_TOKEN", "OAUTH_CLIENT_SECRET"];
-/// Those that we never send.
-pub const UNUSED_SECRETS: [&str; 3] = ["AWS_SESSION_TOKEN", "AZURE_SAS_TOKEN", "MASTER_KEY"];
+/// Those that we never send, among them AWS's own names for the keys.
+pub const UNUSED_SECRETS: [&str; 5] = [
+    "AWS_ACCESS_KEY_ID",
+    "AWS_SECRET_ACCESS_KEY",
+    "AWS_SESSION_TOKEN",
+    "AZURE_SAS_TOKEN",
+    "MASTER_KEY",
+];
 
 /// An option within another is named by both, as in `CREDENTIALS.AWS_KEY_ID`. It never prints a value.
 #[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -25,6 +31,11 @@ pub fn is_kept_secret(name: &str) -> bool {
 
 pub fn is_unused_secret(name: &str) -> bool {
     UNUSED_SECRETS.contains(&last_part(name))
+}
+
+/// As in `https://user:password@host/`.
+pub fn has_login(url: &str) -> bool {
+    url.split('/').nth(2).is_some_and(|host| host.contains('@'))
 }
 
 impl AccessOptions {

@@ -119,5 +119,7 @@ fn the_elastic_channel_needs_no_token_and_a_table_can_evolve() {
         let path = format!("/v2/streaming/data/{SCHEMA}/{place}/rows");
         server.send_as(&token, "POST", &path, br#"{"n": 1, "word": "new"}"#).json(200);
     }
-    assert_eq!(server.rows("SELECT n, word FROM t"), json!([["1", "new"], ["1", "new"]]));
+    let path = format!("/v2/streaming/data/{SCHEMA}/tables/t/rows");
+    server.send_as(&token, "POST", &path, b"{\"stray\": 1}\n{\"broken").json(400);
+    assert_eq!(server.rows("SELECT * FROM t"), json!([["1", "new"], ["1", "new"]]));
 }

@@ -13,11 +13,11 @@ use snowmelt_remote::Identity;
 use snowmelt_sql::statement::{AccessOptions, AccountKind, CreateMode};
 use snowmelt_types::{ColumnType, Error, ErrorKind, Result};
 
-use super::volumes::{active_location, is_vended};
+use super::volumes::{active_location, check_allows_writes, is_vended};
 use crate::objects::table;
 use crate::session::context::StatementContext;
 use crate::session::services::Services;
-use crate::session::store_access::{is_off, store_access, usable};
+use crate::session::store_access::{store_access, usable};
 
 pub fn check_type(of: ColumnType) -> Result<()> {
     snowmelt_iceberg::iceberg_type(of).map(drop)
@@ -25,8 +25,8 @@ pub fn check_type(of: ColumnType) -> Result<()> {
 
 fn open_volume(services: &Services, rights: &Rights, name: &str, writes: bool) -> Result<Volume> {
     let options = usable(rights, AccountKind::ExternalVolume, name)?;
-    if writes && is_off(&options, "ALLOW_WRITES") {
-        return Err(Error::invalid(format!("The external volume {name} does not allow writes.")));
+    if writes {
+        check_allows_writes(name, &options)?;
     }
     let mut location = active_location(&options);
     location.0.extend(location.0.get("STORAGE_ENDPOINT").map(|it| ("ENDPOINT".into(), it.clone())));
@@ -181,13 +181,13 @@ pub fn last_refresh(catalog: &Catalog, table: Id) -> Result<Option<(String, Opti
     Ok(snowmelt_iceberg::followed(catalog, table)?.map(|head| (head.location, head.snapshot)))
 }
 
-fn own_volume(services: &Services, object: &Object) -> Result<Volume> {
+fn own_volume(services: &Services, object: &Object, writes: bool) -> Result<Volume> {
     let table = object
         .managed_iceberg()
         .ok_or_else(|| Error::internal("a table is not ours to publish"))?;
     let catalog = services.database.state().catalog;
     let volume =
-        open_volume(services, &Rights::of_owner(&catalog, &object.owner), &table.volume, true)?;
+        open_volume(services, &Rights::of_owner(&catalog, &object.owner), &table.volume, writes)?;
     let (root, url) = (&volume.place.directory, volume.url_of(""));
     if volume.place.bucket.is_none() && !root.is_dir() {
         // It may be a disk that is not mounted just now.
@@ -208,7 +208,7 @@ fn own_volume(services: &Services, object: &Object) -> Result<Volume> {
 
 /// Gives the URL of the metadata.
 pub async fn publish(services: &Arc<Services>, object: &Object) -> Result<String> {
-    let volume = own_volume(services, object)?;
+    let volume = own_volume(services, object, true)?;
     let _turn = services.watcher.turn_to_publish(object.id).await;
     let location =
         Box::pin(snowmelt_iceberg::publish(&services.database, object.id, &volume)).await?;
@@ -244,6 +244,9 @@ pub async fn published_metadata(
                 .ok_or(error)?
         }
     };
-    let json = Metadata::read(&own_volume(services, object)?, &location).await?.to_json()?;
+    let read =
+        async { Metadata::read(&own_volume(services, object, false)?, &location).await?.to_json() };
+    // Whatever is wrong now, the table exists.
+    let json = read.await.map_err(|error| Error::new(ErrorKind::Unavailable, error.message()))?;
     Ok((location, json))
 }

@@ -13,10 +13,10 @@ use snowmelt_stages::location::relative;
 use snowmelt_types::{Error, ObjectName, Result};
 
 use super::connector;
-use super::volumes::{is_rest, is_vended};
+use super::volumes::{check_allows_writes, is_rest, is_vended};
 use crate::objects::table;
 use crate::session::context::StatementContext;
-use crate::session::store_access::{is_off, usable};
+use crate::session::store_access::usable;
 
 /// Snowflake's name for its own catalog.
 pub const OWN_CATALOG: &str = "SNOWFLAKE";
@@ -89,11 +89,7 @@ pub fn defined(
     else {
         check_managed(written)?;
         let volume = volume.ok_or_else(lacks_volume)?;
-        if is_off(&usable(&rights, AccountKind::ExternalVolume, &volume)?, "ALLOW_WRITES") {
-            return Err(Error::invalid(format!(
-                "The external volume {volume} does not allow writes."
-            )));
-        }
+        check_allows_writes(&volume, &usable(&rights, AccountKind::ExternalVolume, &volume)?)?;
         let name = cx.session.namespace.qualify(name)?;
         let plain = |part: &String| {
             part.replace(|c: char| !c.is_ascii_alphanumeric() && !"-$".contains(c), "_")

@@ -3,12 +3,13 @@
 use std::time::Duration;
 
 use snowmelt_catalog::{AccountKey, AccountObject, Catalog, Object};
-use snowmelt_sql::statement::{AccessOptions, AccountKind};
+use snowmelt_sql::statement::{AccessOptions, AccountKind, has_login};
 use snowmelt_stages::roots::split_url;
 use snowmelt_types::{Error, Result, quote_identifier};
 
 use crate::objects::stage::absolute_url;
 use crate::session::context::StatementContext;
+use crate::session::store_access::is_off;
 
 const INTERVAL: &str = "REFRESH_INTERVAL_SECONDS";
 const BASE_URL: &str = "STORAGE_LOCATIONS.1.STORAGE_BASE_URL";
@@ -97,12 +98,22 @@ pub fn check_definition(
 }
 
 fn check_volume(volume: &AccessOptions) -> Result<()> {
-    let location = active_location(volume);
     check_choice(volume, "ALLOW_WRITES", &["TRUE", "FALSE"])?;
     check_known(
         volume.0.keys().filter(|name| !name.starts_with("STORAGE_LOCATIONS.")),
         &["ALLOW_WRITES"],
     )?;
+    // The other locations are never used, but a key under a name that we do not know would not be hidden.
+    (2..)
+        .map(|number| volume.within(&format!("STORAGE_LOCATIONS.{number}")))
+        .take_while(|it| !it.is_empty())
+        .try_for_each(|it| {
+            check_known(
+                it.within("CREDENTIALS").0.keys(),
+                &["AWS_KEY_ID", "AWS_SECRET_KEY", "AWS_TOKEN"],
+            )
+        })?;
+    let location = active_location(volume);
     require(&location, &["NAME", "STORAGE_PROVIDER", "STORAGE_BASE_URL"])?;
     let (provider, url) =
         (word(&location, "STORAGE_PROVIDER"), location.get("STORAGE_BASE_URL").unwrap_or_default());
@@ -135,6 +146,9 @@ fn check_catalog(catalog: &AccessOptions) -> Result<()> {
     )?;
     check_choice(catalog, "REST_AUTHENTICATION.TYPE", &["BEARER", "OAUTH"])?;
     check_known(catalog.0.keys(), OF_CATALOGS)?;
+    if catalog.0.iter().any(|(name, value)| name.ends_with("_URI") && has_login(value)) {
+        return Err(Error::invalid("A URL cannot hold a login. Give it as REST_AUTHENTICATION."));
+    }
     if catalog
         .get(INTERVAL)
         .is_some_and(|text| !text.parse().is_ok_and(|seconds| (1..=86_400).contains(&seconds)))
@@ -149,6 +163,13 @@ fn check_catalog(catalog: &AccessOptions) -> Result<()> {
         _ if login.is_empty() => Ok(()),
         "BEARER" => require(&login, &["BEARER_TOKEN"]),
         _ => require(&login, &["TYPE", "OAUTH_CLIENT_ID", "OAUTH_CLIENT_SECRET"]),
+    }
+}
+
+pub fn check_allows_writes(name: &str, volume: &AccessOptions) -> Result<()> {
+    match is_off(volume, "ALLOW_WRITES") {
+        true => Err(Error::invalid(format!("The external volume {name} does not allow writes."))),
+        false => Ok(()),
     }
 }
 

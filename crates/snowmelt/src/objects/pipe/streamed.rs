@@ -8,7 +8,7 @@ use snowmelt_database::locks::LockMode;
 use snowmelt_formats::FileFormat;
 use snowmelt_sql::statement::{Load, LoadOptions, OnError};
 use snowmelt_stages::file::StagedFile;
-use snowmelt_stages::rows::{FileScan, Reading};
+use snowmelt_stages::rows::{Ending, FileScan, Reading};
 use snowmelt_types::{Error, OptionValue, Result};
 
 use super::channels::Inlet;
@@ -83,6 +83,10 @@ pub async fn append_json(
             break (prepared, scan);
         };
         drop(prepared);
+        // A request that is refused must not leave its columns behind.
+        let mut trial = Reading::start(&scan, &request[0].file, "");
+        while trial.next().await.is_some() {}
+        check_lines(&trial.end().await?)?;
         stage::evolve(cx, changes).await?;
     };
     let mut inserter = Inserter::of(&cx.database, &targets[0], &load.columns)?;
@@ -91,16 +95,7 @@ pub async fn append_json(
         inserter.insert(&rows.columns).await?;
     }
     let ending = reading.end().await?;
-    let unread =
-        ending.summary.bad_rows.iter().find(|bad| bad.column.is_none()).map(|bad| &bad.error);
-    if let Some(cause) = ending.failure.as_ref().or(unread) {
-        // Its own hint would name an option of a file format.
-        return Err(Error::data(cause.message())
-            .with_code(cause.code(), cause.sqlstate())
-            .with_hint(
-                "Nothing of the request was loaded. Send a JSON object on each line, in UTF-8.",
-            ));
-    }
+    check_lines(&ending)?;
     let record = &mut append.record;
     record.rows_inserted = effects.writes.push_mut(inserter.finish().await?).inserted();
     (record.rows_parsed, record.rows_refused) =
@@ -113,4 +108,15 @@ pub async fn append_json(
     append.key.table = targets[0].object.id;
     effects.channels.push(append);
     cx.finish(effects).await
+}
+
+/// A line that is no row at all fails the whole request.
+fn check_lines(ending: &Ending) -> Result<()> {
+    let unread =
+        ending.summary.bad_rows.iter().find(|bad| bad.column.is_none()).map(|bad| &bad.error);
+    let Some(cause) = ending.failure.as_ref().or(unread) else { return Ok(()) };
+    // Its own hint would name an option of a file format.
+    Err(Error::data(cause.message())
+        .with_code(cause.code(), cause.sqlstate())
+        .with_hint("Nothing of the request was loaded. Send a JSON object on each line, in UTF-8."))
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use snowmelt_catalog::{Catalog, Id, Kind, Secret, Source, SourcePosition, mirrors_of};
 use snowmelt_database::output::Output;
 use snowmelt_sql::statement::{CreateMode, ObjectKind, Privilege, Statement};
-use snowmelt_types::{Error, ErrorKind, Result};
+use snowmelt_types::{Error, Result};
 
 use super::connector;
 use crate::session::context::StatementContext;
@@ -13,8 +13,7 @@ use crate::session::services::Services;
 
 pub fn login(services: &Arc<Services>, catalog: &Catalog, id: Id) -> Result<(Source, Secret)> {
     let found = catalog.live(id).and_then(|object| Some((object, object.source()?)));
-    let (object, source) = found
-        .ok_or_else(|| Error::new(ErrorKind::NotFound, "The source was dropped meanwhile."))?;
+    let (object, source) = found.ok_or_else(Source::dropped)?;
     let name = source.secret_name()?;
     let owner = StatementContext::as_owner(services, catalog, object);
     let Kind::Secret(secret) =

@@ -193,22 +193,10 @@ pub fn constraint_position(layout: &Layout, name: &ConstraintName) -> Result<usi
 
 /// The type that is wanted, if it holds every value that the column can have.
 pub fn widened(column: &TableColumn, wanted: ColumnType) -> Result<ColumnType> {
-    use ColumnType::{Binary, Int, Number, Varchar};
-    const WHOLE: ColumnType = Number { precision: 38, scale: 0 };
+    use ColumnType::{Int, Number};
     match (column.column_type, wanted) {
-        (old, new) if old == new => Ok(new),
-        (Int, WHOLE) | (Number { scale: 0, .. }, Int) => Ok(WHOLE),
-        (Number { precision: old, scale }, Number { precision: new, scale: same })
-            if scale == same && old <= new =>
-        {
-            Ok(wanted)
-        }
-        (Varchar { max_length: old }, Varchar { max_length: new })
-        | (Binary { max_length: old }, Binary { max_length: new })
-            if old.unwrap_or(u32::MAX) <= new.unwrap_or(u32::MAX) =>
-        {
-            Ok(wanted)
-        }
+        (old, new) if old.widens_to(new) => Ok(new),
+        (Number { scale: 0, .. }, Int) => Ok(Number { precision: 38, scale: 0 }),
         (old, new) => {
             let name = quote_identifier(&column.name);
             Err(Error::invalid(format!("Cannot change column {name} from type {old} to {new}."))
