@@ -23,20 +23,23 @@ class Shell:
         ends = dict.fromkeys(["stdin", "stdout", "stderr"], other_end)
         self.process = subprocess.Popen(["snowmelt", "shell", *arguments], env=environment, **ends)
         os.close(other_end)
-        self.type("")
+        self.read_until(rb"snowmelt> ")
 
-    def type(self, keys):
-        """Gives what is printed from the end of the typed line to the next prompt."""
-        os.write(self.terminal, keys.encode())
+    def read_until(self, pattern):
         printed = b""
-        while not (found := re.search(r"\n(.*)snowmelt> ", plain(printed), re.DOTALL)):
+        while not (found := re.search(pattern, printed, re.DOTALL)):
             assert select.select([self.terminal], [], [], 60)[0], printed
             printed += os.read(self.terminal, 65536)
-        return found[1]
+        return found
+
+    def type(self, keys):
+        """Gives what is printed between the typed line and the next prompt, for which bracketed paste is off."""
+        os.write(self.terminal, keys.encode())
+        return plain(self.read_until(rb"\x1b\[\?2004l(.*)\x1b\[\?2004h.*snowmelt> ")[1])
 
     def leave(self):
         os.write(self.terminal, b"exit\r")
-        assert self.process.wait() == 0
+        assert self.process.wait(60) == 0
 
 
 def plain(printed):

@@ -24,11 +24,19 @@ static BEFORE_SECRET: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(?i-u)(password|credentials|secret|aws_key_id|(aws|sas|bearer)_token|(master|api|rsa_public)_key|webhook_(url|headers)|(en|de)crypt|[?&]sig|postgres(ql)?://)(_[a-z0-9_]*)?\b").expect("it is valid")
 });
 
+static LOGIN_IN_URL: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"(://)[^/\s':]*:[^\s']*@").expect("it is valid"));
+
+/// Where the first secret could begin.
+fn start_of_secret(text: &str) -> Option<usize> {
+    let word = BEFORE_SECRET.find(text).map(|word| word.end());
+    let login = LOGIN_IN_URL.captures(text).and_then(|found| Some(found.get(1)?.end()));
+    word.into_iter().chain(login).min()
+}
+
 /// A statement as a history may keep it.
 pub fn censored(text: &str) -> String {
-    BEFORE_SECRET
-        .find(text)
-        .map_or_else(|| text.into(), |word| format!("{} {HIDDEN}", &text[..word.end()]))
+    start_of_secret(text).map_or_else(|| text.into(), |end| format!("{} {HIDDEN}", &text[..end]))
 }
 
 #[derive(Clone)]
@@ -58,7 +66,7 @@ impl Query {
         let session = &cx.session;
         Self {
             id: None,
-            is_censored: BEFORE_SECRET.is_match(text),
+            is_censored: start_of_secret(text).is_some(),
             text: censored(text),
             class: None,
             namespace: session.namespace.clone(),

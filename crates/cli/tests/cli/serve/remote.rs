@@ -21,7 +21,7 @@ fn a_script_prints_the_same_through_a_server() {
         CREATE OR REPLACE TEMPORARY TABLE t AS SELECT SEQ8() AS n FROM TABLE(GENERATOR(ROWCOUNT => 60000));
         SELECT 1.50, 1e300::FLOAT, TRUE, NULL, '', 'é', '2030-01-07 01:02:03'::TIMESTAMP_LTZ, [1, 'a'], X'00FF';
         SELECT n, n::STRING FROM t ORDER BY n; SELECT * FROM t WHERE FALSE;
-        BEGIN; DELETE FROM t; ROLLBACK; SELECT 1 / (n - 7) FROM t;
+        BEGIN; DELETE FROM t; ROLLBACK; SELECT 1 / (n - 7) FROM t ORDER BY 1;
         SELECT 1; SELECT
             nn, 1 FROM t; SELECT COUNT(*), CUONT(*) FROM t",
     );
