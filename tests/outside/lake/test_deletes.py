@@ -267,6 +267,7 @@ def test_a_new_column_cannot_take_the_name_of_an_old_one(db, tmp_path):
 def test_times_that_are_keys_of_a_map_keep_their_digits(db, tmp_path):
     times = [(datetime.time(1, 2, 3, micros), micros) for micros in (0, 5)]
     pq.write_table(pa.table({"m": pa.array([times], pa.map_(pa.time64("us"), pa.int32()))}), tmp_path / "m.parquet")
+    db("ALTER SESSION UNSET TIME_OUTPUT_FORMAT")
     db(f"CREATE STAGE s URL = 'file://{tmp_path}' FILE_FORMAT = (TYPE = PARQUET)")
     assert db.one("SELECT TO_JSON($1:m) FROM @s/m.parquet") == '{"01:02:03":0,"01:02:03.000005":5}'
 
