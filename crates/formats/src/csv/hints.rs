@@ -20,7 +20,7 @@ pub const JSON: &str = "If the file is JSON, set TYPE = JSON.";
 pub const TRIM: &str = "To drop the spaces around fields, set TRIM_SPACE = TRUE.";
 pub const BY_NAME: &str = "To load by the header's names, replace SKIP_HEADER by PARSE_HEADER = \
                            TRUE, and set MATCH_BY_COLUMN_NAME = CASE_INSENSITIVE.";
-const NOT_A_ROW: &str = "To pass over lines that are not rows, set ON_ERROR = CONTINUE.";
+const NOT_A_ROW: &str = "Under ON_ERROR = CONTINUE, lines that are not rows are passed over.";
 
 /// How many lines at the top of a file may well be titles or a header.
 pub const HEADER_LINES: u64 = 5;

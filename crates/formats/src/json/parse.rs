@@ -78,7 +78,7 @@ fn explain(error: &JsonError, text: &str, start: TextPosition) -> BadRow {
         None
     } else {
         Some(
-            "If the file is not JSON, set TYPE = CSV. To pass over lines that are not rows, set ON_ERROR = CONTINUE.",
+            "If the file is not JSON, set TYPE = CSV. Under ON_ERROR = CONTINUE, lines that are not rows are passed over.",
         )
     };
     let error = invalid(format!("{problem}, near {}.", excerpt(near.as_bytes())));
