@@ -44,9 +44,19 @@ async fn the_ddl_of_a_database_or_a_schema_runs_in_the_order_given() {
         CREATE FILE FORMAT csv TYPE = CSV; ALTER STAGE files SET FILE_FORMAT = csv;
         CREATE OR REPLACE FUNCTION f() RETURNS INT AS 'SELECT MAX(n) FROM other';
         CREATE PROCEDURE two() RETURNS INT AS BEGIN LET n := 1; RETURN n + 1; END;
+        CREATE FUNCTION f(n INT, s STRING) RETURNS INT AS 'n'; CREATE TAG own; CREATE TAG public.wide;
+        ALTER DATABASE shop SET TAG public.wide = 'a'; ALTER SCHEMA early SET TAG own = 'it''s';
+        ALTER TABLE t SET TAG own = 'b', public.wide = 'c'; ALTER TABLE t ALTER m SET TAG own = 'd';
+        ALTER VIEW v SET TAG own = 'e'; ALTER DYNAMIC TABLE d ALTER n SET TAG own = 'f';
+        ALTER TASK root SET TAG own = 'g'; ALTER STREAM s SET TAG own = 'h';
+        ALTER FUNCTION f(INT, STRING) SET TAG own = 'i'; ALTER PROCEDURE two() SET TAG own = 'j';
         CREATE SCHEMA late; CREATE TABLE u (n INT); CREATE VIEW w AS SELECT * FROM early.d;
         CREATE VIEW public.above AS SELECT * FROM late.u";
     run(&mut session, script).await;
+    let tags = "SELECT tag_value, tag_name, domain, object_name, column_name
+        FROM snowflake.account_usage.tag_references ORDER BY 1";
+    let tagged = rows(&mut session, tags).await;
+    assert_eq!(tagged.len(), 11);
     for (kind, name) in [("schema", "shop.early"), ("database", "shop")] {
         let get = format!("SELECT GET_DDL('{kind}', '{name}')");
         let ddl = rows(&mut session, &get).await.remove(0);
@@ -60,6 +70,7 @@ async fn the_ddl_of_a_database_or_a_schema_runs_in_the_order_given() {
             statements
         };
         assert_eq!(creates(&rows(&mut session, &get).await[0]), creates(&ddl));
+        assert_eq!(rows(&mut session, tags).await, tagged);
         assert_eq!(
             run(&mut session, "SHOW IMPORTED KEYS IN SCHEMA shop.early").await.num_rows(),
             2

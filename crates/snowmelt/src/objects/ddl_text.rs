@@ -44,10 +44,17 @@ pub fn get_ddl(cx: &StatementContext, catalog: &Catalog, kind: &str, name: &str)
     }
     cx.authorize(catalog, object, Rights::privilege_for_text(object))?;
     let seen = cx.rights(catalog).seen();
-    Ok([vec![statement(&seen, object)], policy::attachment_texts(&seen, object)]
-        .concat()
-        .join(";\n")
-        + ";")
+    Ok([vec![statement(&seen, object)], alterations(&seen, object)].concat().join(";\n") + ";")
+}
+
+/// The statements that give an object its policies and tags, once it exists.
+pub fn alterations(catalog: &Catalog, object: &Object) -> Vec<String> {
+    let policies = policy::attachment_clauses(catalog, object).into_iter();
+    let alter = |clause| {
+        let kind = object.object_kind().noun().to_lowercase();
+        format!("alter {kind} {} {clause}", full_name(catalog, object))
+    };
+    policies.chain(tag::value_clauses(catalog, object)).map(alter).collect()
 }
 
 /// The statement of a view or a dynamic table, for those who may read it.
@@ -56,8 +63,12 @@ pub fn readable(rights: &Rights, object: &Object) -> Option<String> {
 }
 
 pub fn full_name(catalog: &Catalog, object: &Object) -> String {
-    let QualifiedName { database, schema, name } = catalog.name_of(object);
-    [database, schema, name].map(|part| write_identifier(&part)).join(".")
+    let QualifiedName { database, schema, .. } = catalog.name_of(object);
+    let (name, argument_types) = object.name.split_at(object.short_name().len());
+    let parts = [database.as_str(), &schema, name].map(write_identifier);
+    let is_container = object.object_kind().is_container();
+    let first = if is_container { parts.len() - catalog.lineage(object).count() } else { 0 };
+    parts[first..].join(".") + argument_types
 }
 
 /// INT is shown as NUMBER(38,0), but that is another type.

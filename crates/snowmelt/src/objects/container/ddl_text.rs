@@ -11,18 +11,20 @@ use snowmelt_sql::mentions::{self, Mention};
 use snowmelt_sql::statement::ObjectKind;
 use snowmelt_sql::write_identifier;
 
-use crate::objects::ddl_text::{full_name, properties, statement};
+use crate::objects::ddl_text::{alterations, full_name, properties, statement};
 use crate::objects::table;
 
 pub fn container_script(catalog: &Catalog, container: &Object) -> String {
     let mut script =
         Script { catalog, statements: Vec::new(), schema: container.id, last: Vec::new() };
     script.statements.push(statement(catalog, container));
+    script.last.extend(alterations(catalog, container));
     let mut schemas =
         Vec::from_iter(catalog.children(container.id).filter(|it| it.kind == Kind::Schema));
     schemas.sort_by_key(|schema| schema.id);
     for schema in &schemas {
         script.statements.push(statement(catalog, schema));
+        script.last.extend(alterations(catalog, schema));
         script.schema = schema.id;
     }
 
@@ -63,7 +65,7 @@ impl Script<'_> {
     fn create(&mut self, object: &Object, missing: &BTreeSet<Id>) {
         let mut object = object.clone();
         let name = full_name(self.catalog, &object);
-        self.last.extend(crate::objects::policy::attachment_texts(self.catalog, &object));
+        self.last.extend(alterations(self.catalog, &object));
         if let Kind::Table(layout) = &mut object.kind {
             let must_wait = |it: &mut Constraint| matches!(&it.rule, Rule::ForeignKey { table, .. } if missing.contains(table));
             for key in Vec::from_iter(layout.constraints.extract_if(.., must_wait)) {

@@ -7,5 +7,5 @@ mod show;
 pub use self::attach::{authorize_clone, authorize_raw_rows, change_policies, follow_columns};
 pub use self::ddl::policy_statement;
 pub use self::show::{
-    attachment_texts, describe_policy, policy_references, policy_text, show_policies,
+    attachment_clauses, describe_policy, policy_references, policy_text, show_policies,
 };

@@ -40,8 +40,8 @@ pub fn policy_text(object: &Object, policy: &Policy) -> String {
     )
 }
 
-/// The statements that give a table its policies. One for a policy that is out of sight cannot be run.
-pub fn attachment_texts(catalog: &Catalog, table: &Object) -> Vec<String> {
+/// The clauses of ALTER that give a table its policies. One for a policy that is out of sight cannot be run.
+pub fn attachment_clauses(catalog: &Catalog, table: &Object) -> Vec<String> {
     let text = |Attachment { policy, column, arguments }: &Attachment| {
         let policy =
             catalog.live(*policy).map_or("#UNKNOWN_POLICY".into(), |it| full_name(catalog, it));
@@ -53,11 +53,7 @@ pub fn attachment_texts(catalog: &Catalog, table: &Object) -> Vec<String> {
             ),
             None => format!("add row access policy {policy} on"),
         };
-        format!(
-            "alter {} {} {change} ({arguments})",
-            table.object_kind().noun().to_lowercase(),
-            full_name(catalog, table)
-        )
+        format!("{change} ({arguments})")
     };
     table.properties.policies.iter().map(text).collect()
 }
