@@ -27,16 +27,17 @@ static BEFORE_SECRET: LazyLock<Regex> = LazyLock::new(|| {
 static LOGIN_IN_URL: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"(://)[^/\s':]*:[^\s']*@").expect("it is valid"));
 
-/// Where the first secret could begin.
-fn start_of_secret(text: &str) -> Option<usize> {
+/// The text up to where its first secret could begin, if it could hold one.
+fn cut_at_secret(text: &str) -> Option<String> {
     let word = BEFORE_SECRET.find(text).map(|word| word.end());
     let login = LOGIN_IN_URL.captures(text).and_then(|found| Some(found.get(1)?.end()));
-    word.into_iter().chain(login).min()
+    let end = word.into_iter().chain(login).min()?;
+    Some(format!("{} {HIDDEN}", &text[..end]))
 }
 
 /// A statement as a history may keep it.
 pub fn censored(text: &str) -> String {
-    start_of_secret(text).map_or_else(|| text.into(), |end| format!("{} {HIDDEN}", &text[..end]))
+    cut_at_secret(text).unwrap_or_else(|| text.into())
 }
 
 #[derive(Clone)]
@@ -63,11 +64,12 @@ pub struct Query {
 impl Query {
     pub fn starting(cx: &StatementContext, text: &str) -> Self {
         let text = &text[..text.floor_char_boundary(BYTES_PER_TEXT)];
+        let cut = cut_at_secret(text);
         let session = &cx.session;
         Self {
             id: None,
-            is_censored: start_of_secret(text).is_some(),
-            text: censored(text),
+            is_censored: cut.is_some(),
+            text: cut.unwrap_or_else(|| text.into()),
             class: None,
             namespace: session.namespace.clone(),
             session: session.temporaries.session,
