@@ -62,6 +62,8 @@ pub fn readable(rights: &Rights, object: &Object) -> Option<String> {
     rights.reads_text(object).then(|| statement(rights.catalog, object))
 }
 
+/// Unlike [`Catalog::full_name`], this quotes reserved words, and writes a schema that is out of
+/// sight as `""`, so that the name cannot find another object.
 pub fn full_name(catalog: &Catalog, object: &Object) -> String {
     let QualifiedName { database, schema, .. } = catalog.name_of(object);
     let (name, argument_types) = object.name.split_at(object.short_name().len());
